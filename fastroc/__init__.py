@@ -1,0 +1,50 @@
+"""Exact classifier metrics with honest intervals, on very large prediction logs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fastroc.errors import InputError, RequirementFailed
+
+if TYPE_CHECKING:
+    from fastroc.accumulator import Accumulator
+    from fastroc.cross_validation import cross_validate
+    from fastroc.evaluation import bootstrap_auc, evaluate, from_table
+    from fastroc.report import Difference, Estimate, Report
+    from fastroc.splits import Holdout, KFold, split
+
+__all__ = [
+    "Accumulator",
+    "Difference",
+    "Estimate",
+    "Holdout",
+    "InputError",
+    "KFold",
+    "Report",
+    "RequirementFailed",
+    "bootstrap_auc",
+    "cross_validate",
+    "evaluate",
+    "from_table",
+    "split",
+]
+
+# Names load on first use, so that `fastroc --help` and `fastroc.metrics` import only what they need.
+_HOMES = {
+    "accumulator": ("Accumulator",),
+    "cross_validation": ("cross_validate",),
+    "evaluation": ("bootstrap_auc", "evaluate", "from_table"),
+    "report": ("Difference", "Estimate", "Report"),
+    "splits": ("Holdout", "KFold", "split"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(import_module(f"fastroc.{module}"), name)
+            return globals()[name]
+    raise AttributeError(f"module 'fastroc' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,82 @@
+"""What the engine receives: a source of checked batches, and what their columns mean."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from fastroc.inputs.coded import Coded
+
+
+class Batch(NamedTuple):
+    """Some rows with nothing missing and no weight or count of zero. Arrays are contiguous and read-only.
+
+    Each coded value occurs in a row. A batch may be empty, and its arrays may be views of the caller's data.
+    """
+
+    label: Coded
+    scores: tuple[np.ndarray, ...] = ()  # float32, float64, int64 or uint64
+    spans: tuple[tuple[float, float], ...] = ()  # each score's least and greatest; (-inf, inf) for grades
+    preds: tuple[Coded, ...] = ()
+    probas: tuple[np.ndarray, ...] = ()  # float32 or float64 within [0, 1], rows by classes
+    weight: np.ndarray | None = None  # float64
+    counts: np.ndarray | None = None  # whole float64
+    cluster: Coded | None = None
+    by: tuple[Coded, ...] = ()  # a null among the values is a slice of its own
+    fold: Coded | None = None
+    dropped: int = 0  # rows left out as missing; with counts, as if repeated
+
+
+class Model(NamedTuple):
+    """A model's name, and the places of its columns in a batch's `scores`, `preds` and `probas`."""
+
+    name: str
+    score: int | None = None
+    pred: int | None = None
+    proba: int | None = None
+
+
+class Layout(NamedTuple):
+    """Which columns a source's batches have."""
+
+    label: str  # the column's name, for messages
+    models: tuple[Model, ...]
+    proba_classes: tuple[Any, ...] | None = None  # the keys of `proba={class: column}`
+    weighted: bool = False
+    counted: bool = False
+    clustered: bool = False
+    folded: bool = False
+    by: tuple[str, ...] = ()
+    from_text: bool = False  # labels were typed into a text file, so that their spelling may vary
+
+
+class Loader(Protocol):
+    """Reads and checks one batch, on any thread."""
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether it holds no rows of its own, so that keeping it and calling it again saves memory."""
+
+    def __call__(self) -> Batch: ...
+
+
+class Piece(Protocol):
+    """A part of a source that is read on its own: row groups of a file, a text file, a stream, or arrays."""
+
+    @property
+    def rows(self) -> int | None:
+        """How many rows it has, if that is known before reading."""
+
+    @property
+    def portable(self) -> bool:
+        """Whether it names files, so that it can be pickled and read, any number of times, by another process."""
+
+    def loaders(self, batch_rows: int) -> Iterator[Loader]:
+        """Its batches, in order, of at most about `batch_rows` rows."""
+
+
+class Source(NamedTuple):
+    """A log, ready to be read."""
+
+    layout: Layout
+    pieces: Sequence[Piece]

@@ -1,0 +1,101 @@
+"""Columns of labels and keys, as small integer codes beside their distinct values."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastroc.kernels import codes as kernels
+from fastroc.kernels.compiler import frozen
+
+Values = Any  # a NumPy array of bool or int64; any other type, or one with a null, is a pyarrow.Array
+
+DENSE = 8  # integers that span at most this many values a row are coded by table, not by hash
+
+
+class Coded(NamedTuple):
+    """Row i holds `values[codes[i]]`. The values are distinct, and the codes are read-only uint8 or int32."""
+
+    codes: np.ndarray
+    values: Values
+
+    def take(self, rows: np.ndarray) -> "Coded":
+        """These rows, with only the values that they hold."""
+        kept = code_integers(self.codes[rows])
+        return Coded(kept.codes, self.values.take(kept.values))
+
+
+def code_type(count: int) -> type:
+    """The type of the codes of this many values."""
+    return np.uint8 if count <= 256 else np.int32
+
+
+def translate(codes: np.ndarray, table: np.ndarray, count: int) -> np.ndarray:
+    """`table[codes]`, as codes of `count` values."""
+    kind = code_type(count)
+    if codes.dtype == kind and np.array_equal(table, np.arange(len(table))):
+        return frozen(codes)
+    out: np.ndarray = np.empty(len(codes), kind)
+    kernels.translate(frozen(codes), table.astype(kind), out)
+    return frozen(out)
+
+
+def code_integers(column: np.ndarray) -> Coded:
+    """Code bools, or native integers within int64. The values come sorted, and each occurs."""
+    if not len(column):
+        return Coded(frozen(np.empty(0, np.uint8)), np.empty(0, bool if column.dtype == bool else np.int64))
+    if column.dtype == bool:
+        coded = code_integers(column.view(np.uint8))
+        # A NumPy bool made by viewing bytes may be any byte.
+        return Coded(coded.codes, coded.values != 0) if coded.values[-1] <= 1 else code_integers(column.view("u1") > 0)
+    if column.itemsize == 1:
+        codes, low, high = column.view(np.uint8), int(column.min()), int(column.max())
+    else:
+        codes = np.empty(len(column), np.uint8)
+        low, high = kernels.narrow(frozen(column if column.dtype == np.int32 else column.astype("i8", copy=False)), codes)
+    if high - low < 256:
+        codes = codes - np.uint8(low % 256) if low else codes
+    elif high - low < min(DENSE * len(column), 2**31):
+        codes = np.subtract(column, np.int64(low), out=np.empty(len(column), np.int32), dtype="i8", casting="unsafe")
+    else:
+        return _code_sparse(column.astype(np.int64, copy=False))
+    if high - low < 2:
+        return Coded(frozen(codes), np.array([low, high][: high - low + 1]))
+    seen = np.zeros(high - low + 1, bool)
+    kernels.mark_seen(frozen(codes), seen)
+    present = np.flatnonzero(seen)
+    return Coded(translate(codes, np.cumsum(seen) - 1, len(present)), present + low)
+
+
+def _code_sparse(column: np.ndarray) -> Coded:
+    import pyarrow as pa
+
+    hashed = pa.Array.from_buffers(pa.int64(), len(column), [None, pa.py_buffer(frozen(column))]).dictionary_encode()
+    values = np.from_dlpack(hashed.dictionary)
+    order = np.argsort(values)
+    rank = np.empty(len(order), np.int32)
+    rank[order] = np.arange(len(order))
+    return Coded(translate(np.from_dlpack(hashed.indices), rank, len(order)), values[order])
+
+
+def cross(columns: Sequence[np.ndarray], sizes: Sequence[int]) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Number the distinct rows of several columns of codes, in sorted order. Returns the numbers and those rows."""
+    if math.prod(sizes) >= 2**63:
+        head, rows = cross(columns[:2], sizes[:2])
+        numbers, (first, *rest) = cross([head, *columns[2:]], [len(rows[0]), *sizes[2:]])
+        return numbers, [*(row[first] for row in rows), *rest]
+    coded = code_integers(combine(columns, sizes))
+    return coded.codes, list(np.unravel_index(coded.values, tuple(sizes)))
+
+
+def combine(columns: Sequence[np.ndarray], sizes: Sequence[int]) -> np.ndarray:
+    """Each row's cell in a table of this shape."""
+    cells = math.prod(sizes)
+    if len(columns) == 1:
+        return columns[0]
+    joint: np.ndarray = columns[0].astype(np.uint8 if cells < 256 else np.int32 if cells < 2**31 else np.int64)
+    for column, size in zip(columns[1:], sizes[1:], strict=True):
+        joint *= size
+        np.add(joint, column, out=joint, casting="unsafe")
+    return joint

@@ -1,0 +1,100 @@
+"""What an evaluation yields: arrays of results, never rows. A report is a view of these."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Estimates(NamedTuple):
+    """One metric in each group of a scope: arrays of shape (groups,), or (groups, classes) per class.
+
+    What is undefined or was not computed is NaN. `method` and `note` are object arrays of text, empty for none.
+    """
+
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    se: np.ndarray
+    method: np.ndarray
+    note: np.ndarray
+
+
+class Differences(NamedTuple):
+    """A model's metric minus another's, in each group of a scope."""
+
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    se: np.ndarray
+    z: np.ndarray
+    p_value: np.ndarray
+    method: np.ndarray
+    note: np.ndarray
+
+
+@dataclass
+class Scope:
+    """Results for one grouping of the rows: all of them as one group, the slices, or the folds.
+
+    Metrics go by their catalog names, in the order in which they are shown. A model may lack some.
+    """
+
+    keys: dict[str, Any]  # column name -> each group's key (a NumPy or Arrow array); groups are in sorted order
+    rows: np.ndarray
+    estimates: dict[tuple[str, str], Estimates] = field(default_factory=dict)  # by (model, metric)
+    per_class: dict[tuple[str, str], Estimates] = field(default_factory=dict)  # by (model, metric)
+    # By (model, other, metric). A pair of models is held in one order only, with the baseline as the other.
+    diffs: dict[tuple[str, str, str], Differences] = field(default_factory=dict)
+
+
+class Cells(NamedTuple):
+    """The cells of a confusion table that are not empty. `actual` and `predicted` index `classes`."""
+
+    classes: tuple[Any, ...]  # the report's, unless a score sets one class against several: then (the rest, it)
+    actual: np.ndarray
+    predicted: np.ndarray
+    counts: np.ndarray  # int64, or float64 with weights
+
+
+class Curve(NamedTuple):
+    """Exact points of a ranking from the strictest threshold on, without (0, 0). The last has all the rows."""
+
+    threshold: np.ndarray
+    tp: np.ndarray
+    fp: np.ndarray
+
+
+class Bins(NamedTuple):
+    """Up to ten bins of equal size by score, the likeliest positives first. Sums are weighted, if the rows are."""
+
+    rows: np.ndarray
+    positives: np.ndarray
+    mean_score: np.ndarray | None  # None unless the scores are probabilities
+    low: np.ndarray  # the interval of positives / rows
+    high: np.ndarray
+
+
+@dataclass
+class Results:
+    """Everything that one evaluation found."""
+
+    rows: int
+    dropped: int
+    classes: tuple[Any, ...]
+    positive: Any  # None where there is none
+    models: tuple[str, ...]
+    baseline: str
+    ci: str | None
+    level: float
+    weighted: bool
+    clusters: int | None  # how many, if the rows have them
+    overall: Scope  # with a column of folds, means over the folds
+    slices: Scope | None = None  # likewise
+    folds: Scope | None = None  # its one key is "fold"
+    pooled: Scope | None = None  # `overall` over all rows, where that holds means over folds
+    pooled_slices: Scope | None = None
+    confusion: dict[str, Cells] = field(default_factory=dict)  # by model, over all rows
+    curves: dict[tuple[str, Any], Curve] = field(default_factory=dict)  # by (model, the class that is ranked)
+    bins: dict[tuple[str, Any], Bins] = field(default_factory=dict)  # likewise
+    notes: list[str] = field(default_factory=list)  # what was left out of the standard set, and why
