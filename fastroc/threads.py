@@ -1,23 +1,28 @@
-"""The thread pool that runs kernels. Numba's own `parallel=True` aborts after a fork or when two threads call it."""
+"""The thread pool that runs kernels, and how rows are shared out to it.
+
+Numba's own `parallel=True` aborts after a fork, or when two threads call it.
+"""
 
 import functools
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from itertools import chain, islice
 from typing import TypeVar
+
+import numpy as np
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_PREFIX = "fastroc-pool"
+_worker = threading.local()
 
 
 @functools.cache
 def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, thread_name_prefix=_PREFIX)
+    return ThreadPoolExecutor(threads, thread_name_prefix="fastroc")
 
 
 if hasattr(os, "register_at_fork"):
@@ -32,19 +37,31 @@ def usable_cores() -> int:
 def imap(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
     """`map` on the pool, in order, with few items in flight. A lone item, or a call from the pool, runs in place."""
     rest = iter(items)
-    first = list(islice(rest, 2))
-    if threads == 1 or len(first) < 2 or threading.current_thread().name.startswith(_PREFIX):
-        yield from map(function, chain(first, rest))
+    first = list(islice(rest, 2)) if threads > 1 and not hasattr(_worker, "abandoned") else []
+    if len(first) < 2:
+        for item in chain(first, rest):
+            if getattr(_worker, "abandoned", None):
+                raise CancelledError
+            yield function(item)
         return
     running: deque[Future[Result]] = deque()
+    abandoned: list[bool] = []
+
+    def run(item: Item) -> Result:
+        _worker.abandoned = abandoned
+        return function(item)
+
     try:
         for item in chain((first.pop(0) for _ in range(2)), rest):
-            running.append(_pool(threads).submit(function, item))
+            running.append(_pool(threads).submit(run, item))
             if len(running) > 2 * threads:
-                yield running.popleft().result()
+                yield running[0].result()
+                running.popleft()
         while running:
-            yield running.popleft().result()
+            yield running[0].result()
+            running.popleft()
     finally:
+        abandoned.append(True)  # after an error or Ctrl-C, long items stop at their next inner step
         wait([future for future in running if not future.cancel()])
 
 
@@ -56,3 +73,26 @@ def each(function: Callable[[Item], Result], items: Iterable[Item], threads: int
 def stretches(rows: int, size: int) -> list[slice]:
     """Consecutive slices of at most `size` that cover `rows`."""
     return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
+
+
+def runs_of(items: Sequence[Item], sizes: Sequence[int], least: int) -> list[list[Item]]:
+    """Consecutive items joined until their sizes add up to `least`."""
+    runs: list[list[Item]] = []
+    total = least
+    for item, size in zip(items, sizes, strict=True):
+        if total >= least:
+            runs.append([])
+            total = 0
+        runs[-1].append(item)
+        total += size
+    return runs
+
+
+def joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """The arrays end to end along their last axis; a lone one is not copied."""
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=-1)
+
+
+def batch_rows(rows: int) -> int:
+    """How many rows to handle at once: enough pieces for the threads, each worth a call from Python."""
+    return min(max(rows // 8 + 1, 2**16), 2**20)

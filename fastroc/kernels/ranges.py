@@ -1,0 +1,190 @@
+"""Rows dealt into ranges of keys that fit the cache. Equal keys of one group always share a range."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastroc.kernels.compiler import kernel, part
+from fastroc.kernels.keys import ONE, TOP, fill_keys
+
+TILE = 1024  # rows whose keys and ranges are worked out at once, in vector registers
+SHARE_BITS = np.uint64(16)
+
+
+class Scored(NamedTuple):
+    """Rows to rank. All arrays are read-only."""
+
+    bits: np.ndarray  # from `Order.bits`
+    positive: np.ndarray  # uint8, 0 or 1
+    group: np.ndarray | None = None  # int32
+    weight: np.ndarray | None = None
+    square: np.ndarray | None = None  # a row's sum of squared weights, where that is not `weight` squared
+
+
+class Plan(NamedTuple):
+    """Which range a key goes to: `first[group] + share[slot] * width[group] / 2**16`, plus the key's top bit."""
+
+    floating: bool
+    flip: np.uint64
+    low: np.uint64  # keys outside these bounds go to the end slots
+    high: np.uint64
+    shift: np.uint64  # from a key to its slot
+    share: np.ndarray  # uint16: the share of all rows that lie before each slot
+    first: np.ndarray  # uint32, by group
+    width: np.ndarray
+
+
+@part
+def _find(
+    bits: np.ndarray, group: np.ndarray | None, start: int, plan: Plan, keys: np.ndarray, found: np.ndarray
+) -> bool:
+    """Fill in the keys and ranges of a tile of rows. Returns whether they all have one range, as in sorted input."""
+    fill_keys(bits, plan.floating, plan.flip, keys)
+    low, high, shift, share, first, width = plan.low, plan.high, plan.shift, plan.share, plan.first, plan.width
+    for i in range(len(bits)):
+        found[i] = (min(max(keys[i], low), high) - low) >> shift
+    if group is None:
+        for i in range(len(bits)):
+            found[i] = share[found[i]]
+        ranges = width[0]
+        for i in range(len(bits)):
+            found[i] = ((found[i] * ranges) >> SHARE_BITS) + (keys[i] >> TOP)
+    else:
+        for i in range(len(bits)):
+            g = np.uint32(group[np.uint64(start + i)])
+            found[i] = first[g] + ((share[found[i]] * width[g]) >> SHARE_BITS) + (keys[i] >> TOP)
+    differ = np.uint32(0)
+    for i in range(len(bits)):
+        differ |= found[i] ^ found[0]
+    return differ == 0
+
+
+@kernel
+def count_ranges(
+    bits: np.ndarray, positive: np.ndarray, group: np.ndarray | None, plan: Plan, counts: np.ndarray
+) -> None:
+    """Add each row to `counts[2 * range + positive]`."""
+    keys, found = np.empty(TILE, np.uint64), np.empty(TILE, np.uint32)
+    for start in range(0, len(bits), TILE):
+        labels = positive[start : start + TILE]
+        if _find(bits[start : start + TILE], group, start, plan, keys, found):
+            positives = 0
+            for i in range(len(labels)):
+                positives += labels[i]
+            counts[2 * found[0]] += len(labels) - positives
+            counts[2 * found[0] + 1] += positives
+        else:
+            for i in range(len(labels)):
+                counts[found[i] + found[i] + labels[i]] += 1
+
+
+@kernel
+def scatter(
+    bits: np.ndarray,
+    positive: np.ndarray,
+    group: np.ndarray | None,
+    plan: Plan,
+    cursors: np.ndarray,
+    words: np.ndarray,
+    places: np.ndarray | None,
+) -> None:
+    """Write each row's word, `2 * key + positive`, at its range's cursor, and note that place in `places`."""
+    keys, found = np.empty(TILE, np.uint64), np.empty(TILE, np.uint32)
+    for start in range(0, len(bits), TILE):
+        labels = positive[start : start + TILE]
+        if _find(bits[start : start + TILE], group, start, plan, keys, found) and places is None:
+            run = words[cursors[found[0]] :]
+            for i in range(len(labels)):
+                run[i] = (keys[i] << ONE) | labels[i]
+            cursors[found[0]] += len(labels)
+        else:
+            for i in range(len(labels)):
+                place = cursors[found[i]]
+                cursors[found[i]] = place + ONE
+                words[place] = (keys[i] << ONE) | labels[i]
+                if places is not None:
+                    places[np.uint64(start + i)] = place
+
+
+@kernel
+def put(values: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
+    """`out[places] = values`."""
+    for i in range(len(places)):
+        out[places[i]] = values[i]
+
+
+@kernel
+def take(values: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
+    """`out[:] = values[places]`."""
+    for i in range(len(places)):
+        out[i] = values[places[i]]
+
+
+@kernel
+def weigh_ranges(words: np.ndarray, weights: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
+    """The weight of each range's negatives and positives, from words and weights as they were scattered."""
+    for r in range(len(out)):
+        negative = positive = 0.0
+        for i in range(np.uint64(starts[r]), np.uint64(starts[r + 1])):
+            share = weights[i] * np.int64(words[i] & ONE)
+            positive += share
+            negative += weights[i] - share
+        out[r, 0], out[r, 1] = negative, positive
+
+
+@kernel
+def count_distinct(
+    bits: np.ndarray, positive: np.ndarray, multiplier: np.uint64, seen: np.ndarray, counts: np.ndarray
+) -> bool:
+    """Count rows by score in a hash table whose size is a power of two. Gives up, with False, when it gets crowded.
+
+    `counts[2 * slot + positive]` belongs to `seen[slot]`. Both start at zero, and zero bits hash to slot 0.
+    """
+    mask, used, probes = np.uint64(len(seen) - 1), 0, 0
+    for i in range(len(bits)):
+        value = np.uint64(bits[i])
+        slot = (((value ^ (value >> np.uint64(32))) * multiplier) >> np.uint64(40)) & mask
+        while seen[slot] != value:
+            if slot != 0 and seen[slot] == 0:
+                seen[slot] = value
+                used += 1
+            else:
+                slot = (slot + ONE) & mask
+                probes += 1
+            if 4 * used > len(seen) or probes > i + len(seen):
+                return False
+        counts[slot + slot + positive[i]] += 1
+    return True
+
+
+@kernel
+def find_buckets(
+    keys: np.ndarray, group: np.ndarray | None, edge_keys: np.ndarray, edge_groups: np.ndarray, out: np.ndarray
+) -> None:
+    """For each row, the last edge that is not after it, by group and then key. Edge 0 is not after any row.
+
+    The number of edges is a power of two, so that the search has no branch and runs on a tile of rows at once.
+    """
+    for start in range(0, len(keys), TILE):
+        tile, found = keys[start : start + TILE], out[start : start + TILE]
+        for i in range(len(tile)):
+            found[i] = 0
+        step = np.uint32(len(edge_keys) // 2)
+        while step:
+            for i in range(len(tile)):
+                edge = np.uint32(found[i]) + step
+                passed = edge_keys[edge] <= tile[i]
+                if group is not None:
+                    g = group[np.uint64(start + i)]
+                    passed = (edge_groups[edge] < g) | ((edge_groups[edge] == g) & passed)
+                found[i] += step * passed
+            step = np.uint32(step // 2)
+
+
+@kernel
+def find_places(buckets: np.ndarray, cursors: np.ndarray, places: np.ndarray) -> None:
+    """Give each row the place at its bucket's cursor."""
+    for i in range(len(buckets)):
+        bucket = np.uint32(buckets[i])
+        places[i] = cursors[bucket]
+        cursors[bucket] += 1

@@ -1,0 +1,138 @@
+"""Sorting ranges of words in the cache. A word's lowest bit is its label, which need not be in order."""
+
+import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros
+
+from fastroc.kernels.compiler import kernel, part
+from fastroc.kernels.keys import ONE
+
+CACHED = 2**15  # rows that are sorted at once; with their copy and their slots they fit the L2 cache
+CROWDED = 24  # a slot with more rows is split again, so that insertion is never quadratic
+EXCHANGES = 4  # rounds of vectorised neighbour swaps, after which insertion finds little to do
+
+
+@part
+def _insert(words: np.ndarray, order: np.ndarray | None, start: int, stop: int) -> None:
+    first = np.uint64(start)
+    for i in range(first + ONE, np.uint64(stop)):
+        word = words[i]
+        if word | ONE < words[i - ONE]:
+            j = i
+            if order is not None:
+                row = order[i]
+            while j > first and word | ONE < words[j - ONE]:
+                words[j] = words[j - ONE]
+                if order is not None:
+                    order[j] = order[j - ONE]
+                j -= ONE
+            words[j] = word
+            if order is not None:
+                order[j] = row
+
+
+@part
+def _exchange(words: np.ndarray) -> None:
+    for turn in range(EXCHANGES):
+        pairs = words[turn & 1 :]
+        for i in range(len(pairs) // 2):
+            left, right = pairs[2 * i], pairs[2 * i + 1]
+            pairs[2 * i], pairs[2 * i + 1] = min(left, right), max(left, right)
+
+
+@part
+def _halve(words: np.ndarray, order: np.ndarray | None, start: int, stop: int, low: np.uint64, high: np.uint64) -> int:
+    """Part words too many for the cache in place, about the median of three. Neither side is left empty."""
+    third = (stop - start) // 3
+    a, b, c = words[start + third // 2], words[start + third + third // 2], words[stop - third // 2]
+    pivot = max(min(a, b), min(max(a, b), c)) | ONE
+    if pivot >= high:
+        pivot = (high | ONE) - np.uint64(2)
+    elif third & 7 == 0:  # now and then by value, which bounds the depth whatever the order of the rows
+        pivot = (low + (((high & ~ONE) - low) >> ONE) - ONE) | ONE if high - low > np.uint64(8) else low | ONE
+    edge = np.uint64(start)
+    for i in range(np.uint64(start), np.uint64(stop)):
+        word = words[i]
+        words[i], words[edge] = words[edge], word
+        if order is not None:
+            order[i], order[edge] = order[edge], order[i]
+        edge += np.uint64(word <= pivot)
+    return np.int64(edge)
+
+
+@kernel
+def sort_ranges(words: np.ndarray, order: np.ndarray | None, starts: np.ndarray) -> None:
+    """Sort `words` between each two `starts`. `order`, if given, receives the place that each word came from.
+
+    One counting pass spreads a range over about as many slots as it has rows, and insertion does the rest.
+    """
+    size = min(starts[-1] - starts[0], CACHED)
+    copy, copied_order = np.empty(size, np.uint64), np.empty(size, np.uint32)
+    slots, ends = np.empty(size, np.uint16), np.empty(2 * size + 1, np.uint16)
+    stack = np.empty((size // CROWDED + 2048, 2), np.int64)
+    for r in range(len(starts) - 1):
+        if order is not None:
+            for i in range(starts[r], starts[r + 1]):
+                order[np.uint64(i)] = i
+        stack[0, 0], stack[0, 1], depth = starts[r], starts[r + 1], 1
+        while depth:
+            depth -= 1
+            start, stop = stack[depth, 0], stack[depth, 1]
+            rows = stop - start
+            if rows <= CROWDED:
+                _insert(words, order, start, stop)
+                continue
+            here = words[start:stop]
+            low = high = here[0]
+            for i in range(rows):
+                low, high = min(low, here[i]), max(high, here[i])
+            low &= ~ONE
+            if high - low <= ONE:
+                continue
+            if rows > CACHED:
+                edge = _halve(words, order, start, stop, low, high)
+                smaller = depth + (2 * edge < start + stop)  # goes on top, which keeps the stack shallow
+                stack[smaller, 0], stack[smaller, 1] = start, edge
+                stack[2 * depth + 1 - smaller, 0], stack[2 * depth + 1 - smaller, 1] = edge, stop
+                depth += 2
+                continue
+
+            shift = np.uint64(
+                max(1, np.int64(leading_zeros(np.uint64(rows - 1))) - np.int64(leading_zeros(high - low)))
+            )
+            used = np.int64((high - low) >> shift) + 1
+            for slot in range(used):
+                ends[slot] = 0
+            for i in range(rows):
+                copy[i] = here[i]
+                slots[i] = (here[i] - low) >> shift
+            for i in range(rows):
+                ends[slots[i]] += 1
+            fullest, total = ends[0], 0
+            for slot in range(used):
+                fullest = max(fullest, ends[slot])
+            for slot in range(used):
+                ends[slot], total = total, total + ends[slot]
+            if order is not None:
+                for i in range(rows):
+                    copied_order[i] = order[np.uint64(start + i)]
+            for i in range(rows):
+                place = ends[slots[i]]
+                ends[slots[i]] = place + 1
+                here[place] = copy[i]
+                if order is not None:
+                    order[np.uint64(start) + place] = copied_order[i]
+            if shift == ONE:
+                continue
+
+            if order is None:
+                _exchange(here)
+            done = begin = start
+            if fullest > CROWDED:
+                for slot in range(used):
+                    end = start + ends[slot]
+                    if end - begin > CROWDED:
+                        _insert(words, order, done, begin)
+                        stack[depth, 0], stack[depth, 1] = begin, end
+                        depth, done = depth + 1, end
+                    begin = end
+            _insert(words, order, done, stop)

@@ -1,0 +1,221 @@
+"""The sweep: sorted words become steps of the ROC curve, and runs of steps become sums that add."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastroc.kernels.compiler import kernel
+from fastroc.kernels.keys import ONE, TOP, fill_keys
+from fastroc.kernels.sort import sort_ranges
+
+FEW_SCORES = 2_000  # a curve with no more points is kept whole
+
+
+class Ranges(NamedTuple):
+    """Ranges that are not empty, in order."""
+
+    starts: np.ndarray  # int64, with the end of the last
+    group: np.ndarray  # int32
+    top: np.ndarray  # uint64: the top bit of its keys, for which its words have no room
+
+
+class Points(NamedTuple):
+    """One entry per distinct key: the positives and negatives at or above it, in its group.
+
+    The steps of each group are led by one more entry, for what lies above them. Without weights the sums are int64,
+    and `tp2` and `fp2`, the running sums of squared weights, are `tp` and `fp` themselves.
+    """
+
+    key: np.ndarray
+    tp: np.ndarray
+    fp: np.ndarray
+    tp2: np.ndarray
+    fp2: np.ndarray
+
+
+class Steps(NamedTuple):
+    """Consecutive steps of a ranking, in one group or several. The arrays are reused once the view returns."""
+
+    points: Points
+    leads: np.ndarray  # each group's leading entry, then the number of entries
+    groups: np.ndarray
+    totals: np.ndarray  # the negatives and the positives of each of these groups, in the whole log
+    few: bool  # the whole ranking may have as few as `FEW_SCORES` steps
+
+
+@kernel
+def collapse(
+    words: np.ndarray,
+    order: np.ndarray | None,
+    weight: np.ndarray | None,
+    square: np.ndarray | None,
+    ranges: Ranges,
+    start: int,
+    stop: int,
+    out: Points,
+    leads: np.ndarray,
+    groups: np.ndarray,
+) -> int:
+    """Turn the sorted words from `start` to `stop`, which do not cut a tie, into points. Returns the number of groups.
+
+    `ranges` begins with the one that holds `start`, and entry 0 of `out` holds what lies above that row.
+    `leads` receives each group's leading entry and then the number of entries, and `groups` which group it is.
+    """
+    keys, tps, fps, tp2s, fp2s = out
+    tp, fp, tp2, fp2 = tps[0], fps[0], tp2s[0], fp2s[0]
+    entry, parts, r = np.uint64(0), 0, 0
+    while start < stop:
+        if r == 0 or ranges.group[r] != ranges.group[r - 1]:
+            if r:
+                entry += ONE
+                tps[entry] = fps[entry] = tp2s[entry] = fp2s[entry] = tp = fp = tp2 = fp2 = 0
+            leads[parts], groups[parts] = entry, ranges.group[r]
+            parts += 1
+        end, top = min(stop, ranges.starts[r + 1]), ranges.top[r]
+        previous = ~words[start]
+        for i in range(np.uint64(start), np.uint64(end)):
+            word = words[i]
+            entry += np.uint64(word ^ previous > ONE)
+            previous, label = word, np.int64(word & ONE)
+            if weight is None:
+                tp += label
+                fp += 1 - label
+            elif order is not None:
+                mass = weight[order[i]]
+                squared = mass * mass if square is None else square[order[i]]
+                tp, fp = tp + mass * label, fp + mass * (1 - label)
+                tp2, fp2 = tp2 + squared * label, fp2 + squared * (1 - label)
+                tp2s[entry], fp2s[entry] = tp2, fp2
+            keys[entry], tps[entry], fps[entry] = (word >> ONE) | top, tp, fp
+        start, r = end, r + 1
+    leads[parts] = entry + ONE
+    return parts
+
+
+@kernel
+def spread(
+    words: np.ndarray, order: np.ndarray, ranges: Ranges, start: int, stop: int, values: np.ndarray, out: np.ndarray
+) -> None:
+    """The reverse of `collapse`: give each row `values[label, entry]`, at the place that it was sorted from."""
+    entry, r = np.uint64(0), 0
+    while start < stop:
+        if r and ranges.group[r] != ranges.group[r - 1]:
+            entry += ONE
+        end = min(stop, ranges.starts[r + 1])
+        previous = ~words[start]
+        for i in range(np.uint64(start), np.uint64(end)):
+            entry += np.uint64(words[i] ^ previous > ONE)
+            previous = words[i]
+            out[order[i]] = values[previous & ONE, entry]
+        start, r = end, r + 1
+
+
+@kernel
+def sum_wins(tp: np.ndarray, fp: np.ndarray, firsts: np.ndarray, lasts: np.ndarray, out: np.ndarray) -> None:
+    """For each block, the steps after entry `first` up to `last`: the pairs inside it that positives win, and lose.
+
+    Both are summed, so that a ranking without a fault has exactly none, whatever the rounding of the weights.
+    """
+    for b in range(len(firsts)):
+        tps, fps = tp[firsts[b] : lasts[b] + 1], fp[firsts[b] : lasts[b] + 1]
+        tp0, fp0 = tps[0], fps[0]
+        won = lost = tp0 - tp0
+        for i in range(len(tps) - 1):
+            won += (fps[i + 1] - fps[i]) * ((tps[i + 1] - tp0) + (tps[i] - tp0))
+            lost += (tps[i + 1] - tps[i]) * ((fps[i + 1] - fp0) + (fps[i] - fp0))
+        out[0, b], out[1, b] = won / 2, lost / 2
+
+
+@kernel
+def sum_placements(points: Points, firsts: np.ndarray, lasts: np.ndarray, out: np.ndarray) -> None:
+    """For each block, the moments of its rows' placements inside it, from which DeLong's variance follows.
+
+    A row's placement is the weight of the other class above it, ties counting half. `out[label, k, block]` is the
+    sum of squared weight times placement to the power k + 1.
+    """
+    _, tp, fp, tp2, fp2 = points
+    for b in range(len(firsts)):
+        first = np.uint64(firsts[b])
+        x1 = x2 = y1 = y2 = 0.0
+        for i in range(first, np.uint64(lasts[b])):
+            x, y = (
+                float((fp[i + ONE] - fp[first]) + (fp[i] - fp[first])),
+                float((tp[i + ONE] - tp[first]) + (tp[i] - tp[first])),
+            )
+            px, qy = (tp2[i + ONE] - tp2[i]) * x, (fp2[i + ONE] - fp2[i]) * y
+            x1, x2, y1, y2 = x1 + px, x2 + px * x, y1 + qy, y2 + qy * y
+        out[0, 0, b], out[0, 1, b], out[1, 0, b], out[1, 1, b] = y1 / 2, y2 / 4, x1 / 2, x2 / 4
+
+
+@kernel
+def sum_precisions(
+    points: Points, firsts: np.ndarray, lasts: np.ndarray, out: np.ndarray, pulls: np.ndarray, each: np.ndarray
+) -> None:
+    """For each block, the sum of its positives' precisions, and what the variance of average precision needs.
+
+    A row's pull is the derivative of its block's sum by the row's weight. Unless `pulls` is empty,
+    `pulls[label, 0, block]` is the pull of a row above the block, and `pulls[label, k, block]` the sum of squared
+    weight times pull to the power k. Unless `each` is empty, `each[label, entry]` is the pull of a step's rows.
+    """
+    _, tp, fp, tp2, fp2 = points
+    for b in range(len(firsts)):
+        total = up = down = u1 = u2 = v1 = v2 = 0.0
+        last = np.uint64(lasts[b])
+        for back in range(np.uint64(lasts[b] - firsts[b])):
+            i = last - back
+            flagged = float(tp[i] + fp[i])
+            p, precision = float(tp[i] - tp[i - ONE]), tp[i] / flagged
+            total += p * precision
+            if pulls.size:
+                share = p / flagged
+                up, down = up + share * (1 - precision), down - share * precision
+                pu, qv = (tp2[i] - tp2[i - ONE]) * (precision + up), (fp2[i] - fp2[i - ONE]) * down
+                u1, u2, v1, v2 = u1 + pu, u2 + pu * (precision + up), v1 + qv, v2 + qv * down
+                if each.size:
+                    each[0, i], each[1, i] = down, precision + up
+        out[b] = total
+        if pulls.size:
+            pulls[0, 0, b], pulls[0, 1, b], pulls[0, 2, b] = down, v1, v2
+            pulls[1, 0, b], pulls[1, 1, b], pulls[1, 2, b] = up, u1, u2
+
+
+@kernel
+def sum_scores(
+    scores: np.ndarray, tp: np.ndarray, fp: np.ndarray, firsts: np.ndarray, lasts: np.ndarray, out: np.ndarray
+) -> None:
+    """For each block, the sum of its rows' scores, from each entry's."""
+    for b in range(len(firsts)):
+        total = 0.0
+        for i in range(np.uint64(firsts[b]), np.uint64(lasts[b])):
+            total += scores[i + ONE] * ((tp[i + ONE] - tp[i]) + (fp[i + ONE] - fp[i]))
+        out[b] = total
+
+
+@kernel
+def rank_at_once(
+    bits: np.ndarray, positive: np.ndarray, floating: bool, flip: np.uint64, out: np.ndarray
+) -> tuple[int, int]:
+    """All the kernels in one call, for rows that fit the cache: there, Python's share would be most of the time.
+
+    `out`, of int64 and shape (3, rows + 1), receives the keys, `tp` and `fp` of the points. Returns their number,
+    the leading entry included, and twice the pairs that positives win.
+    """
+    rows = len(bits)
+    keys, words = out[0].view(np.uint64), np.empty(rows, np.uint64)
+    fill_keys(bits, floating, flip, keys)
+    front, back = np.uint64(0), np.uint64(rows - 1)
+    for i in range(rows):
+        words[front] = words[back] = (keys[i] << ONE) | positive[i]
+        front, back = front + ONE - (keys[i] >> TOP), back - (keys[i] >> TOP)
+    starts, leads, wins = np.empty(3, np.int64), np.empty(2, np.int64), np.empty((2, 1), np.float64)
+    group, top = np.empty(3, np.int32), np.empty(2, np.uint64)
+    starts[0], starts[1], starts[2] = 0, front, rows
+    group[0], group[1], top[0], top[1] = 0, 0, 0, ONE << TOP
+    sort_ranges(words, None, starts)
+    skip = np.int64(front == 0)
+    out[1, 0] = out[2, 0] = 0
+    ranges, points = Ranges(starts[skip:], group[skip:], top[skip:]), Points(keys, out[1], out[2], out[1], out[2])
+    collapse(words, None, None, None, ranges, np.int64(0), rows, points, leads, group[2:])
+    starts[0] = leads[1] - 1
+    sum_wins(out[1], out[2], leads[:1], starts[:1], wins)
+    return leads[1], np.int64(2 * wins[0, 0])
