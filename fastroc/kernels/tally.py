@@ -50,14 +50,11 @@ def binary_losses(score: np.ndarray, positive: np.ndarray, likelihood: np.ndarra
 
 
 @kernel
-def class_losses(
-    proba: np.ndarray, column: np.ndarray, likelihood: np.ndarray, squared: np.ndarray, largest: np.ndarray
-) -> None:
-    """Each row's probability of its own class, its squared errors' sum, and the first of its largest probabilities."""
+def class_losses(proba: np.ndarray, column: np.ndarray, likelihood: np.ndarray, squared: np.ndarray) -> None:
+    """Each row's probability of its own class, and the sum of its squared errors."""
     for i in range(len(proba)):
-        total, best, most = 0.0, 0, proba[i, 0]
+        total = 0.0
         for k in range(proba.shape[1]):
             error = np.float64(proba[i, k]) - (k == column[i])
             total += error * error
-            best, most = (k, proba[i, k]) if proba[i, k] > most else (best, most)
-        likelihood[i], squared[i], largest[i] = proba[i, column[i]], total, best
+        likelihood[i], squared[i] = proba[i, column[i]], total
