@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +24,15 @@ class Coded(NamedTuple):
     def take(self, rows: np.ndarray) -> "Coded":
         """These rows, with only the values that they hold."""
         kept = code_integers(self.codes[rows])
-        return Coded(kept.codes, self.values.take(kept.values))
+        if isinstance(self.values, np.ndarray):
+            return Coded(kept.codes, self.values[kept.values])
+        from fastroc.inputs import arrow
+
+        return Coded(kept.codes, arrow.as_values(arrow.take(self.values, kept.values)))
+
+    def recode(self, values: "Coded") -> "Coded":
+        """These rows, with value i replaced by row i of `values`."""
+        return Coded(translate(self.codes, values.codes, len(values.values)), values.values)
 
 
 def code_type(count: int) -> type:
@@ -53,7 +62,9 @@ def code_integers(column: np.ndarray) -> Coded:
         codes, low, high = column.view(np.uint8), int(column.min()), int(column.max())
     else:
         codes = np.empty(len(column), np.uint8)
-        low, high = kernels.narrow(frozen(column if column.dtype == np.int32 else column.astype("i8", copy=False)), codes)
+        low, high = kernels.narrow(
+            frozen(column if column.dtype == np.int32 else column.astype("i8", copy=False)), codes
+        )
     if high - low < 256:
         codes = codes - np.uint8(low % 256) if low else codes
     elif high - low < min(DENSE * len(column), 2**31):
@@ -69,14 +80,58 @@ def code_integers(column: np.ndarray) -> Coded:
 
 
 def _code_sparse(column: np.ndarray) -> Coded:
-    import pyarrow as pa
+    from fastroc.inputs import arrow
 
-    hashed = pa.Array.from_buffers(pa.int64(), len(column), [None, pa.py_buffer(frozen(column))]).dictionary_encode()
-    values = np.from_dlpack(hashed.dictionary)
+    hashed = arrow.from_numpy(column).dictionary_encode()
+    values = arrow.to_numpy(hashed.dictionary)
     order = np.argsort(values)
     rank = np.empty(len(order), np.int32)
     rank[order] = np.arange(len(order))
-    return Coded(translate(np.from_dlpack(hashed.indices), rank, len(order)), values[order])
+    return Coded(translate(arrow.to_numpy(hashed.indices), rank, len(order)), values[order])
+
+
+def unify(columns: Sequence[Values], *, sort: bool) -> tuple[Values, list[np.ndarray]]:
+    """The distinct values of all the columns, in their widest type, and each column's int32 places among them.
+
+    Integers come sorted. Other values are sorted too, null last, or else in the order in which they first occur.
+    """
+    filled = [column for column in columns if len(column)]
+    if all(isinstance(column, np.ndarray) for column in filled):
+        places, values = code_integers(np.concatenate(filled) if filled else np.empty(0, np.int64))
+    else:
+        from fastroc.inputs import arrow
+
+        places, values = arrow.distinct(arrow.joined(arrow.widened(filled)), sort=sort)
+    return values, _cut_like(columns, places)
+
+
+def locate(columns: Sequence[Values], among: Values) -> list[np.ndarray]:
+    """Each column's int32 places in a result of `unify`; -1 for a value that is not there."""
+    filled = [column for column in columns if len(column)]
+    if not filled or not len(among):
+        places = np.full(sum(map(len, filled)), -1)
+    elif all(isinstance(column, np.ndarray) for column in (among, *filled)):
+        wanted = np.concatenate(filled)
+        places = np.minimum(np.searchsorted(among, wanted), len(among) - 1)
+        places[among[places] != wanted] = -1
+    else:
+        from fastroc.inputs import arrow
+
+        known, *rest = arrow.widened([among, *filled])
+        places = arrow.places(arrow.joined(rest), known)
+    return _cut_like(columns, places)
+
+
+def _cut_like(columns: Sequence[Values], places: np.ndarray) -> list[np.ndarray]:
+    places = places.astype(np.int32, copy=False)
+    return [places[start:end] for start, end in pairwise(accumulate(map(len, columns), initial=0))]
+
+
+def as_list(values: Values) -> list[Any]:
+    """Plain Python values, with None for a null."""
+    if isinstance(values, np.ndarray):
+        return values.tolist()
+    return values.to_pylist() if hasattr(values, "to_pylist") else list(values)
 
 
 def cross(columns: Sequence[np.ndarray], sizes: Sequence[int]) -> tuple[np.ndarray, list[np.ndarray]]:

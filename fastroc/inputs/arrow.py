@@ -1,0 +1,198 @@
+"""Arrow arrays to and from NumPy and each other. `pa.array`, `pa.scalar` and `to_numpy` would import pandas."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastroc.errors import InputError, quoted
+
+TEXT = pa.large_string()
+_TEXTS = {pa.string(), TEXT, pa.string_view()}
+_BYTES = {pa.binary(), pa.large_binary(), pa.binary_view()}
+_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
+_DTYPES = {
+    pa.from_numpy_dtype(dtype): dtype
+    for dtype in map(np.dtype, ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"))
+}
+
+
+def is_text(kind: pa.DataType) -> bool:
+    """Whether this is a type of strings or of bytes."""
+    return kind in _TEXTS or kind in _BYTES
+
+
+def is_list(kind: pa.DataType) -> bool:
+    """Whether each row holds a list."""
+    return isinstance(kind, _LISTS)
+
+
+def numpy_type(kind: pa.DataType) -> np.dtype | None:
+    """The NumPy type of bools, integers and floats."""
+    return _DTYPES.get(kind) if pa.types.is_primitive(kind) else None
+
+
+def word_for(kind: pa.DataType) -> str:
+    """A type in one word."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return word_for(kind.storage_type)
+    if pa.types.is_dictionary(kind) or pa.types.is_run_end_encoded(kind):
+        return "grade" if getattr(kind, "ordered", False) else word_for(kind.value_type)
+    words = {
+        "bool": pa.types.is_boolean(kind),
+        "integer": pa.types.is_integer(kind),
+        "number": pa.types.is_floating(kind) or pa.types.is_decimal(kind),
+        "text": is_text(kind),
+        "time": pa.types.is_temporal(kind),
+        "list": is_list(kind) or (pa.types.is_struct(kind) and kind.names == ["type", "size", "indices", "values"]),
+    }
+    return next((word for word, fits in words.items() if fits), "other")
+
+
+def _bits(flags: np.ndarray) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def from_numpy(values: np.ndarray, missing: np.ndarray | None = None) -> pa.Array:
+    """Bools, integers or floats as an Arrow array."""
+    values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
+    data = _bits(values) if values.dtype == bool else pa.py_buffer(values)
+    valid = None if missing is None else _bits(~missing)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [valid, data])
+
+
+def from_texts(texts: Sequence[str | None]) -> pa.Array:
+    """Python strings as an Arrow array."""
+    encoded = [(text or "").encode(errors="replace") for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    valid = _bits(np.array([text is not None for text in texts], bool))
+    return pa.Array.from_buffers(TEXT, len(texts), [valid, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))])
+
+
+def _flags(bits: pa.Buffer, array: pa.Array) -> np.ndarray:
+    first, skipped = divmod(array.offset, 8)
+    packed = np.frombuffer(bits, np.uint8)[first:]
+    return np.unpackbits(packed, count=skipped + len(array), bitorder="little")[skipped:].view(bool)
+
+
+def to_numpy(array: pa.Array) -> np.ndarray:
+    """Bools, integers or floats, the last two without a copy. A null's place holds any value."""
+    dtype = _DTYPES[array.type]
+    if not len(array):
+        return np.empty(0, dtype)
+    if dtype.kind == "b":
+        return _flags(array.buffers()[1], array)
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+
+
+def nulls(array: pa.Array) -> np.ndarray | None:
+    """Which rows are null, if any is."""
+    if not array.null_count:
+        return None
+    return np.ones(len(array), bool) if pa.types.is_null(array.type) else ~_flags(array.buffers()[0], array)
+
+
+def holds(condition: pa.Array) -> np.ndarray:
+    """Where a column of bools is true, and not null."""
+    missing = nulls(condition)
+    return to_numpy(condition) if missing is None else to_numpy(condition) & ~missing
+
+
+def without_views(array: pa.Array) -> pa.Array:
+    """Views as strings with offsets, since `take` and the string functions have no kernels for views."""
+    if array.type == pa.string_view():
+        return array.cast(TEXT)
+    return array.cast(pa.large_binary()) if array.type == pa.binary_view() else array
+
+
+def take(array: pa.Array, rows: np.ndarray, missing: np.ndarray | None = None) -> pa.Array:
+    """These rows, and null where `missing`."""
+    return without_views(array).take(from_numpy(rows, missing))
+
+
+def joined(chunks: Sequence[pa.Array]) -> pa.Array:
+    """One array of chunks of one type."""
+    return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
+
+
+def chunks_of(column: Any) -> list[pa.Array]:
+    """A column's rows without extension types or run-end encoding: one array, unless it has several dictionaries."""
+    chunks = [chunk for chunk in getattr(column, "chunks", [column]) if len(chunk)] or [pa.nulls(0, column.type)]
+    if isinstance(column.type, pa.BaseExtensionType):
+        return chunks_of(pa.chunked_array([chunk.storage for chunk in chunks]))
+    if pa.types.is_run_end_encoded(column.type):
+        return chunks_of(pa.chunked_array([pc.run_end_decode(chunk) for chunk in chunks]))
+    if pa.types.is_dictionary(column.type):
+        first = chunks[0].dictionary
+        if not all(chunk.dictionary.equals(first) for chunk in chunks[1:]):
+            return chunks
+    return [joined(chunks)]
+
+
+def as_values(array: pa.Array) -> Any:
+    """Distinct values in the form that `Coded` promises, with one type for all integers and one for all text."""
+    if pa.types.is_integer(array.type) or (pa.types.is_decimal(array.type) and array.type.scale == 0):
+        array = _cast_if_exact(array, pa.int64())
+    elif array.type in _TEXTS:
+        array = array.cast(TEXT)
+    elif array.type in _BYTES:
+        array = _cast_if_exact(array.cast(pa.large_binary()), TEXT)
+    return to_numpy(array) if array.type in (pa.int64(), pa.bool_()) and not array.null_count else array
+
+
+def _cast_if_exact(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    try:
+        return array.cast(kind)
+    except pa.ArrowInvalid:
+        return array
+
+
+def widened(columns: Sequence[Any]) -> list[pa.Array]:
+    """Columns of values, none empty, in one type that holds them all exactly."""
+    arrays = [from_numpy(column) if isinstance(column, np.ndarray) else column for column in columns]
+    samples = {array.type: array for array in arrays if array.null_count < len(array)}
+    kinds = set(samples) or {arrays[0].type}
+    try:
+        kind = _widest(kinds)
+        return [array.cast(kind) if array.type in samples else pa.nulls(len(array), kind) for array in arrays]
+    except pa.ArrowException:
+        found = " and ".join(f"{word_for(k)} ({quoted(array.drop_null()[0].as_py())})" for k, array in samples.items())
+        raise InputError(
+            f"A column holds {found} in different parts of the log, and such values cannot be matched. "
+            "Give it one type throughout."
+        ) from None
+
+
+def _widest(kinds: set[pa.DataType]) -> pa.DataType:
+    if len(kinds) == 1:
+        return next(iter(kinds))
+    words = set(map(word_for, kinds))
+    if words <= {"bool", "integer"}:
+        return pa.decimal128(20) if pa.uint64() in kinds else pa.int64()
+    if words <= {"bool", "integer", "number"} and any(map(pa.types.is_floating, kinds)):
+        return pa.float64()
+    schemas = [pa.schema([("value", pa.decimal128(20) if word_for(k) == "integer" else k)]) for k in kinds]
+    return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+
+
+def distinct(array: pa.Array, *, sort: bool) -> tuple[np.ndarray, Any]:
+    """Each row's code, and the distinct values, among which may be a null. Integers are always sorted."""
+    hashed = array.dictionary_encode(null_encoding="encode")
+    if pa.types.is_null(array.type):
+        return np.zeros(len(array), np.int32), hashed.dictionary
+    codes, values = to_numpy(hashed.indices), hashed.dictionary
+    if sort or word_for(array.type) in ("bool", "integer") or pa.types.is_decimal(array.type):
+        order = to_numpy(pc.array_sort_indices(values))
+        rank = np.empty(len(order), np.int32)
+        rank[order] = np.arange(len(order))
+        codes, values = rank[codes], take(values, order)
+    return codes, as_values(values)
+
+
+def places(array: pa.Array, among: pa.Array) -> np.ndarray:
+    """Each value's place among the others, or -1. A null matches a null."""
+    found = pc.index_in(array, value_set=among)
+    absent = nulls(found)
+    return to_numpy(found) if absent is None else np.where(absent, -1, to_numpy(found))

@@ -1,0 +1,128 @@
+"""A text file as blocks of whole lines of UTF-8, which threads can parse side by side."""
+
+import codecs
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fastroc.errors import InputError
+from fastroc.inputs.paths import File
+from fastroc.kernels.columns import CR, LF
+
+LONGEST_LINE = 16 * 2**20
+ROW_BYTES = 4  # the shortest row of two fields, which turns a limit on rows into one on bytes
+_SIZES = (2**12, 2**22)  # a block larger than this no longer parses in cache
+
+
+class Block(NamedTuple):
+    """Whole lines of a file."""
+
+    file: File
+    text: memoryview
+    line: int  # the number of the first
+
+    def where(self, offset: int) -> str:
+        """The line that holds this byte, for a message."""
+        return f"line {self.line + count_lines(self.text[:offset])} of {self.file}"
+
+    def check_encoding(self) -> None:
+        """Refuse bytes that are not UTF-8, as those of a file that needed no decoding may be."""
+        if np.frombuffer(self.text, np.uint8).max(initial=0) >= 128:
+            try:
+                str(self.text, "utf-8")
+            except UnicodeDecodeError as error:
+                raise wrong_encoding(self.where(error.start), "utf-8") from None
+
+
+def wrong_encoding(where: str, encoding: str) -> InputError:
+    """The error for bytes that are not text in this encoding."""
+    return InputError(
+        f"Cannot read {where} as {encoding} text. Name the file's encoding with the encoding option, "
+        "such as utf-16, cp1252 or cp949."
+    )
+
+
+def count_lines(text: bytes | memoryview) -> int:
+    """How many lines end in this text, in LF, CRLF or CR."""
+    data = np.frombuffer(text, np.uint8)
+    feeds, returns = data == LF, data == CR
+    lone = np.count_nonzero(returns) - np.count_nonzero(returns[:-1] & feeds[1:]) if returns.any() else 0
+    return int(np.count_nonzero(feeds) + lone)
+
+
+def last_line_end(text: bytes) -> int:
+    """The offset past the last whole line. A CR at the very end may be half of a CRLF."""
+    feed = text.rfind(b"\n")
+    return max(feed, text.rfind(b"\r", feed + 1, len(text) - 1)) + 1
+
+
+class Reader:
+    """Hands out a file's text from front to back."""
+
+    def __init__(self, file: File, encoding: str, batch_rows: int) -> None:
+        self.file, self.line, self.pending = file, 1, b""
+        self._chunks = _utf8(file, encoding, min(max(batch_rows * ROW_BYTES, _SIZES[0]), _SIZES[1]))
+        self._ended = False
+
+    def _read_more(self) -> bool:
+        """Add to the pending text. The file's last line gets an end if it has none."""
+        if self._ended:
+            return False
+        chunk = next(self._chunks, None)
+        if chunk is None:
+            self._ended, chunk = True, b"\n" if self.pending and not self.pending.endswith(b"\n") else b""
+        unfinished = last_line_end(self.pending)
+        if len(self.pending) - unfinished + len(chunk) > LONGEST_LINE:
+            line = (self.pending[unfinished:] + chunk)[: LONGEST_LINE + 1]
+            if b"\n" not in line and b"\r" not in line:
+                raise self._too_long(unfinished, "Is it a text file with a row on each line?")
+        self.pending += chunk
+        return True
+
+    def _too_long(self, offset: int, question: str) -> InputError:
+        where = Block(self.file, memoryview(self.pending), self.line).where(offset)
+        return InputError(f"The row at {where} is longer than the limit of {LONGEST_LINE >> 20} MiB. {question}")
+
+    def head(self, lines: int) -> list[bytes]:
+        """The first lines, with their ends. They stay pending."""
+        while count_lines(self.pending) <= lines and len(self.pending) <= 2 * LONGEST_LINE and self._read_more():
+            pass
+        text, size = self.pending[: last_line_end(self.pending)], _SIZES[0]
+        while size < len(text) and count_lines(text[:size]) <= lines:
+            size *= 4
+        return text[:size].splitlines(keepends=True)[:lines]
+
+    def take(self, size: int) -> Block:
+        """The next bytes, which are pending and end a line."""
+        block = Block(self.file, memoryview(self.pending)[:size], self.line)
+        self.line += count_lines(block.text)
+        self.pending = self.pending[size:]
+        return block
+
+    def blocks(self, last_row_end: Callable[[bytes], int] = last_line_end) -> Iterator[Block]:
+        """The rest of the file, cut where rows end."""
+        while True:
+            if end := last_row_end(self.pending):
+                yield self.take(end)
+            if len(self.pending) > LONGEST_LINE + 1:
+                raise self._too_long(0, "Does it open a quote that is never closed?")
+            if not self._read_more():
+                break
+        if self.pending:
+            raise InputError(f"The row at line {self.line} of {self.file} opens a quote that is never closed.")
+
+
+def _utf8(file: File, encoding: str, size: int) -> Iterator[bytes]:
+    chunks = file.chunks(size)
+    if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
+        chunks = _transcoded(chunks, file, encoding)
+    yield next(chunks, b"").removeprefix(codecs.BOM_UTF8)
+    yield from chunks
+
+
+def _transcoded(chunks: Iterator[bytes], file: File, encoding: str) -> Iterator[bytes]:
+    try:
+        yield from (text.encode() for text in codecs.iterdecode(chunks, encoding))
+    except UnicodeError:
+        raise wrong_encoding(str(file), encoding) from None

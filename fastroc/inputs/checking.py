@@ -1,0 +1,185 @@
+"""Columns as they were read, turned into a checked batch."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastroc.errors import InputError
+from fastroc.inputs import keys, numbers
+from fastroc.inputs.batch import Batch
+from fastroc.inputs.classes import MOST_CLASSES, too_many_classes
+from fastroc.inputs.coded import Coded
+from fastroc.inputs.faults import ColumnFault
+from fastroc.inputs.request import CLASS_ROLES, NUMBER_ROLES, Request, Use
+from fastroc.kernels.compiler import frozen
+
+Where = Callable[[int | None], str]  # names a row of the batch, or with None the whole source, for a message
+
+_UNBOUNDED = (-np.inf, np.inf)
+
+
+class Rows(NamedTuple):
+    """The `Where` of consecutive rows."""
+
+    source: str
+    first: int
+
+    def __call__(self, row: int | None) -> str:
+        if row is None:
+            return self.source
+        return f"row {self.first + row + 1} (index {self.first + row}) of {self.source}"
+
+
+class _Column(NamedTuple):
+    use: Use
+    data: Any  # Coded, or a NumPy array
+    missing: np.ndarray | None
+    span: tuple[float, float] = _UNBOUNDED
+    graded: bool = False
+
+    def take(self, rows: np.ndarray) -> "_Column":
+        if isinstance(self.data, Coded):
+            return _Column(self.use, self.data.take(rows), None)
+        data = frozen(self.data[rows])
+        return _Column(self.use, data, None, numbers.span(data), self.graded)
+
+
+def explain(fault: ColumnFault, use: Use, where: Where) -> InputError:
+    """The error for a fault in this column."""
+    return InputError(
+        f"{use} {fault.problem}, {'in' if fault.row is None else 'at'} {where(fault.row)}. {fault.remedy}"
+    )
+
+
+def check(request: Request, given: Sequence[Any], where: Where) -> Batch:
+    """The batch of these columns: one for each of the request's uses, all of one length."""
+    columns = []
+    for use, column in zip(request.uses, given, strict=True):
+        try:
+            columns.append(_read(request, use, column))
+        except ColumnFault as fault:
+            raise explain(fault, use, where) from None
+    kept, dropped = _kept_rows(request, columns, where)
+    if kept is not None:
+        columns = [column.take(kept) for column in columns]
+    found: dict[str, list[Any]] = {}
+    try:
+        for column in columns:
+            found.setdefault(column.use.role, []).append(_checked(request, column))
+        if request.stacked:
+            column = next(column for column in columns if column.use.role == "proba")
+            column = column._replace(use=Use("proba", "proba", "proba"))
+            found["proba"] = [frozen(np.stack(found["proba"], axis=1))]
+            numbers.check_sums(found["proba"][0])
+    except ColumnFault as fault:
+        if kept is not None and fault.row is not None:
+            fault.row = int(kept[fault.row])
+        raise explain(fault, column.use, where) from None
+    absent = [None]
+    return Batch(
+        label=found["label"][0],
+        scores=tuple(found.get("score", ())),
+        spans=tuple(_UNBOUNDED if c.graded else c.span for c in columns if c.use.role == "score"),
+        preds=tuple(found.get("pred", ())),
+        probas=tuple(found.get("proba", ())),
+        weight=found.get("weight", absent)[0],
+        counts=found.get("count", absent)[0],
+        cluster=found.get("cluster", absent)[0],
+        by=tuple(found.get("by", ())),
+        fold=found.get("folds", absent)[0],
+        dropped=dropped,
+    )
+
+
+def _read(request: Request, use: Use, column: Any) -> _Column:
+    """A column in its working form, with its missing rows."""
+    if use.role not in NUMBER_ROLES:
+        if isinstance(column, np.ndarray) and column.ndim > 1:
+            raise ColumnFault(f"holds {column.shape[1]} values in each row", "Give a column of single values.")
+        coded = keys.code_labels(column) if use.role in CLASS_ROLES else keys.code_column(column)
+        return _Column(use, coded, None if use.role == "by" else keys.null_rows(coded))
+    values, missing, grades = numbers.read_numbers(column)
+    if missing is not None and missing.all():
+        if use.role == "proba" and not request.stacked:
+            values = np.zeros((len(values), request.shapes.get(use, 0)), np.float32)
+    elif len(values):
+        _check_shape(request, use, values, grades)
+    span = numbers.span(values)
+    if span[0] != span[0] or span[1] != span[1]:
+        nan = np.isnan(values) if values.ndim == 1 else np.isnan(values).any(axis=1)
+        missing = nan if missing is None else nan | missing
+    return _Column(use, values, missing, span, grades is not None)
+
+
+def _check_shape(request: Request, use: Use, values: np.ndarray, grades: list[Any] | None) -> None:
+    if grades is not None and use.role != "score":
+        raise ColumnFault("holds ordered categories", "Convert it to numbers.")
+    if use.role == "proba" and not request.stacked:
+        width = values.shape[1] if values.ndim == 2 else 1
+        if not 2 <= width <= MOST_CLASSES:
+            raise ColumnFault(
+                f"has rows of length {width:,}", f"Give one value for each of 2 to {MOST_CLASSES:,} classes."
+            )
+        if request.shapes.setdefault(use, width) != width:
+            raise ColumnFault(f"has lists of {width} and of {request.shapes[use]}", "Give one value per class.", 0)
+    elif values.ndim == 2:
+        remedy = "Give one column: several models as {model: column}, and the probabilities of all classes as proba."
+        raise ColumnFault(f"holds {values.shape[1]} values in each row", remedy)
+    elif request.shapes.setdefault(use, grades) != grades:
+        remedy = "Give every part the full list of categories, or use numbers."
+        raise ColumnFault("does not have the same ordered categories throughout", remedy, 0)
+
+
+def _kept_rows(request: Request, columns: list[_Column], where: Where) -> tuple[np.ndarray | None, int]:
+    """The rows that count, unless all do, and how many were left out as missing."""
+    gaps = [column for column in columns if column.missing is not None]
+    zeros = [column for column in columns if column.use.role in ("weight", "count") and not column.span[0] > 0]
+    if not gaps and not zeros:
+        return None, 0
+    masks: list[Any] = [column.missing for column in gaps]
+    absent = np.zeros(len(columns[0].data.codes), bool)
+    for column in zeros:
+        absent |= column.data == 0 if column.missing is None else (column.data == 0) & ~column.missing
+    missing = np.logical_or.reduce([np.zeros_like(absent), *masks]) & ~absent
+    dropped = int(np.count_nonzero(missing))
+    if dropped and not request.drop:
+        row = int(missing.argmax())
+        use = next(column.use for column, mask in zip(gaps, masks, strict=True) if mask[row])
+        remedy = 'Fill it in, or leave such rows out with missing="drop" (--missing drop).'
+        raise explain(ColumnFault("has a missing value (null, NaN or empty)", remedy, row), use, where)
+    for column in columns:
+        if dropped and column.use.role == "count":
+            dropped = _repeats(column, missing, where)
+    left_out = missing | absent
+    return (np.flatnonzero(~left_out) if left_out.any() else None), dropped
+
+
+def _repeats(counts: _Column, rows: np.ndarray, where: Where) -> int:
+    """How many rows these stand for. One whose count is itself missing stands for one."""
+    values = np.where(rows, counts.data if counts.missing is None else np.where(counts.missing, 1, counts.data), 0)
+    try:
+        return int(numbers.as_weights(values, numbers.span(values), whole=True).sum())
+    except ColumnFault as fault:
+        raise explain(fault, counts.use, where) from None
+
+
+def _checked(request: Request, column: _Column) -> Any:
+    """A column with nothing missing, as the batch holds it."""
+    role, data = column.use.role, column.data
+    if role in CLASS_ROLES:
+        if not isinstance(data.values, np.ndarray) or request.layout.from_text:
+            from fastroc.inputs import hashing
+
+            data = hashing.as_classes(data, spelled=request.layout.from_text)
+        if len(data.values) > MOST_CLASSES:
+            raise too_many_classes(str(column.use))
+    elif role == "score" and column.use.column in request.score_types:
+        data = numbers.widen(data, request.score_types[column.use.column])
+    elif role in ("weight", "count"):
+        data = numbers.as_weights(data, column.span, whole=role == "count")
+    elif role == "proba":
+        data = numbers.as_probabilities(data, column.span)
+        if data.ndim == 2:
+            numbers.check_sums(data)
+    return data

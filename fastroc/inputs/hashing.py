@@ -1,0 +1,134 @@
+"""The coding of everything but plain integers: text, dictionaries, floats, dates, and columns with nulls."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fastroc.errors import quoted
+from fastroc.inputs import arrow
+from fastroc.inputs.coded import Coded, code_integers, code_type, unify
+from fastroc.inputs.faults import ColumnFault
+from fastroc.kernels import columns as kernels
+from fastroc.kernels.compiler import frozen
+
+LONG = 4096  # below this many rows, Arrow's hash table costs less than loading a kernel
+
+
+def code(column: Any) -> Coded:
+    """Code a NumPy array, masked or not, or an Arrow column."""
+    if isinstance(column, np.ndarray):
+        return _code_numpy(column)
+    parts = [_code_array(chunk) for chunk in arrow.chunks_of(column)]
+    if len(parts) == 1:
+        return parts[0]
+    values, places = unify([part.values for part in parts], sort=False)
+    return _coded(np.concatenate([place[part.codes] for part, place in zip(parts, places, strict=True)]), values)
+
+
+def from_objects(column: Any, missing: np.ndarray | None = None) -> Any:
+    """Python objects, or NumPy's text or dates, as an Arrow column. None, NaN and pandas' NA are null."""
+    if isinstance(column, np.ndarray) and column.dtype.kind in "UST":
+        column = column.astype(object)  # PyArrow would cut text at a NUL, and misread another byte order
+    elif isinstance(column, np.ndarray):
+        column = np.ascontiguousarray(column, column.dtype.newbyteorder("="))
+    if missing is not None:
+        column = np.where(missing, np.array(None, column.dtype), column)
+    try:
+        try:
+            return pa.array(column, from_pandas=True)
+        except OverflowError:
+            return pa.array(column, pa.decimal128(38), from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError, ValueError):
+        kinds = {type(value).__name__: value for value in column[::-1] if value is not None}
+        found = " and ".join(f"{kind} ({quoted(value)})" for kind, value in list(kinds.items())[:4])
+        raise ColumnFault(f"holds values of type {found}", "Give it either text or numbers throughout.") from None
+
+
+def _coded(codes: np.ndarray, values: Any) -> Coded:
+    return Coded(frozen(codes.astype(code_type(len(values)), copy=False)), values)
+
+
+def _code_numpy(column: np.ndarray) -> Coded:
+    missing = np.ma.getmaskarray(column) if np.ma.is_masked(column) else None
+    column = np.asarray(column)
+    if column.dtype.kind in "biuf":
+        return _code_array(arrow.from_numpy(column, missing))
+    if column.dtype.kind in "USO" and missing is None and len(column) >= LONG:
+        # An object's bytes are its address, and a column of labels mostly repeats a few objects.
+        data = column.tobytes() if column.dtype.kind == "O" else np.ascontiguousarray(column).view(np.uint8)
+        if few := _code_few(data, np.arange(len(column) + 1) * column.itemsize):
+            return few.recode(code(from_objects(column[few.values])))
+    return code(from_objects(column, missing))
+
+
+def _code_few(data: Any, offsets: np.ndarray) -> Coded | None:
+    """Code the bytes between offsets, if few differ. The values are rows in which each code occurs."""
+    if data is None or len(data) < 8:
+        return None
+    words = np.ndarray(len(data) - 7, np.uint64, data, strides=1)
+    words.setflags(write=False)
+    codes, firsts = np.empty(len(offsets) - 1, np.uint8), np.empty(kernels.FEW, np.int64)
+    count = kernels.code_spans(words, frozen(offsets.astype(np.int64, copy=False)), codes, firsts)
+    return None if count < 0 else Coded(frozen(codes), firsts[:count])
+
+
+def _code_text(array: pa.Array) -> Coded | None:
+    rows, buffers = len(array), array.buffers()
+    if array.type in (pa.string_view(), pa.binary_view()):
+        # Equal views are equal text. Long texts can be equal in different places, and are then compared whole.
+        few = _code_few(buffers[1], np.arange(array.offset, array.offset + rows + 1) * 16)
+        if not few:
+            return _code_text(arrow.without_views(array))
+    else:
+        offsets = np.dtype(np.int32 if array.type in (pa.string(), pa.binary()) else np.int64)
+        few = _code_few(buffers[2], np.frombuffer(buffers[1], offsets, rows + 1, array.offset * offsets.itemsize))
+    return few and few.recode(_code_array(pa.concat_arrays([array.slice(row, 1) for row in few.values])))
+
+
+def _code_dictionary(array: pa.DictionaryArray) -> Coded:
+    indices, missing = arrow.to_numpy(array.indices), arrow.nulls(array.indices)
+    used = code_integers(indices if missing is None else np.where(missing, -1, indices.astype(np.int64)))
+    return used.recode(code(arrow.take(array.dictionary, used.values, used.values < 0)))
+
+
+def _code_array(array: pa.Array) -> Coded:
+    kind = array.type
+    if pa.types.is_dictionary(kind):
+        return _code_dictionary(array)
+    if pa.types.is_nested(kind):
+        raise ColumnFault(f"holds several values in each row ({kind})", "Give a column of single values.")
+    if arrow.word_for(kind) in ("bool", "integer") and kind != pa.uint64() and not array.null_count:
+        return code_integers(arrow.to_numpy(array))
+    if arrow.is_text(kind) and len(array) >= LONG and not array.null_count and (coded := _code_text(array)):
+        return coded
+    if pa.types.is_floating(kind):
+        with np.errstate(invalid="ignore"):
+            numbers = arrow.to_numpy(array).astype(np.float64) + 0.0  # -0.0 and 0.0 would hash apart
+        null = arrow.nulls(array)
+        array = arrow.from_numpy(numbers, np.isnan(numbers) if null is None else np.isnan(numbers) | null)
+    elif pa.types.is_decimal(kind) and kind.bit_width < 128:
+        array = array.cast(pa.decimal128(kind.precision, kind.scale))
+    try:
+        return _coded(*arrow.distinct(arrow.without_views(array), sort=False))
+    except pa.ArrowNotImplementedError:
+        raise ColumnFault(f"holds values of type {kind}", "Convert it to text or numbers.") from None
+
+
+def as_classes(coded: Coded, *, spelled: bool) -> Coded:
+    """Labels with no null as bool, integers or text; always as text beside labels that were `spelled` in a file."""
+    values = arrow.from_numpy(coded.values) if isinstance(coded.values, np.ndarray) else coded.values
+    word = arrow.word_for(values.type)
+    if word == "number":
+        for place, value in enumerate(values):
+            number = value.as_py()
+            if not abs(number) < 2**63 or number % 1:
+                raise ColumnFault(
+                    f"holds {number}, which is not a class",
+                    "Classes are bool, whole numbers or text. Were label and score swapped?",
+                    int((coded.codes == place).argmax()),
+                )
+        values = values.cast(pa.int64())
+    elif len(values) and word not in ("bool", "integer") and values.type != arrow.TEXT:
+        raise ColumnFault(f"holds values of type {values.type}", "Classes are bool, whole numbers or text.")
+    return Coded(coded.codes, arrow.as_values(values.cast(arrow.TEXT) if spelled else values))

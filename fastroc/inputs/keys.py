@@ -1,0 +1,46 @@
+"""Columns of labels, slices, clusters and folds, turned into codes. What is missing becomes a null value."""
+
+from typing import Any
+
+import numpy as np
+
+from fastroc.inputs.coded import Coded, code_integers
+
+
+def code_column(column: Any) -> Coded:
+    """Code a NumPy array or an Arrow column. Plain NumPy numbers need no PyArrow."""
+    if isinstance(column, Coded):
+        return column
+    if type(column) is np.ndarray and column.dtype.kind in "biu" and _fits_int64(column):
+        return code_integers(column)
+    from fastroc.inputs import hashing
+
+    return hashing.code(column)
+
+
+def code_labels(column: Any) -> Coded:
+    """Like `code_column`, but with a short cut for floats that are all whole."""
+    if not isinstance(column, np.ndarray | Coded) and str(column.type) in ("float", "double") and not column.null_count:
+        from fastroc.inputs import arrow
+
+        column = arrow.to_numpy(*arrow.chunks_of(column))
+    if type(column) is np.ndarray and column.dtype.kind == "f":
+        with np.errstate(invalid="ignore"):
+            whole = column.astype(np.int32)
+        if (whole == column).all():
+            return code_integers(whole)
+    return code_column(column)
+
+
+def null_rows(coded: Coded) -> np.ndarray | None:
+    """Which rows hold the null, if any does."""
+    if isinstance(coded.values, np.ndarray):
+        return None
+    from fastroc.inputs import arrow
+
+    null = arrow.nulls(coded.values)
+    return None if null is None else coded.codes == int(null.argmax())
+
+
+def _fits_int64(column: np.ndarray) -> bool:
+    return column.dtype.kind != "u" or column.itemsize < 8 or column.max(initial=0) < 2**63

@@ -1,0 +1,109 @@
+"""Columns of scores, weights and probabilities, as NumPy arrays of a few types."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastroc.errors import quoted
+from fastroc.inputs.faults import ColumnFault
+from fastroc.kernels import columns as kernels
+from fastroc.kernels.compiler import frozen
+
+EXACT = 2**53  # float64 holds every integer up to this
+_BITS = {4: np.int32(2**31 - 1), 8: np.int64(2**63 - 1)}
+
+# A probability rounded to two decimals is off by this much, and a row's errors add up.
+ROUNDING = 0.005
+MOST_ROUNDING = 0.05  # with many classes the errors mostly cancel
+
+
+class Numbers(NamedTuple):
+    """One number a row, or a row of them. A NaN is missing too, whether or not `missing` says so."""
+
+    values: np.ndarray
+    missing: np.ndarray | None = None
+    grades: list[Any] | None = None  # the ordered categories, of which the values are the ranks
+
+
+def working_type(dtype: np.dtype) -> np.dtype:
+    """float32, float64, int64 or uint64: whichever holds this type."""
+    if dtype.kind == "f":
+        return np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
+    return np.dtype(np.uint64 if dtype.kind == "u" and dtype.itemsize == 8 else np.int64)
+
+
+def widest_type(dtypes: Iterable[np.dtype]) -> np.dtype:
+    """The working type for a column that comes in all of these types."""
+    found = set(map(working_type, dtypes))
+    return np.dtype(np.uint64) if {dtype.kind for dtype in found} == {"i", "u"} else np.result_type(*found)
+
+
+def read_numbers(column: Any) -> Numbers:
+    """A NumPy array or an Arrow column in its working type, without a copy if it has that already."""
+    if not isinstance(column, np.ndarray) or column.dtype.kind not in "biuf":
+        from fastroc.inputs import arrow_numbers
+
+        numbers = arrow_numbers.read(column)
+    elif type(column) is np.ndarray:
+        numbers = Numbers(column)
+    else:
+        masked = np.ma.getmaskarray(column)
+        numbers = Numbers(np.asarray(column), masked.any(axis=1) if masked.ndim == 2 else masked)
+    values = np.require(numbers.values, working_type(numbers.values.dtype), "CA")
+    return Numbers(frozen(values), numbers.missing, numbers.grades)
+
+
+def span(values: np.ndarray) -> tuple[float, float]:
+    """The least and the greatest of an array in a working type. If it has a NaN, one of them is NaN."""
+    if not values.size:
+        return np.inf, -np.inf
+    if values.dtype.kind != "f":
+        return float(values.min()), float(values.max())
+    magnitude, ends = _BITS[values.itemsize], np.empty(2, values.dtype)
+    kernels.float_extremes(frozen(values).ravel().view(magnitude.dtype), magnitude, ends.view(magnitude.dtype))
+    low, high = ends.tolist()
+    return low, high
+
+
+def widen(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Scores in the type that other parts of the log need, unless that would change one."""
+    if values.dtype.kind != "f" and values.dtype != dtype:
+        lost = (values > EXACT) | (values < -EXACT) if dtype.kind == "f" else values < 0
+        _refuse(lost, values, f"which does not fit the {dtype} of other files", "Give it one type in all files.")
+    return frozen(values.astype(dtype, copy=False))
+
+
+def as_weights(values: np.ndarray, ends: tuple[float, float], *, whole: bool) -> np.ndarray:
+    """Weights or counts with nothing missing, as float64. `ends` is their span."""
+    rule = "Counts are whole numbers, zero or more." if whole else "Weights are finite and not negative."
+    if ends[0] < 0 or ends[1] == np.inf:
+        _refuse((values < 0) | np.isinf(values), values, "which is out of range", rule)
+    if whole and values.dtype.kind == "f":
+        _refuse(values != np.floor(values), values, "which is not whole", rule + " For sampling weights, use weight.")
+    return frozen(values.astype(np.float64, copy=False))
+
+
+def as_probabilities(values: np.ndarray, ends: tuple[float, float]) -> np.ndarray:
+    """Probabilities with nothing missing, as floats. `ends` is their span."""
+    if ends[0] < 0 or ends[1] > 1:
+        remedy = "Apply a softmax to logits, or pass one class's column as score."
+        _refuse((values < 0) | (values > 1), values, "which is not a probability", remedy)
+    return values if values.dtype.kind == "f" else frozen(values.astype(np.float64))
+
+
+def check_sums(matrix: np.ndarray) -> None:
+    """Refuse rows of probabilities that miss a sum of 1 by more than rounding can."""
+    sums = np.einsum("ij->i", matrix)
+    tolerance = min(ROUNDING * matrix.shape[1], MOST_ROUNDING) + 1e-6
+    low, high = span(sums)
+    if low < 1 - tolerance or high > 1 + tolerance:
+        row = int(np.argmax(np.abs(sums - 1) > tolerance))
+        remedy = "Give the probability of every class, or pass one class's column as score."
+        raise ColumnFault(f"has probabilities that sum to {sums[row]:.6g}, not 1", remedy, row)
+
+
+def _refuse(wrong: np.ndarray, values: np.ndarray, why: str, remedy: str) -> None:
+    if wrong.any():
+        first = np.unravel_index(wrong.argmax(), wrong.shape)
+        raise ColumnFault(f"holds {quoted(values[first].item())}, {why}", remedy, int(first[0]))

@@ -1,0 +1,169 @@
+"""Which columns a job uses, and for what: the column arguments, resolved once."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastroc.errors import InputError, listing, quoted, unknown
+from fastroc.inputs.batch import Layout, Model
+from fastroc.inputs.classes import ClassRules, class_list
+
+CLASS_ROLES = ("label", "pred")
+NUMBER_ROLES = ("score", "proba", "weight", "count")
+
+
+class Use(NamedTuple):
+    """A column in one role. A column may have several."""
+
+    role: str  # the argument that gave it
+    column: str
+    name: Any  # of the model, the class or the slice column
+
+    def __str__(self) -> str:
+        if self.column == self.role or self.column.startswith(f"{self.role}["):
+            return f"The column {self.column}"
+        return f"The {self.role} column {quoted(self.column)}"
+
+
+class Request(NamedTuple):
+    """All that a loader needs to turn columns into a batch."""
+
+    uses: tuple[Use, ...]
+    layout: Layout
+    rules: ClassRules
+    drop: bool  # whether rows with missing values are left out
+    stacked: bool  # whether each `proba` column is one class, and not one model
+    score_types: dict[str, np.dtype]  # for columns whose type differs between files
+    shapes: dict[Use, Any]  # the grades or the list length that a column's first batch had; the rest must agree
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns in use, once each."""
+        return column_list(self.uses)
+
+
+def column_list(uses: Sequence[Use]) -> list[str]:
+    """The names of the columns in use, once each."""
+    return list(dict.fromkeys(use.column for use in uses))
+
+
+def named_uses(arguments: Mapping[str, Any]) -> list[Use]:
+    """The uses that arguments make, when they name the columns of a table."""
+    uses = []
+    for role, given in arguments.items():
+        several = role in ("score", "pred", "proba", "by")
+        if several and isinstance(given, Mapping):
+            pairs = list(given.items())
+        else:
+            pairs = [(name, name) for name in (given if several and isinstance(given, list | tuple) else [given])]
+        for name, column in pairs:
+            if not isinstance(column, str | int | np.integer) or isinstance(column, bool):
+                raise InputError(
+                    f"With data, {role} names a column, but it holds a {type(column).__name__}. "
+                    "Give the column's name, or leave data out and give every column as an array."
+                )
+            uses.append(Use(role, str(column), name))
+    return uses
+
+
+def array_uses(arguments: Mapping[str, Any]) -> tuple[list[Use], dict[str, Any]]:
+    """The uses that arguments make when they are arrays, and the arrays by the names that messages give them."""
+    uses, arrays = [], {}
+    for role, given in arguments.items():
+        if role in ("score", "pred", "proba", "by") and isinstance(given, Mapping):
+            parts = [(f"{role}[{name!r}]", name, array) for name, array in given.items()]
+        elif role == "by" and isinstance(given, list | tuple) and all(map(_is_array, given)):
+            parts = [(f"by[{place}]", f"by{place + 1}", array) for place, array in enumerate(given)]
+        else:
+            parts = [(role, role, given)]
+        for column, name, array in parts:
+            if isinstance(array, str):
+                raise InputError(
+                    f"{column} is the name {quoted(array)}, but there is no data to find it in. Pass data."
+                )
+            uses.append(Use(role, column, name))
+            arrays[column] = array
+    return uses, arrays
+
+
+def _is_array(value: Any) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str | bytes)
+
+
+def find_column(name: str, known: Sequence[str], where: str) -> int:
+    """The place of the one column with this name."""
+    if name not in known:
+        raise InputError(f"In {where}: {unknown('column', name, known)}")
+    if known.count(name) > 1:
+        raise InputError(f"In {where}, the column {quoted(name)} occurs more than once. Rename or remove one.")
+    return known.index(name)
+
+
+class Job(NamedTuple):
+    """A request, short of what only the data can tell."""
+
+    uses: list[Use]
+    rules: ClassRules
+    drop: bool
+    keyed_proba: bool  # whether `proba` was a dict
+
+    def request(self, holds_lists: Callable[[str], bool], *, from_text: bool = False) -> Request:
+        """Complete it. `holds_lists` tells whether a column has a row of numbers in each row."""
+        names: dict[str, list[Any]] = {}
+        for use in self.uses:
+            names.setdefault(use.role, []).append(use.name)
+        lists = {holds_lists(use.column) for use in self.uses if use.role == "proba"}
+        stacked, classes = False in lists, None
+        if stacked:
+            if True in lists or len(names["proba"]) < 2:
+                raise InputError(
+                    "proba needs the probability of every class: {class: column} for two or more classes, or a "
+                    "list column or 2-D array for each model. Pass a single column of scores as score."
+                )
+            classes = class_list(names["proba"], "proba") if self.keyed_proba else None
+            names["proba"] = ["proba"]
+        layout = Layout(
+            label=self.uses[0].column,
+            models=_models(names),
+            proba_classes=classes,
+            weighted="weight" in names,
+            counted="count" in names,
+            clustered="cluster" in names,
+            folded="folds" in names,
+            by=_distinct_names(names, "by"),
+            from_text=from_text,
+        )
+        return Request(tuple(self.uses), layout, self.rules, self.drop, stacked, {}, {})
+
+
+def _distinct_names(names: Mapping[str, list[Any]], role: str) -> tuple[str, ...]:
+    found = tuple(map(str, names.get(role, ())))
+    if len(set(found)) < len(found):
+        raise InputError(f"{role} has a name more than once: {listing(found)}. Give each its own, as {{name: column}}.")
+    return found
+
+
+def _models(names: Mapping[str, list[Any]]) -> tuple[Model, ...]:
+    role = "proba" if "proba" in names else "score"
+    ranked, preds = _distinct_names(names, role), _distinct_names(names, "pred")
+    if not ranked:
+        if not preds:
+            raise InputError("There is nothing to evaluate. Give score, pred or proba.")
+        return tuple(Model(name, pred=place) for place, name in enumerate(preds))
+    paired: Sequence[int | None]
+    if not preds:
+        paired = [None] * len(ranked)
+    elif set(preds) == set(ranked):
+        paired = [preds.index(name) for name in ranked]
+    elif len(preds) == len(ranked) and all(a == b or a not in ranked for a, b in zip(preds, ranked, strict=True)):
+        paired = range(len(preds))
+    else:
+        raise InputError(
+            f"pred ({listing(preds)}) cannot be paired with {role} ({listing(ranked)}). "
+            "Give both as {model: column}, with the same models."
+        )
+    return tuple(
+        Model(name, score=place if role == "score" else None, pred=pred, proba=place if role == "proba" else None)
+        for place, (name, pred) in enumerate(zip(ranked, paired, strict=True))
+    )

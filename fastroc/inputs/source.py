@@ -1,0 +1,68 @@
+"""The way in: data and column arguments, opened as a source of checked batches."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from fastroc.errors import InputError, unknown
+from fastroc.inputs import memory
+from fastroc.inputs.batch import Source
+from fastroc.inputs.classes import ClassRules
+from fastroc.inputs.request import Job, array_uses, named_uses
+
+_ON_MISSING = ("error", "drop")
+
+
+def open_source(
+    data: Any,
+    *,
+    label: Any,
+    score: Any = None,
+    pred: Any = None,
+    proba: Any = None,
+    weight: Any = None,
+    count: Any = None,
+    cluster: Any = None,
+    by: Any = None,
+    folds: Any = None,
+    rules: ClassRules,
+    missing: str = "error",
+    header: bool = True,
+    encoding: str = "utf-8",
+) -> Source:
+    """Find the columns in use. They are names in `data`, or arrays if it is None. Loaders read and check the rows."""
+    if label is None:
+        raise InputError("label is needed: the column of true classes.")
+    if not isinstance(missing, str) or missing not in _ON_MISSING:
+        raise unknown("way to treat missing values called", missing, _ON_MISSING)
+    given = {
+        "label": label, "score": score, "pred": pred, "proba": proba, "weight": weight, "count": count,
+        "cluster": cluster, "by": by, "folds": folds,
+    }  # fmt: skip
+    arguments = {role: value for role, value in given.items() if value is not None}
+    uses, arrays = array_uses(arguments) if data is None else (named_uses(arguments), {})
+    job = Job(uses, rules, drop=missing == "drop", keyed_proba=isinstance(proba, Mapping))
+    if data is None:
+        return memory.open_columns(job, arrays)
+    if not _names_files(data):
+        return memory.open_table(job, data)
+    from fastroc.inputs import files
+
+    return files.open_files(job, data, header=header, encoding=encoding)
+
+
+def column_names(data: Any, *, header: bool = True, encoding: str = "utf-8") -> dict[str, str]:
+    """Each column's name and type: bool, integer, number, text, grade, time, list or other.
+
+    Of several files, the first is described, and of text its first rows.
+    """
+    if not _names_files(data):
+        return memory.table_columns(data)
+    from fastroc.inputs import files
+
+    return files.file_columns(data, header=header, encoding=encoding)
+
+
+def _names_files(data: Any) -> bool:
+    paths = data if isinstance(data, list | tuple) else [data]
+    return all(isinstance(path, str | os.PathLike) for path in paths)
