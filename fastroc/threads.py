@@ -7,7 +7,7 @@ import functools
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from itertools import chain, islice
 from typing import TypeVar
@@ -34,7 +34,7 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def imap(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+def imap(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Generator[Result, None, None]:
     """`map` on the pool, in order, with few items in flight. A lone item, or a call from the pool, runs in place."""
     rest = iter(items)
     first = list(islice(rest, 2)) if threads > 1 and not hasattr(_worker, "abandoned") else []

@@ -95,24 +95,24 @@ class Ranking:
         self._sorted = True
         return [result for results in found for result in results]
 
-    def per_row(self, view: Callable[[Steps], Sequence[np.ndarray]], columns: int) -> list[np.ndarray]:
-        """Values for the rows, as (columns, rows) for each piece. `view` gives each column as (label, entry)."""
-        dealt = np.empty((columns, self._rows))
+    def per_row(self, view: Callable[[Steps], Sequence[np.ndarray]], columns: int) -> np.ndarray:
+        """Values as (column, row), in the order of the pieces. `view` gives each column as (label, entry)."""
+        dealt, found = np.empty((columns, self._rows)), np.empty((columns, self._rows))
+        starts = np.cumsum([0, *map(len, self._places)])
 
         def hand_back(span: slice) -> None:
             for steps, where in self._stretches(span):
                 for values, out in zip(view(steps), dealt, strict=True):
                     sweep.spread(self._words, self._order, *where, values, out)
 
-        def collect(places: np.ndarray) -> np.ndarray:
-            found = np.empty((columns, len(places)))
+        def collect(piece: int) -> None:
             for values, out in zip(dealt, found, strict=True):
-                kernels.take(values, places, out)
-            return found
+                kernels.take(values, self._places[piece], out[starts[piece] :])
 
         each(hand_back, self._spans, self._threads)
         self._sorted = True
-        return each(collect, self._places, self._threads)
+        each(collect, range(len(self._places)), self._threads)
+        return found
 
     def _count(self, pieces: Sequence[Scored], order: Order, context: Context | None) -> Steps | None:
         """The steps of a log with few distinct scores, from a hash table. None if it has many after all."""

@@ -182,9 +182,9 @@ def find_buckets(
 
 
 @kernel
-def find_places(buckets: np.ndarray, cursors: np.ndarray, places: np.ndarray) -> None:
-    """Give each row the place at its bucket's cursor."""
+def find_places(cursors: np.ndarray, buckets: np.ndarray) -> None:
+    """Replace each row's bucket by the place at that bucket's cursor."""
     for i in range(len(buckets)):
-        bucket = np.uint32(buckets[i])
-        places[i] = cursors[bucket]
+        bucket = buckets[i]
+        buckets[i] = cursors[bucket]
         cursors[bucket] += 1

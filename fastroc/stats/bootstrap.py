@@ -15,7 +15,7 @@ from fastroc.stats import blocks as ranked
 from fastroc.stats.blocks import Blocks
 from fastroc.stats.catalog import Metric
 from fastroc.stats.cutoffs import Rule
-from fastroc.stats.intervals import NO_SPREAD, add_note, texts
+from fastroc.stats.intervals import NO_SPREAD, Confidence, add_note, newcombe_difference, texts
 from fastroc.stats.results import Differences, Estimates
 from fastroc.stats.sweeps import cut_classes, tail_shares
 
@@ -62,30 +62,30 @@ def merged(blocks: Blocks, cuts: np.ndarray) -> Blocks:
     )
 
 
-def coarsened(blocks: Blocks, rows: int, metrics: Sequence[Metric], rules: Sequence[Rule]) -> Blocks:
+def coarsened(blocks: Blocks, rows: int, fine: int, metrics: Sequence[Metric], rules: Sequence[Rule]) -> Blocks:
     """As few blocks as will do for resampling these metrics and rules: many where they are sensitive."""
-    needed = np.zeros(len(blocks.group), bool)
+    needed, kept = np.zeros(len(blocks.group), bool), skeleton(blocks, tail_shares(rows, fine))
     for rule in rules:
         needed[_candidates(blocks, rule)] = True
     if limit := max((metric.limit or 0 for metric in metrics), default=0):
         near = blocks.above[0] / blocks.totals[0] <= limit + 6 * np.sqrt(limit / blocks.sizes[0])
-        needed |= _thinned(blocks, tail_shares(rows, PARTIAL_FINE), skeleton(blocks, tail_shares(rows))) & near
+        needed |= _thinned(blocks, tail_shares(rows, PARTIAL_FINE), kept) & near
         needed[:-1] |= np.diff(blocks.reached[0] <= limit * blocks.totals[0])
     if any(metric.formula is ranked.ece for metric in metrics):
         needed[:-1] |= np.diff(blocks.bin) != 0
-    kept = needed | skeleton(blocks, tail_shares(rows))
-    fine, needed = merged(blocks, kept), needed[kept]
+    kept |= needed
+    small, needed = merged(blocks, kept), needed[kept]
 
     sizes = np.nan_to_num(blocks.sizes)
-    q, p = np.nan_to_num(fine.mass * sizes / blocks.totals)
+    q, p = np.nan_to_num(small.mass * sizes / blocks.totals)
     variance = np.nan_to_num(ranked.auc_influence(blocks, independent=False).variance(blocks)[0])
     budget = HIDDEN_VARIANCE * variance * sizes.prod() ** 2
     depth = PRECISION_DEPTH if any(metric.formula is ranked.average_precision for metric in metrics) else 1e300
     for halvings in range(5, 64):
         cuts = needed.copy()
-        if kernels.join_blocks(p, q, fine.single, budget / 2**halvings, depth, cuts) <= budget:
+        if kernels.join_blocks(p, q, small.single, budget / 2**halvings, depth, cuts) <= budget:
             break
-    return merged(fine, cuts)
+    return merged(small, cuts)
 
 
 def _thinned(blocks: Blocks, shares: np.ndarray, allowed: np.ndarray) -> np.ndarray:
@@ -178,6 +178,29 @@ def replace_interval(
     elif np.isnan(found.low[at]) and NO_SPREAD not in found.note[at]:
         add_note(found.note, here, NO_SPREAD)
     add_note(found.note, here & bool(lost), lost)
+
+
+def newcombe_at_best(blocks: Blocks, rule: Rule, spread: float | None, confidence: Confidence) -> list[float]:
+    """The interval of the largest difference of the two rates, as if its cut-off had been given.
+
+    `spread` is that difference's variance in resamples, if the rows are not independent.
+    """
+    rates, trials = rule.choose(blocks)[1][:2, 0] / blocks.totals[::-1, 0], blocks.sizes[::-1, 0]
+    if spread and (independent := np.sum(rates * (1 - rates) / trials)) > 0:
+        trials = trials * independent / spread
+    reach = np.ravel(confidence.reach(rates[:1]))[0]
+    return sorted(rule.sign * end for end in newcombe_difference(rates, trials, reach))
+
+
+def remove_bias(found: Estimates, at: tuple[int, ...], metric: Metric, values: np.ndarray, how: str) -> None:
+    """Shift the interval of an optimised value, in one place of `found`, by how much its resamples flatter it."""
+    value, (usable, _) = found.value[at], _usable(values)
+    if len(usable) > 1 and not np.isnan(found.low[at] + value):
+        low, high = np.clip([found.low[at], found.high[at]] - (usable.mean() - value), *metric.bounds)
+        found.low[at], found.high[at], found.se[at] = min(low, value), max(high, value), usable.std(ddof=1)
+        found.method[at] = f"{found.method[at].removesuffix(', by cluster')}, less the bootstrap's bias{how}"
+    else:
+        found.method[at] = ""
 
 
 def difference(value: np.ndarray, gaps: np.ndarray, level: float, how: str) -> Differences | None:

@@ -45,7 +45,7 @@ class Metric:
     influence: Callable[..., blocks.Linear] | None = None
     ranks: Literal["class", "pairs", "cluster"] = "class"  # what is set against what, in a ranking
     limit: float | None = None  # the false-positive rate at which blocks must be cut
-    rescales: tuple[str, float, float] | None = None  # it is another metric, times a factor, plus a constant
+    rescales: tuple[float, float] | None = None  # the results, once found, are multiplied by this and shifted by that
     needs: Literal["prediction", "scores", "probabilities", "labels"] = "prediction"
 
     @property
@@ -116,7 +116,7 @@ METRICS = (
     _ranking("auc", "AUC", blocks.auc, standard=True, bands=AUC_BANDS, **_AUC),
     _ranking("average_precision", "Average precision", blocks.average_precision, NO_POSITIVES,
              standard=True, interval="logit", influence=blocks.precision_influence),
-    _ranking("gini", "Gini", blocks.auc, bounds=(-1, 1), rescales=("auc", 2, -1), **_AUC),
+    _ranking("gini", "Gini", blocks.auc, rescales=(2, -1), **_AUC),
     _ranking("ks", "KS", blocks.ks, interval="maximum"),
     _ranking("auc_ovo", "AUC, one against one", blocks.auc, "it needs rows of two classes",
              bands=AUC_BANDS, average="macro", ranks="pairs", **_AUC),
@@ -168,9 +168,8 @@ _BY_NAME = {name: metric for metric in METRICS for name in (metric.name, *metric
 
 def averaged(metric: Metric, average: str) -> Metric:
     """A per-class metric's average over the classes."""
-    rescales = metric.rescales and (f"{metric.rescales[0]}_{average}", *metric.rescales[1:])
     name, title = f"{metric.name}_{average}", f"{metric.title}, {average}"
-    return replace(metric, name=name, title=title, average=average, rescales=rescales, aliases=(), standard=False)
+    return replace(metric, name=name, title=title, average=average, aliases=(), standard=False)
 
 
 def lookup(name: str) -> Metric:

@@ -8,22 +8,22 @@ from fastroc.stats.blocks import Blocks
 from fastroc.stats.bootstrap import skeleton
 from fastroc.stats.intervals import wilson
 from fastroc.stats.results import Bins, Curve
-from fastroc.stats.sweeps import tail_shares
 
 MOST_POINTS = 4_999  # and (0, 0)
 
 
-def curve(blocks: Blocks, order: Order, rows: int, unit: float, most: int = MOST_POINTS) -> Curve:
-    """Exact points: all of them if they are few, else at most `most`, dense at both ends."""
+def curve(blocks: Blocks, order: Order, shares: np.ndarray, unit: float) -> Curve:
+    """Exact points: all of them if they are few, else those at these shares of each class."""
     kept: slice | np.ndarray = slice(None)
     if len(blocks.key) > FEW_SCORES or not blocks.single.all():
-        kept = np.flatnonzero(skeleton(blocks, tail_shares(rows)))
-        if len(kept) > most:
-            kept = kept[np.linspace(0, len(kept) - 1, most).round().astype(int)]
+        kept = np.flatnonzero(skeleton(blocks, shares))
+        if len(kept) > MOST_POINTS:
+            kept = kept[np.linspace(0, len(kept) - 1, MOST_POINTS).round().astype(int)]
     fp, tp = blocks.reached[:, kept] * unit
     return Curve(order.scores(blocks.key[kept]), tp, fp)
 
 
+@np.errstate(all="ignore")
 def bins(blocks: Blocks, unit: float, reach: float) -> Bins:
     """The bins that have rows, each with Wilson's interval, on the effective number of rows, for its rate."""
     starts = np.flatnonzero(np.diff(blocks.bin, prepend=-1))

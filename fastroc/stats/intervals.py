@@ -32,6 +32,11 @@ class Confidence(NamedTuple):
     degrees: np.ndarray | None = None
     plain_auc: bool = False  # DeLong's interval on the AUC's own scale
 
+    @property
+    def unit(self) -> str:
+        """What a method's name says of the unit."""
+        return "" if self.degrees is None else ", by cluster"
+
     def reach(self, like: np.ndarray) -> Any:
         """How many standard errors an interval reaches, shaped to go with an array that has groups first."""
         if self.degrees is None:
@@ -109,7 +114,7 @@ def closed_form(metric: Metric, measure: Measure, confidence: Confidence) -> Est
     flat = ~(se > NEGLIGIBLE * np.abs(value).clip(1e-2)) & ~np.isnan(value)
     se = np.where(flat & ~np.isnan(se), 0, se)
     kind = metric.interval if measure.sizes or metric.interval != "wilson" else "delta"
-    suffix = "" if confidence.degrees is None else ", by cluster"
+    suffix = confidence.unit
     if kind == "wilson":
         flat |= (value == 0) | (value == 1)
         low, high = wilson(value, np.where(flat, measure.sizes[0], value * (1 - value) / measure.variance), reach)
@@ -138,10 +143,10 @@ def closed_form(metric: Metric, measure: Measure, confidence: Confidence) -> Est
             method[flat] = "Wilson" + suffix
     elif kind != "wilson":
         low[flat] = high[flat] = np.nan
-    return _finished(found._replace(low=low, high=high, se=np.where(np.isnan(value), np.nan, se)), confidence)
+    return _finished(found._replace(low=low, high=high, se=np.where(np.isnan(value), np.nan, se)))
 
 
-def _finished(found: Any, confidence: Confidence) -> Any:
+def _finished(found: Any) -> Any:
     missing = np.isnan(found.low) | np.isnan(found.high)
     if missing.any():
         found.low[missing] = found.high[missing] = np.nan
@@ -150,13 +155,19 @@ def _finished(found: Any, confidence: Confidence) -> Any:
     return found
 
 
+def withhold(found: Any, where: Any, why: str) -> None:
+    """Take away the intervals of these estimates or differences."""
+    where = where & ~np.isnan(found.value)
+    for column in found[1:-2]:
+        column[where] = np.nan
+    found.method[where], found.note[where] = "", why
+
+
 def note_clusters(found: Any, clusters: np.ndarray, lone: Any) -> None:
     """Say where the clusters are few, and take the interval away where `lone`: one of them holds a whole class."""
-    lone = lone & ~np.isnan(found.value)
-    for column in found[1:-2]:
-        column[lone] = np.nan
-    found.method[lone], found.note[lone] = "", "no interval: one cluster holds all the rows of a class"
-    few = (clusters < FEW_CLUSTERS).reshape(-1, *[1] * (found.value.ndim - 1)) & ~np.isnan(found.low)
+    clusters = clusters.reshape(-1, *[1] * (found.value.ndim - 1))
+    withhold(found, lone | (clusters < 2), "no interval: one cluster holds all the rows of a class")
+    few = (clusters < FEW_CLUSTERS) & ~np.isnan(found.low)
     add_note(found.note, few, f"fewer than {FEW_CLUSTERS} clusters, so the interval may be too narrow")
 
 
@@ -173,4 +184,4 @@ def difference(value: np.ndarray, variance: np.ndarray | None, confidence: Confi
     found = Differences(
         value, value - half, value + half, se, z, confidence.p_value(z), texts(value.shape, method), note
     )
-    return _finished(found, confidence)
+    return _finished(found)

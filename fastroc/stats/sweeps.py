@@ -20,7 +20,7 @@ BIN_ENDS = np.arange(1, BINS) / BINS
 
 
 @functools.lru_cache(maxsize=8)
-def tail_shares(rows: int, fine: int = FINE) -> np.ndarray:
+def tail_shares(rows: int, fine: int) -> np.ndarray:
     """Shares of a class, each `1 / fine` further from the nearer end than the last, down to single rows."""
     first = min(fine / rows, 0.5)
     half = np.geomspace(first, 0.5, int(np.log(0.5 / first) / np.log1p(1 / fine)) + 2)
@@ -58,6 +58,7 @@ class Summary:
     order: Order
     weights: tuple[float, float] | None = None
     rows: int = 0  # of the log, to keep its curve in fine blocks; only for one group
+    fine: int = FINE
     placements: bool = False
     precisions: bool = False
     pulls: bool = False
@@ -101,7 +102,7 @@ class Summary:
         if self.rules:
             self._cut_at_best(steps, cuts)
         if self.rows:
-            cut_classes(tp, fp, steps.totals[0], tail_shares(self.rows), cuts)
+            cut_classes(tp, fp, steps.totals[0], tail_shares(self.rows, self.fine), cuts)
         if self.bins:
             kernels.cut_at_shares(tp + fp, leads, steps.totals.sum(axis=1), BIN_ENDS, cuts)
         if self.limits:

@@ -147,6 +147,13 @@ class Tables:
         wrong = (outside + fn).ravel()[self._by_actual] + (fp - tn).ravel()[self._by_predicted]
         return Gradient(np.where(self._right, (outside + tp).ravel()[self._by_actual], wrong), {})
 
+    def members(self, metric: Metric) -> Any:
+        """Whether each entry's rows are among a proportion's trials."""
+        if metric.family != "counts" or metric.trials is None:
+            return 1
+        actual, predicted = self.actual == self.positive, self.predicted == self.positive
+        return metric.trials(actual & predicted, ~actual & predicted, actual & ~predicted, ~actual & ~predicted)
+
     def _pooled(self, metric: Metric) -> tuple[list[np.ndarray], np.ndarray]:
         """The counts of the positive class, or of all that occur added up, and which classes those are."""
         if metric.average is None:

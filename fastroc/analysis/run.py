@@ -1,0 +1,114 @@
+"""The order of the passes, from a surveyed log to its results."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastroc.analysis import passes
+from fastroc.analysis.job import Job
+from fastroc.analysis.measures import Measures
+from fastroc.analysis.rankings import Rankings
+from fastroc.analysis.resampled import Bootstrap, Plan
+from fastroc.analysis.scopes import Findings
+from fastroc.analysis.study import Study
+from fastroc.engine.log import Log
+from fastroc.engine.survey import Codebook, Surveys
+from fastroc.engine.tally import Tally
+from fastroc.inputs.batch import Model
+from fastroc.stats import curves
+from fastroc.stats.intervals import Confidence
+from fastroc.stats.results import Cells, Results
+from fastroc.stats.sweeps import tail_shares
+
+
+@np.errstate(all="ignore")  # what is undefined becomes NaN, and gets its reason from the catalog
+def analyse(job: Job, surveys: Surveys, kept: Callable[[], Log], threads: int) -> Results:
+    """Everything that follows the first pass. `kept` gives the log, and is called only if the job keeps rows."""
+    weighted = job.layout.weighted or job.layout.counted or bool(job.options.class_weights)
+    study = Study(job, surveys.whole(weighted, threads), threads)
+    codebook, plan, log, rankings = Codebook(study.survey), Plan(study), None, None
+    if job.keeps_rows:
+        log = kept().changed(codebook)
+        if job.options.random_folds:
+            log = passes.with_random_folds(study, log, job.options.random_folds)
+        rankings = Rankings(study, log, plan.by_unit)
+        counted = passes.class_tally(study, log) if any(m.ranks == "pairs" for m in study.wants.values()) else None
+        for grouping in study.groupings:
+            rankings.rank(grouping, counted and passes.balance(grouping, counted, study.count))
+
+    tally, columns = study.survey.tally, rankings.tallied if rankings else {}
+    if tally and not columns:
+        tally = study.finished(replace(tally, entries=codebook([tally.entries], 1)[0]))
+    else:
+        assert log and rankings
+        tally = passes.full_tally(study, log, columns, rankings.values)
+
+    found = [Findings(study, own, tally, Measures(study, own, tally, rankings)) for own in study.groupings]
+    if plan.wants or plan.skipped:
+        Bootstrap(study, plan, found[0], tally, rankings).run(log)
+    for findings in found:
+        findings.annotate(tally)
+    results = _results(study, found)
+    _add_tables(results, study, tally)
+    if rankings:
+        _add_curves(results, study, rankings)
+    return results
+
+
+def _results(study: Study, found: list[Findings]) -> Results:
+    survey, options, names = study.survey, study.options, study.classes.names
+    by = {(bool(own.grouping.slices), bool(own.grouping.folds)): own for own in found}
+    whole, sliced, folded = found[0], by.get((True, False)), by.get((False, True))
+    results = Results(
+        rows=survey.repeated,
+        dropped=survey.dropped,
+        classes=names,
+        positive=None if study.positive is None else names[study.positive],
+        models=tuple(model.name for model in study.job.models),
+        baseline=study.job.baseline.name,
+        ci=options.ci,
+        level=options.level,
+        weighted=study.weighted,
+        clusters=None if survey.cluster is None else len(survey.cluster),
+        overall=whole.scope({}),
+        notes=study.notes,
+    )
+    keys = {name: key.values.take(key.codes) for name, key in zip(study.layout.by, survey.slices, strict=True)}
+    results.slices = sliced and sliced.scope(keys)
+    if folded:
+        results.folds = folded.scope({"fold": np.arange(folded.grouping.folds) if survey.fold is None else survey.fold})
+        if study.layout.folded:
+            results.pooled, results.overall = results.overall, folded.fold_means({}, whole)
+            if sliced:
+                results.pooled_slices, results.slices = results.slices, by[True, True].fold_means(keys, sliced)
+    return results
+
+
+def _add_tables(results: Results, study: Study, tally: Tally) -> None:
+    models = [model for model in study.job.models if model in study.predicting and study.cutoffs[model] is not None]
+    if models:
+        whole = tally.ungrouped()
+        results.confusion = {model.name: _cells(study, model, whole) for model in models}
+
+
+def _cells(study: Study, model: Model, tally: Tally) -> Cells:
+    tables = study.tables(model, False, tally.entries, np.zeros(len(tally.rows), np.intp), 1, tally.sums)
+    width = tables.shape[1]
+    cells, cell = np.unique(tables.actual * np.int64(width) + tables.predicted, return_inverse=True)
+    counts: Any = np.ldexp(np.bincount(cell, tables.weight), tally.exponent)
+    names = study.classes.names
+    if width != study.count:
+        names = (f"not {names[study.positive or 0]}", names[study.positive or 0])
+    return Cells(names, *np.divmod(cells, width), counts if study.weighted else counts.astype(np.int64))
+
+
+def _add_curves(results: Results, study: Study, rankings: Rankings) -> None:
+    unit, shares = 2.0**study.weighing.exponent, tail_shares(study.survey.repeated, rankings.fine)
+    reach = Confidence(study.options.level).reach(shares) if study.options.ci and not study.layout.clustered else np.nan
+    for (grouping, target), blocks in rankings.blocks.items():
+        if grouping.whole and target.kind == "class" and target.cls is not None:
+            key = target.model.name, study.classes.names[target.cls]
+            results.curves[key] = curves.curve(blocks, study.order(target.model), shares, unit)
+            results.bins[key] = curves.bins(blocks, unit, reach)

@@ -1,0 +1,148 @@
+"""The options of an evaluation, checked once."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+from fastroc.errors import InputError, quoted, unknown
+from fastroc.stats.catalog import NUMBER, Metric, lookup
+from fastroc.stats.cutoffs import Rule, parse_rule
+
+MOST_RESAMPLES = 1_000_000
+UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+Cutoff = float | Rule | None
+
+
+class FoldDesign(NamedTuple):
+    """How the folds of a log were made, where that is known."""
+
+    test_ratio: float  # of test rows to training rows
+    repeated: bool  # whether a row is tested more than once
+
+
+@dataclass(frozen=True)
+class Options:
+    """Everything but the columns. `direction` and `cutoff` may be keyed by model."""
+
+    metrics: tuple[Metric, ...] | None  # None for the standard set
+    also: tuple[Metric, ...]
+    direction: str | Mapping[str, str]
+    cutoff: Cutoff | Mapping[str, Cutoff]
+    class_weights: Mapping[Any, float] | None
+    random_folds: int | None
+    fold_design: FoldDesign | None
+    baseline: str | None
+    ci: str | None
+    level: float
+    resamples: int
+    seed: int
+    stratify: bool
+    threads: int | None
+    memory_limit: int | None
+
+    @property
+    def resampled(self) -> bool:
+        return self.ci in ("bootstrap", "bca")
+
+
+def check_options(columns: Mapping[str, Any], given: Mapping[str, Any]) -> Options:
+    """The options in `given`, which also has `weight` and `folds`, whether they are columns or not."""
+    weight, folds, cutoff = given["weight"], given["folds"], _by_model(given["cutoff"], _cutoff)
+    cutoffs = [value for value in (cutoff.values() if isinstance(cutoff, Mapping) else [cutoff]) if value is not None]
+    has = {name: column is not None for name, column in columns.items()}
+    if not (has["score"] or has["pred"] or has["proba"]):
+        raise InputError("There is nothing to evaluate. Give score (or proba), pred, or both.")
+    refused = {
+        "score and proba": (has["score"] and has["proba"], "give score for two classes, proba for several"),
+        "pred and cutoff": (has["pred"] and cutoffs, "each decides the predicted class, so leave one out"),
+        "proba and cutoff": (has["proba"] and cutoffs, "to apply a cutoff, give that class's column as score"),
+        "proba and direction": (has["proba"] and given["direction"] != "higher", "a probability has one direction"),
+        "stratify and cluster": (given["stratify"] and has["cluster"], "a cluster is resampled whole"),
+        "count and a number of folds": (has["count"] and isinstance(folds, Real), "give a column of fold ids"),
+        "a cutoff rule and folds": (
+            folds is not None and any(isinstance(value, Rule) for value in cutoffs),
+            "each fold would help choose its own cut-off, so give a number",
+        ),
+    }
+    for pair, (both, way_out) in refused.items():
+        if both:
+            raise InputError(f"{pair[0].upper()}{pair[1:]} cannot be used together: {way_out}.")
+    level = given["level"]
+    if not (isinstance(level, Real) and 0 < level < 1):
+        raise InputError(f"level must lie between 0 and 1, as in 0.95, but is {quoted(level)}.")
+    metrics = None if given["metrics"] is None else _metrics(given["metrics"])
+    if metrics == ():
+        raise InputError("metrics is empty. Name at least one, or leave it out for the standard set.")
+    return Options(
+        metrics=metrics,
+        also=_metrics(given["also"]),
+        direction=_by_model(given["direction"], lambda value: choice("direction", value, ("higher", "lower"))),
+        cutoff=cutoff,
+        class_weights=_class_weights(weight) if isinstance(weight, Mapping) else None,
+        random_folds=_whole("folds", folds, 2) if isinstance(folds, Real) else None,
+        fold_design=given["fold_design"],
+        baseline=given["baseline"],
+        ci=choice("ci", given["ci"], ("auto", "bootstrap", "bca", "delong", None)),
+        level=float(level),
+        resamples=_whole("resamples", given["resamples"], 2, MOST_RESAMPLES),
+        seed=_whole("seed", given["seed"], 0),
+        stratify=bool(given["stratify"]),
+        threads=None if given["threads"] is None else _whole("threads", given["threads"], 1, 4096),
+        memory_limit=None if given["memory_limit"] is None else parse_size(given["memory_limit"]),
+    )
+
+
+def choice(name: str, value: Any, allowed: tuple[Any, ...]) -> Any:
+    if not isinstance(value, str | None) or value not in allowed:
+        raise unknown(name, value, allowed)
+    return value
+
+
+def parse_size(size: Any) -> int:
+    """Bytes, from a number or from text such as "2GB" or "512 MiB"."""
+    found = size
+    if isinstance(size, str) and (match := re.fullmatch(rf"({NUMBER}) *([kmgt]i?|)b?", size.strip().lower())):
+        found = float(match[1]) * UNITS[match[2]]
+    if isinstance(found, bool) or not isinstance(found, Real) or not 1 <= found < math.inf:
+        raise InputError(f'memory_limit must be a number of bytes or a size such as "2GB", but is {quoted(size)}.')
+    return int(float(found))
+
+
+def _whole(name: str, value: Any, least: int, most: float = math.inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        span = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+        raise InputError(f"{name} must be a whole number {span}, but is {quoted(value)}.")
+    return int(value)
+
+
+def _by_model(value: Any, check: Any) -> Any:
+    return {str(model): check(own) for model, own in value.items()} if isinstance(value, Mapping) else check(value)
+
+
+def _metrics(names: Any) -> tuple[Metric, ...]:
+    names = names.split(",") if isinstance(names, str) else names if isinstance(names, Iterable) else [names]
+    return tuple({metric.name: metric for metric in map(lookup, names)}.values())
+
+
+def _cutoff(value: Any) -> Cutoff:
+    if isinstance(value, str):
+        if not re.fullmatch(rf"[-+]?({NUMBER}|[0-9]{{1,20}}|[0-9]*\.[0-9]{{1,40}}|inf)", value.strip().lower()):
+            return parse_rule(value)
+        value = int(value) if value.strip().lstrip("+-").isdigit() else float(value)
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, Real) or value != value:
+        raise InputError(f'cutoff must be a number or a rule such as "youden", but is {quoted(value)}.')
+    return int(value) if isinstance(value, Integral) else float(value)
+
+
+def _class_weights(weights: Mapping[Any, Any]) -> dict[Any, float]:
+    for name, weight in weights.items():
+        if not (isinstance(weight, Real) and 0 <= float(weight) < math.inf):
+            raise InputError(
+                f"The weight of class {quoted(name)} is {quoted(weight)}: it must be finite, not negative."
+            )
+    return {name: float(weight) for name, weight in weights.items()}
