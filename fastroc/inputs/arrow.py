@@ -63,12 +63,14 @@ def from_numpy(values: np.ndarray, missing: np.ndarray | None = None) -> pa.Arra
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [valid, data])
 
 
-def from_texts(texts: Sequence[str | None]) -> pa.Array:
+def from_texts(texts: Sequence[str]) -> pa.Array:
     """Python strings as an Arrow array."""
-    encoded = [(text or "").encode(errors="replace") for text in texts]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-    valid = _bits(np.array([text is not None for text in texts], bool))
-    return pa.Array.from_buffers(TEXT, len(texts), [valid, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))])
+    whole = "".join(texts)
+    parts = texts if whole.isascii() else [text.encode(errors="backslashreplace") for text in texts]
+    offsets = np.zeros(len(texts) + 1, np.int64)
+    np.cumsum(np.fromiter(map(len, parts), np.int64, len(texts)), out=offsets[1:])
+    data = pa.py_buffer(whole.encode(errors="backslashreplace"))
+    return pa.Array.from_buffers(TEXT, len(texts), [None, pa.py_buffer(offsets), data])
 
 
 def _flags(bits: pa.Buffer, array: pa.Array) -> np.ndarray:

@@ -80,7 +80,7 @@ def _grades(chunks: list[pa.Array]) -> Numbers:
 
 
 def _as_rows(flat: Numbers, rows: int, width: int) -> Numbers:
-    missing = None if flat.missing is None else flat.missing.reshape(rows, width).any(axis=1)
+    missing = None if flat.missing is None else np.asarray(flat.missing.reshape(rows, width).any(axis=1))
     return Numbers(flat.values.reshape(rows, width), missing)
 
 

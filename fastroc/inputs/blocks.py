@@ -69,8 +69,8 @@ class Reader:
         """Add to the pending text. The file's last line gets an end if it has none."""
         if self._ended:
             return False
-        chunk = next(self._chunks, None)
-        if chunk is None:
+        chunk = self._next_chunks()
+        if not chunk:
             self._ended, chunk = True, b"\n" if self.pending and not self.pending.endswith(b"\n") else b""
         unfinished = last_line_end(self.pending)
         if len(self.pending) - unfinished + len(chunk) > LONGEST_LINE:
@@ -79,6 +79,16 @@ class Reader:
                 raise self._too_long(unfinished, "Is it a text file with a row on each line?")
         self.pending += chunk
         return True
+
+    def _next_chunks(self) -> bytes:
+        """More text, and the more the longer the pending row, lest it be copied and scanned too often."""
+        chunks, size = [], 0
+        for chunk in self._chunks:
+            chunks.append(chunk)
+            size += len(chunk)
+            if size > min(len(self.pending), _SIZES[1]):
+                break
+        return b"".join(chunks)
 
     def _too_long(self, offset: int, question: str) -> InputError:
         where = Block(self.file, memoryview(self.pending), self.line).where(offset)

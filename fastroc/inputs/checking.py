@@ -1,6 +1,7 @@
 """Columns as they were read, turned into a checked batch."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,8 @@ Where = Callable[[int | None], str]  # names a row of the batch, or with None th
 _UNBOUNDED = (-np.inf, np.inf)
 
 
-class Rows(NamedTuple):
+@dataclass(frozen=True)
+class Rows:
     """The `Where` of consecutive rows."""
 
     source: str
@@ -168,12 +170,12 @@ def _checked(request: Request, column: _Column) -> Any:
     """A column with nothing missing, as the batch holds it."""
     role, data = column.use.role, column.data
     if role in CLASS_ROLES:
+        if len(data.values) > MOST_CLASSES:
+            raise too_many_classes(str(column.use))
         if not isinstance(data.values, np.ndarray) or request.layout.from_text:
             from fastroc.inputs import hashing
 
             data = hashing.as_classes(data, spelled=request.layout.from_text)
-        if len(data.values) > MOST_CLASSES:
-            raise too_many_classes(str(column.use))
     elif role == "score" and column.use.column in request.score_types:
         data = numbers.widen(data, request.score_types[column.use.column])
     elif role in ("weight", "count"):

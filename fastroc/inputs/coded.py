@@ -141,7 +141,7 @@ def cross(columns: Sequence[np.ndarray], sizes: Sequence[int]) -> tuple[np.ndarr
         numbers, (first, *rest) = cross([head, *columns[2:]], [len(rows[0]), *sizes[2:]])
         return numbers, [*(row[first] for row in rows), *rest]
     coded = code_integers(combine(columns, sizes))
-    return coded.codes, list(np.unravel_index(coded.values, tuple(sizes)))
+    return coded.codes, [np.asarray(row) for row in np.unravel_index(coded.values, tuple(sizes))]
 
 
 def combine(columns: Sequence[np.ndarray], sizes: Sequence[int]) -> np.ndarray:

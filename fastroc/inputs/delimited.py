@@ -136,18 +136,18 @@ class Parse(NamedTuple):
 
     def _carefully(self) -> list[Any]:
         """The columns, after empty rows are taken out and with every cell read as text."""
-        text, width = self.block.text, len(self.header.names)
+        text, width = bytes(self.block.text), len(self.header.names)
         starts, ends, fields = self._rows()
         wrong = (fields != width) & (fields != 0)
         if wrong.any():
             row = int(wrong.argmax())
-            line = bytes(text[starts[row] : ends[row]]).decode().rstrip("\r\n")
+            line = text[starts[row] : ends[row]].decode().rstrip("\r\n")
             raise InputError(
                 f"The row at {self.block.where(starts[row])} has {fields[row]} fields, but {width} are expected: "
                 f"{quoted(line)}. Complete or remove it, and put quotes around a field that holds the separator."
             )
         if not fields.all():
-            text = np.frombuffer(text, np.uint8)[np.repeat(fields > 0, ends - starts)].tobytes() + b"\n"  # type: ignore[assignment]
+            text = np.frombuffer(text, np.uint8)[np.repeat(fields > 0, ends - starts)].tobytes() + b"\n"
         with reading(str(self.block.file)):
             parsed, rows = self._parse(text, set())
         numbers = {use.column for use in self.request.uses if use.role in NUMBER_ROLES} & set(parsed)

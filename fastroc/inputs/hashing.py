@@ -1,5 +1,6 @@
 """The coding of everything but plain integers: text, dictionaries, floats, dates, and columns with nulls."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -26,12 +27,15 @@ def code(column: Any) -> Coded:
     return _coded(np.concatenate([place[part.codes] for part, place in zip(parts, places, strict=True)]), values)
 
 
-def from_objects(column: Any, missing: np.ndarray | None = None) -> Any:
+def from_objects(column: np.ndarray, missing: np.ndarray | None = None) -> Any:
     """Python objects, or NumPy's text or dates, as an Arrow column. None, NaN and pandas' NA are null."""
-    if isinstance(column, np.ndarray) and column.dtype.kind in "UST":
-        column = column.astype(object)  # PyArrow would cut text at a NUL, and misread another byte order
-    elif isinstance(column, np.ndarray):
-        column = np.ascontiguousarray(column, column.dtype.newbyteorder("="))
+    if missing is None and (column.dtype.kind == "U" or (column.dtype.kind in "OT" and len(column) < LONG)):
+        with contextlib.suppress(TypeError):  # not all are text
+            return arrow.from_texts(column.tolist())
+    if column.dtype.kind in "UST":
+        column = column.astype(object)  # PyArrow would cut text at a NUL
+    elif not column.dtype.isnative:
+        column = column.astype(column.dtype.newbyteorder("="))
     if missing is not None:
         column = np.where(missing, np.array(None, column.dtype), column)
     try:

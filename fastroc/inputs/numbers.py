@@ -11,7 +11,7 @@ from fastroc.kernels import columns as kernels
 from fastroc.kernels.compiler import frozen
 
 EXACT = 2**53  # float64 holds every integer up to this
-_BITS = {4: np.int32(2**31 - 1), 8: np.int64(2**63 - 1)}
+_BITS: dict[int, Any] = {4: np.int32(2**31 - 1), 8: np.int64(2**63 - 1)}
 
 # A probability rounded to two decimals is off by this much, and a row's errors add up.
 ROUNDING = 0.005
@@ -49,8 +49,9 @@ def read_numbers(column: Any) -> Numbers:
         numbers = Numbers(column)
     else:
         masked = np.ma.getmaskarray(column)
-        numbers = Numbers(np.asarray(column), masked.any(axis=1) if masked.ndim == 2 else masked)
-    values = np.require(numbers.values, working_type(numbers.values.dtype), "CA")
+        numbers = Numbers(np.asarray(column), np.asarray(masked.any(axis=1)) if masked.ndim == 2 else masked)
+    values = numbers.values
+    values = values.astype(working_type(values.dtype), order="C", copy=not values.flags.aligned)
     return Numbers(frozen(values), numbers.missing, numbers.grades)
 
 

@@ -47,7 +47,7 @@ class File(NamedTuple):
         """Whether it is a pipe, which only this process can read, and only once."""
         if self.filesystem is not None:
             return False
-        return self.path == STDIN or self.path.startswith("/dev/fd/") or not os.path.isfile(self.path)
+        return self.path == STDIN or self.path.startswith(("/dev/fd/", "/dev/stdin")) or not os.path.isfile(self.path)
 
     @property
     def partition(self) -> dict[str, str | None]:
@@ -66,13 +66,19 @@ class File(NamedTuple):
         extension = os.path.splitext(stem)[1].lower()
         if extension in _UNREAD:
             raise InputError(f"Cannot read {self}: {extension} files are not supported. Save it as Parquet or CSV.")
-        if extension in _FORMATS or self.once:
-            return _FORMATS.get(extension, "text")
+        if self.once:
+            if not (self.path == STDIN or os.path.exists(self.path)):  # a link that leads nowhere
+                raise _absent(self.path)
+            return "json" if _FORMATS.get(extension) == "json" else "text"
+        if extension in _FORMATS:
+            return _FORMATS[extension]
         with reading(str(self)), self.open() as stream:
             return _SIGNATURES.get(stream.read(4), "text")
 
     def open(self) -> Any:
-        """Its bytes, with random access."""
+        """Its bytes, with random access unless it is a pipe."""
+        if self.once:
+            return open(self.path, "rb")
         return (
             pa.OSFile(os.fsencode(self.path)) if self.filesystem is None else self.filesystem.open_input_file(self.path)
         )
@@ -83,7 +89,7 @@ class File(NamedTuple):
             if self.path == STDIN:
                 yield from iter(functools.partial(sys.stdin.buffer.read, size), b"")
                 return
-            with open(self.path, "rb") if self.once else self.open() as raw:
+            with self.open() as raw:
                 if self.compression == "xz":
                     yield from self._xz_chunks(raw, size)
                     return
@@ -94,7 +100,8 @@ class File(NamedTuple):
         import lzma  # PyArrow has no codec for it
 
         try:
-            yield from iter(functools.partial(lzma.LZMAFile(raw).read, size), b"")
+            with lzma.LZMAFile(raw) as stream:
+                yield from iter(functools.partial(stream.read, size), b"")
         except lzma.LZMAError as error:
             raise OSError(str(error)) from error
 
