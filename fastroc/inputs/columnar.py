@@ -59,7 +59,8 @@ def read_schema(file: File, format: str) -> tuple[pa.Schema, Any]:
 def read_footer(file: File, format: str, wanted: list[str], scores: list[str]) -> Footer:
     """Check that a file has the wanted columns, and note what its pieces need."""
     schema, metadata = read_schema(file, format)
-    types = {name: schema.field(name).type for name in own_columns(file, wanted, schema.names)}
+    with reading(str(file)):
+        types = {name: schema.field(name).type for name in own_columns(file, wanted, schema.names)}
     if metadata is None:
         return Footer(file, types, None)
     groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
@@ -147,6 +148,10 @@ class Held(NamedTuple):
     repeatable: bool = False
 
     def __call__(self) -> Batch:
+        with reading(str(self.file)):
+            for column in self.table.columns:
+                for chunk in column.chunks if pa.types.is_dictionary(column.type) else ():
+                    chunk.dictionary.validate(full=True)  # the Parquet reader does not check that text is UTF-8
         return check(self.request, table_columns(self.request, self.file, self.table), Rows(str(self.file), self.first))
 
 

@@ -14,6 +14,7 @@ from fastroc.kernels import columns as kernels
 from fastroc.kernels.compiler import frozen
 
 LONG = 4096  # below this many rows, Arrow's hash table costs less than loading a kernel
+_ARROW_UNITS = {"Y": "D", "M": "D", "W": "D", "h": "s", "m": "s"}  # for NumPy's units of time that Arrow lacks
 
 
 def code(column: Any) -> Coded:
@@ -34,6 +35,8 @@ def from_objects(column: np.ndarray, missing: np.ndarray | None = None) -> Any:
             return arrow.from_texts(column.tolist())
     if column.dtype.kind in "UST":
         column = column.astype(object)  # PyArrow would cut text at a NUL
+    elif column.dtype.kind == "M" and (unit := np.datetime_data(column.dtype)[0]) in _ARROW_UNITS:
+        column = column.astype(f"M8[{_ARROW_UNITS[unit]}]")
     elif not column.dtype.isnative:
         column = column.astype(column.dtype.newbyteorder("="))
     if missing is not None:

@@ -171,6 +171,7 @@ def test_keys_of_any_type():
         [day, None, day], [0, 0, 0.5], [2**63, 1, 2**63], ["(0, 2]", "(2, 9]", "(0, 2]"], ["a", None, None],
         ["a", None, "c"], [None] * 3,
     ]  # fmt: skip
+    assert load(label=[1], score=[1], by=np.array([day], "M8[M]")).by == [[day.replace(day=1)]]
     assert load(label=Y, score=S, by=[Y, WORDS]).layout.by == ("by1", "by2")
 
 
