@@ -231,7 +231,7 @@ class Bootstrap:
             at = (0, cls) if want.per_class else (0,)
             if sides:
                 target, side = sides[cls]
-                spread = np.nanvar(replicates[want, target]) if self._plan.by_unit else None
+                spread = replicates.get((want, target))
                 ends = bootstrap.newcombe_at_best(self._blocks[target], side, spread, self._findings.confidence)
                 (found.low[at], found.high[at]), found.method[at] = ends, "Newcombe"
             if maximised:

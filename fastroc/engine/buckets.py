@@ -153,7 +153,7 @@ class BucketedRanking:
         rows = [int(self._sums.rows[bucket].sum()) for bucket in self._parts]
         progress.stage(text, sum(rows))
         calls = [(parts, int(self._edges.group[bucket]), self._above[bucket]) for bucket, parts in self._parts.items()]
-        return partial(_rank, self._order, self._sums.totals, self._few), calls, rows
+        return partial(_rank, self._order, self._sums.totals, self._few, may_count=not self._traced), calls, rows
 
     def _ties(self) -> Iterator[tuple[int, Steps]]:
         for bucket in sorted(set(np.flatnonzero(self._sums.rows.sum(axis=1)).tolist()) - set(self._loaded)):
@@ -211,10 +211,10 @@ def _columns(piece: Scored) -> tuple[np.ndarray | None, ...]:
 
 
 def _rank(
-    order: Order, totals: np.ndarray, few: bool, parts: list[_Part], group: int, above: np.ndarray, traced: bool = False
+    order: Order, totals: np.ndarray, few: bool, parts: list[_Part], group: int, above: np.ndarray, **options: bool
 ) -> Ranking:
-    context = Context(totals, group, above, few)
-    return Ranking([part.scored() for part in parts], order, groups=len(totals), traced=traced, context=context)
+    pieces, context = [part.scored() for part in parts], Context(totals, group, above, few)
+    return Ranking(pieces, order, groups=len(totals), threads=1, context=context, **options)
 
 
 def _sweep(rank: Callable[..., Ranking], view: Callable[[Steps], Any], *bucket: Any) -> list[Any]:

@@ -23,6 +23,7 @@ RANGE_ROWS = 6_000  # a range, its copy and its slots stay near the L1 cache
 MOST_RANGES = 4096  # the scatter writes to one cache line of each, and these must stay in the L2 cache
 SAMPLED = 16  # rows for each range, from which the ranges are planned
 STRETCH_ROWS = 2**17  # rows between two calls from Python: worth the call, yet their steps stay in the cache
+REPEATS = 0.9  # a sample with a smaller share of distinct scores suggests that the log has few
 HASH_SLOTS = 2**15  # four for each of the distinct scores that are counted rather than sorted
 HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -62,7 +63,8 @@ def scattered(rows: int, count: int) -> np.ndarray:
 class Ranking:
     """The rows of `pieces`, none of them empty, in the order of their group and score.
 
-    With `traced`, values can be handed back from the steps to the rows. No result depends on `threads`.
+    With `traced`, values can be handed back from the steps to the rows. Unless it `may_count`
+    repeated scores instead of sorting them, its stretches are those of a traced ranking. No result depends on `threads`.
     """
 
     def __init__(
@@ -72,6 +74,7 @@ class Ranking:
         *,
         groups: int = 1,
         traced: bool = False,
+        may_count: bool = True,
         threads: int = 1,
         context: Context | None = None,
     ) -> None:
@@ -82,7 +85,8 @@ class Ranking:
         sample = sample_keys(pieces, order, SAMPLED * wanted if wanted == 1 else max(2048, SAMPLED * wanted))
         distinct = 1 + np.count_nonzero(sample[1:] != sample[:-1])
         self._few = distinct <= FEW_SCORES and (context is None or context.few)
-        if wanted > 1 and distinct < 0.85 * len(sample) and pieces[0].group is None and not (traced or self._weighted):
+        plain = pieces[0].group is None and not (traced or self._weighted)
+        if may_count and plain and wanted > 1 and distinct < REPEATS * len(sample):
             self._counted = self._count(pieces, order, context)
         if self._counted is None:
             self._deal(pieces, self._plan(pieces, order, sample, groups, wanted), traced or self._weighted, context)

@@ -167,11 +167,13 @@ def replace_interval(
         reaches = [bias + normal.inv_cdf(share) for share in shares]
         shares = [normal.cdf(bias + reach / max(1 - acceleration * reach, 1e-9)) for reach in reaches]
     low, high = _quantiles(usable, shares) if len(usable) > 1 else (np.nan, np.nan)
-    if metric.interval == "basic":
-        low, high, name = min(max(2 * value - high, 0), value), max(2 * value - low, value), "basic"
+    if metric.interval == "basic" and len(usable) > 1:
+        # A sum of absolute errors is biased upward, and more so in resamples: reflect them, but keep room above.
+        least = value + normal.inv_cdf((1 + level) / 2) * usable.std(ddof=1)
+        low, high, name = min(2 * value - high, value), max(2 * value - low, least), "basic"
     here = np.zeros(found.value.shape, bool)
     here[at] = True
-    if high - low > 1e-13 * abs(value) or high == np.inf > low:
+    if high - low > 1e-13 * (abs(value) if metric.family == "cutoff" else max(abs(value), 1)) or high == np.inf > low:
         found.low[at], found.high[at] = max(low, metric.bounds[0]), min(high, metric.bounds[1])
         found.se[at], found.method[at] = usable.std(ddof=1), f"bootstrap, {name}{how}"
         found.note[at] = "; ".join(part for part in found.note[at].split("; ") if part != NO_SPREAD)
@@ -180,14 +182,15 @@ def replace_interval(
     add_note(found.note, here & bool(lost), lost)
 
 
-def newcombe_at_best(blocks: Blocks, rule: Rule, spread: float | None, confidence: Confidence) -> list[float]:
+def newcombe_at_best(blocks: Blocks, rule: Rule, spread: np.ndarray | None, confidence: Confidence) -> list[float]:
     """The interval of the largest difference of the two rates, as if its cut-off had been given.
 
-    `spread` is that difference's variance in resamples, if the rows are not independent.
+    `spread` is the difference at that cut-off in resamples, if the rows are not independent.
     """
     rates, trials = rule.choose(blocks)[1][:2, 0] / blocks.totals[::-1, 0], blocks.sizes[::-1, 0]
-    if spread and (independent := np.sum(rates * (1 - rates) / trials)) > 0:
-        trials = trials * independent / spread
+    usable, independent = _usable(np.empty(0) if spread is None else spread)[0], np.sum(rates * (1 - rates) / trials)
+    if len(usable) > 1 and usable.var() > 0 and independent > 0:
+        trials = trials * independent / usable.var()
     reach = np.ravel(confidence.reach(rates[:1]))[0]
     return sorted(rule.sign * end for end in newcombe_difference(rates, trials, reach))
 

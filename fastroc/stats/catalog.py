@@ -48,6 +48,9 @@ class Metric:
     rescales: tuple[float, float] | None = None  # the results, once found, are multiplied by this and shifted by that
     needs: Literal["prediction", "scores", "probabilities", "labels"] = "prediction"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return lookup, (self.name,)  # formulas cannot be pickled
+
     @property
     def per_class(self) -> bool:
         return self.family in ("counts", "ranking") and self.average is None

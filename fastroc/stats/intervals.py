@@ -10,7 +10,7 @@ from fastroc.stats.results import Differences, Estimates
 
 FEW_POSITIVES = 100  # below this, the variance of average precision is itself too uncertain
 FEW_CLUSTERS = 30
-NEGLIGIBLE = 1e-14  # a standard error this small beside its value is rounding
+NEGLIGIBLE = 1e-14  # a standard error this small, beside its value or 1, is rounding
 NO_SPREAD = "no interval: the rows show no variation to take it from"
 
 
@@ -111,7 +111,7 @@ def closed_form(metric: Metric, measure: Measure, confidence: Confidence) -> Est
         return found
     value, reach, method = measure.value, confidence.reach(measure.value), found.method
     se = np.sqrt(measure.variance)
-    flat = ~(se > NEGLIGIBLE * np.abs(value).clip(1e-2)) & ~np.isnan(value)
+    flat = ~(se > NEGLIGIBLE * np.abs(value).clip(1)) & ~np.isnan(value)
     se = np.where(flat & ~np.isnan(se), 0, se)
     kind = metric.interval if measure.sizes or metric.interval != "wilson" else "delta"
     suffix = confidence.unit

@@ -1,0 +1,211 @@
+"""The jobs that have a speed target, through `fr.evaluate` and the splitters."""
+
+import statistics
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import scors
+from sklearn import metrics as sk
+from sklearn.model_selection import StratifiedKFold
+
+import fastroc as fr
+from benchmarks import logs, peers
+from benchmarks.conftest import FIGURES, ROWS
+
+M = 10**6
+BY_SHAPE = []
+
+
+def auc(data=None, ci=None, **options):
+    return fr.evaluate(data, metrics=["auc"], ci=ci, **options)["auc"]
+
+
+def same_spread(ours, theirs):
+    return ours.se == pytest.approx(np.std(theirs, ddof=1), rel=0.9 if len(theirs) < 100 else 0.15)
+
+
+@pytest.mark.parametrize("shape", logs.SHAPES)
+def test_auc(race, shape):
+    y, s = logs.binary(10 * M, shape)
+    rivals = peers.aucs(y, s) | {"NumPy": lambda: peers.numpy_auc(y, s)}
+    target = 5 if shape in logs.PARTLY_SORTED else 8
+    BY_SHAPE.append(race(f"AUC, 10M, {shape}", lambda: auc(label=y, score=s).value, rivals, target))
+    if len(BY_SHAPE) == len(logs.SHAPES):
+        ours, theirs = (statistics.geometric_mean(row[at] for row in BY_SHAPE) for at in (1, 3))
+        ROWS.append(
+            ROWS[-1]._replace(job="AUC, 10M, geometric mean", ours=ours, peer="each one's", theirs=theirs, target=15)
+        )
+
+
+@pytest.mark.parametrize(
+    ("job", "rows", "options", "target"),
+    [
+        ("AUC, 10M, the goal", 10 * M, {}, 25),
+        ("AUC with DeLong's interval, 10M", 10 * M, {"ci": "delong"}, 12),
+        ("AUC with a bootstrap interval, 10M", 10 * M, {"ci": "bootstrap"}, 6),
+        ("AUC, overall and in ten folds, 10M", 10 * M, {"folds": 10}, 3),
+        ("AUC, 1M", M, {}, 6),
+    ],
+)
+def test_against_one_bare_auc(race, job, rows, options, target):
+    y, s = logs.binary(rows)
+    race(job, lambda: auc(label=y, score=s, **options).value, peers.aucs(y, s), target)
+
+
+def test_scikit_learn_for_scale(race):
+    y, s = logs.binary(10 * M)
+    race(
+        "AUC, 10M, beside scikit-learn",
+        lambda: auc(label=y, score=s).value,
+        {"scikit-learn": lambda: sk.roc_auc_score(y, s)},
+    )
+
+
+def test_standard_report(race):
+    y, s = logs.binary(5 * M)
+    race(
+        "standard report with intervals, 5M, beside a bare AUC",
+        lambda: fr.evaluate(label=y, score=s)["auc"].value,
+        peers.aucs(y, s),
+        3,
+    )
+
+
+@pytest.mark.parametrize(("classes", "target"), [(2, 3), (100, 1.5)])
+def test_confusion_table(race, classes, target):
+    y, pred = logs.classes(10 * M, classes)
+    rival = {"np.bincount": lambda: np.bincount(classes * y + pred)[:: classes + 1].sum() / len(y)}
+    race(
+        f"standard metrics, 10M, {classes} classes",
+        lambda: fr.evaluate(label=y, pred=pred)["accuracy"].value,
+        rival,
+        target,
+    )
+
+
+@pytest.mark.parametrize(("suffix", "rows", "target"), [("parquet", 10 * M, 8), ("csv", 5 * M, 2)])
+def test_file_to_auc(race, tmp_path, suffix, rows, target):
+    path, table = tmp_path / f"log.{suffix}", pa.table(dict(zip("ys", logs.binary(rows), strict=True)))
+    pq.write_table(table, path) if suffix == "parquet" else pl.from_arrow(table).write_csv(path)
+
+    def theirs():
+        frame = getattr(pl, f"read_{suffix}")(path)
+        return scors.roc_auc(frame["y"].to_numpy().astype(bool), frame["s"].to_numpy())
+
+    race(
+        f"{suffix} file to AUC, {rows // M}M",
+        lambda: auc(path, label="y", score="s").value,
+        {"Polars + scors": theirs},
+        target,
+    )
+
+
+@pytest.mark.parametrize("form", ["Arrow", "pandas", "Polars"])
+def test_text_labels(race, form):
+    y, s = logs.binary(5 * M)
+    columns = {"y": np.array(["ham", "spam"])[y], "s": s}
+    data = {"Arrow": pa.table, "pandas": pd.DataFrame, "Polars": pl.DataFrame}[form](columns)
+    race(
+        f"AUC with text labels from {form}, 5M",
+        lambda: auc(data, label="y", score="s", positive="spam").value,
+        peers.aucs(y, s),
+        5,
+    )
+
+
+@pytest.mark.parametrize(("rows", "users", "target"), [(M, None, 300), (1000, None, 2), (M, 50_000, 10)])
+def test_bootstrap(race, rows, users, target):
+    (y, s), timed = logs.binary(rows), 2000 if rows < M else peers.TIMED_RESAMPLES
+    user = users and np.random.default_rng(0).integers(users, size=rows)
+    job = f"bootstrap, 2,000 resamples, {rows:,} rows" + (f", {users:,} users" if users else "")
+    rival = {"NumPy, presorted": peers.bootstrap(y, s, timed, user)}
+    race(job, lambda: fr.bootstrap_auc(y, s, cluster=user), rival, target, scale=2000 / timed, agree=same_spread)
+
+
+def test_one_against_the_rest(race):
+    y, p = logs.probabilities(M, 10)
+    columns = [(y == k, p[:, k].copy()) for k in range(10)]
+    rival = {"scors, per class": lambda: np.mean([scors.roc_auc(*own) for own in columns])}
+    race("one-vs-rest AUC, 1M, 10 classes", lambda: auc(label=y, proba=p).value, rival, 5)
+
+
+@pytest.mark.parametrize(("what", "target"), [("index arrays", 5), ("assign", 15)])
+def test_stratified_folds(race, what, target):
+    y = logs.binary(10 * M)[0]
+
+    def sizes(splitter):
+        return [len(test) for _, test in splitter.split(y, y)]
+
+    ours = (lambda: sizes(fr.KFold(10))) if what == "index arrays" else lambda: fr.KFold(10).assign(y)
+    rival = {"StratifiedKFold": lambda: sizes(StratifiedKFold(10, shuffle=True, random_state=0))}
+    race(
+        f"ten stratified folds, 10M, {what}",
+        ours,
+        rival,
+        target,
+        agree=lambda a, b: (a if len(a) == 10 else list(np.bincount(a))) == b,
+    )
+
+
+def test_youden(race):
+    y, s = logs.binary(10 * M)
+    rival = {"roc_curve": lambda: peers.youden(y, s)}
+    race(
+        "standard metrics at Youden's cut-off, 10M",
+        lambda: fr.evaluate(label=y, score=s, cutoff="youden")["cutoff"].value,
+        rival,
+        15,
+    )
+
+
+def test_weighted_auc(race):
+    (y, s), w = logs.binary(10 * M), np.random.default_rng(0).exponential(size=10 * M)
+    race("weighted AUC, 10M", lambda: auc(label=y, score=s, weight=w).value, peers.aucs(y, s, w), 8)
+
+
+def test_paired_test(race):
+    y, s = logs.binary(10 * M)
+    scores = {"old": s, "new": s + np.random.default_rng(0).normal(0, 0.05, len(s))}
+
+    def ours():
+        return fr.evaluate(label=y, score=scores, metrics=["auc"]).diff("auc", "new").value
+
+    old, new = (peers.aucs(y, own) for own in scores.values())
+    rivals = {name: lambda name=name: new[name]() - old[name]() for name in old}
+    race("two AUCs with DeLong's paired test, 10M", ours, rivals, 4)
+
+
+@pytest.mark.parametrize(("slices", "target"), [(50, 6), (100_000, 4)])
+def test_slices(race, slices, target):
+    frame = pl.DataFrame({**dict(zip("ys", logs.binary(10 * M), strict=True)), "g": logs.unequal(10 * M, slices)})
+
+    def ours():
+        return (
+            fr.evaluate(frame, label="y", score="s", by="g", metrics=["auc"], ci=None)
+            .table("slices")["value"]
+            .to_numpy()
+        )
+
+    rival = {"Polars ranks": lambda: peers.grouped_auc(frame, "s", "g")["auc"].to_numpy()}
+    race(f"AUC in {slices:,} slices, 10M", ours, rival, target, agree=lambda a, b: np.allclose(a, b, equal_nan=True))
+
+
+@pytest.mark.parametrize("shape", ["float64", "overconfident"])
+def test_memory(shape):
+    y, s = logs.binary(10 * M, shape)
+    auc(label=y, score=s)
+    tracemalloc.start()
+    assert 0.5 < auc(label=y, score=s).value < 1
+    FIGURES.append(
+        (
+            f"memory for an AUC beyond the input, {shape}",
+            f"{tracemalloc.get_traced_memory()[1] / len(y):.1f} bytes a row",
+            "12",
+        )
+    )
+    tracemalloc.stop()
