@@ -89,23 +89,46 @@ def of(metric="auc", **options):
 FEATURES = {
     "AUC": Feature(of(ci=None), "scors", auc),
     "AUC with its interval": Feature(of(), "Polars ranks", with_interval),
-    "average precision": Feature(of("average_precision", ci=None), "scors", lambda c: scors.average_precision(c["y"].view(bool), c["new"])),
+    "average precision": Feature(
+        of("average_precision", ci=None), "scors", lambda c: scors.average_precision(c["y"].view(bool), c["new"])
+    ),
     "standard report": Feature({"label": "y", "score": "new"}, "scors + NumPy", standard),
-    "kappa": Feature({"label": "y", "pred": "flagged", "metrics": ["kappa"]}, "np.bincount", lambda c: peers.kappa(c["y"], c["flagged"], 2)),
-    "kappa, up to 1,000 classes": Feature({"label": "item", "pred": "guess", "metrics": ["kappa"]}, "np.bincount", lambda c: peers.kappa(c["item"], c["guess"], c["item"].max() + 1)),
+    "kappa": Feature(
+        {"label": "y", "pred": "flagged", "metrics": ["kappa"]},
+        "np.bincount",
+        lambda c: peers.kappa(c["y"], c["flagged"], 2),
+    ),
+    "kappa, up to 1,000 classes": Feature(
+        {"label": "item", "pred": "guess", "metrics": ["kappa"]},
+        "np.bincount",
+        lambda c: peers.kappa(c["item"], c["guess"], c["item"].max() + 1),
+    ),
     "bootstrap": Feature(of(ci="bootstrap"), "NumPy", auc, resample),
     "Youden's cut-off with its interval": Feature(of("youden", cutoff="youden"), "NumPy", best_j, resample),
     "weights": Feature(of(weight="w", ci=None), "scors", lambda c: auc(c, weights=c["w"])),
     "two models, paired": Feature(of(score=["old", "new"]), "Polars ranks", paired),
     "50 slices": Feature(of(by="site", ci=None), "Polars ranks + scors", sliced),
-    "weights with slices": Feature(of(by="site", weight="w", ci=None), "Polars + scors", lambda c: sliced(c, peers.grouped_weighted_auc, c["w"])),
-    "logged folds": Feature(of(folds="fold", ci=None), "Polars ranks", lambda c: peers.grouped_auc(pl.DataFrame(c), "new", "fold")["auc"].mean()),
+    "weights with slices": Feature(
+        of(by="site", weight="w", ci=None), "Polars + scors", lambda c: sliced(c, peers.grouped_weighted_auc, c["w"])
+    ),
+    "logged folds": Feature(
+        of(folds="fold", ci=None),
+        "Polars ranks",
+        lambda c: peers.grouped_auc(pl.DataFrame(c), "new", "fold")["auc"].mean(),
+    ),
     "a cluster for ten rows": Feature(of(cluster="user"), "Polars ranks", lambda c: with_interval(c, True)),
     "AUC within clusters": Feature(of("gauc", cluster="user", ci=None), "Polars ranks", within_users),
     "cluster bootstrap": Feature(of(cluster="user", ci="bootstrap"), "NumPy", auc, lambda c: resample(c, c["user"])),
-    "three classes": Feature({"label": "grade", "proba": PROBA, "metrics": ["auc"], "ci": None}, "scors", one_against_the_rest),
-    "three classes, bootstrap": Feature({"label": "grade", "proba": PROBA, "metrics": ["auc"], "ci": "bootstrap"}, "NumPy", one_against_the_rest, resample_classes),
-}  # fmt: skip
+    "three classes": Feature(
+        {"label": "grade", "proba": PROBA, "metrics": ["auc"], "ci": None}, "scors", one_against_the_rest
+    ),
+    "three classes, bootstrap": Feature(
+        {"label": "grade", "proba": PROBA, "metrics": ["auc"], "ci": "bootstrap"},
+        "NumPy",
+        one_against_the_rest,
+        resample_classes,
+    ),
+}
 
 
 def used(rows, name):

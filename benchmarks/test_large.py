@@ -80,7 +80,8 @@ def test_growth(files):
         seconds, value, se, peak = json.loads(done.stdout)
         assert value == pytest.approx(TRUE_AUC, abs=4 * se + 1e-6)
         costs.append(seconds / (count * FILE_ROWS))
-        measured = f"{seconds:.2f} s, {costs[-1] * 1e9:.1f} ns a row ({costs[-1] / costs[0]:.1f} times), {peak / 1e9:.2f} GB resident"
+        per_row = f"{costs[-1] * 1e9:.1f} ns a row ({costs[-1] / costs[0]:.1f} times)"
+        measured = f"{seconds:.2f} s, {per_row}, {peak / 1e9:.2f} GB resident"
         FIGURES.append(
             (f"AUC with a bootstrap interval, {count * FILE_ROWS:,} Parquet rows in 1.5 GB", measured, "3 times, 2 GB")
         )

@@ -33,7 +33,9 @@ def python(*arguments, **environment):
 
 def test_small_file(race, tmp_path):
     pl.DataFrame(logs.production(1000)).write_csv(path := tmp_path / "log.csv")
-    script = f"import pandas, sklearn.metrics as m; log = pandas.read_csv({str(path)!r}); print(m.roc_auc_score(log.y, log.new))"
+    script = (
+        f"import pandas, sklearn.metrics as m; t = pandas.read_csv({str(path)!r}); print(m.roc_auc_score(t.y, t.new))"
+    )
     race(
         "the whole command on a small CSV file",
         lambda: python("-m", "fastroc", "eval", path, "--label", "y", "--score", "new"),

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+from collections.abc import Iterator, KeysView
 from dataclasses import replace
 from typing import Any
 
@@ -36,7 +37,7 @@ class Accumulator:
             raise unknown("option", name, DEFAULTS)
         if options.get("client") is not None:
             raise InputError("An Accumulator works in this process. Make one on each worker, and merge them.")
-        listed = {name: list(own) for name in ("classes", "metrics") if hasattr(own := options.get(name), "__next__")}
+        listed = {name: list(own) for name, own in options.items() if isinstance(own, Iterator | KeysView)}
         self._given = copy.deepcopy({**DEFAULTS, "label": label, **options, **listed})
         check_options(self._given, self._given)
         self._job: Job | None = None

@@ -71,7 +71,7 @@ def check_options(columns: Mapping[str, Any], given: Mapping[str, Any]) -> Optio
         if both:
             raise InputError(f"{pair[0].upper()}{pair[1:]} cannot be used together: {way_out}.")
     level = given["level"]
-    if not (isinstance(level, Real) and 0 < level < 1):
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise InputError(f"level must lie between 0 and 1, as in 0.95, but is {quoted(level)}.")
     metrics = None if given["metrics"] is None else _metrics(given["metrics"])
     if metrics == ():
@@ -106,7 +106,7 @@ def parse_size(size: Any) -> int:
     found = size
     if isinstance(size, str) and (match := re.fullmatch(rf"({NUMBER}) *([kmgt]i?|)b?", size.strip().lower())):
         found = float(match[1]) * UNITS[match[2]]
-    if isinstance(found, bool) or not isinstance(found, Real) or not 1 <= found < math.inf:
+    if isinstance(found, bool) or not isinstance(found, Real) or not 1 <= float(found) < math.inf:
         raise InputError(f'memory_limit must be a number of bytes or a size such as "2GB", but is {quoted(size)}.')
     return int(float(found))
 

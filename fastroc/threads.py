@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -88,7 +88,12 @@ def runs_of(items: Sequence[Item], sizes: Sequence[int], least: int) -> list[lis
     return runs
 
 
-def joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
+def totals(rows: Iterable[Sequence[Any]]) -> list[Any]:
+    """The sum of each column of partial results, added in order."""
+    return list(functools.reduce(lambda left, right: list(map(np.add, left, right)), rows))
+
+
+def joined(arrays: Sequence[Any]) -> np.ndarray:
     """The arrays end to end along their last axis; a lone one is not copied."""
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=-1)
 

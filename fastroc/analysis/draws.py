@@ -18,7 +18,7 @@ from fastroc.inputs.batch import Batch
 from fastroc.kernels.resample import LANES, Features
 from fastroc.stats.blocks import Blocks
 from fastroc.stats.bootstrap import draw
-from fastroc.threads import joined, stretches
+from fastroc.threads import joined, stretches, totals
 
 DRAWN_AT_ONCE = 2**18  # cells times resamples in one multinomial task, so that its arrays stay in the cache
 FEATURES_AT_ONCE = 2**19  # rows times features in one kernel call, so that Ctrl-C does not wait
@@ -148,7 +148,7 @@ class ByUnit:
             counts, strata = joined(list(log.map("Counting", partial(_describe_rows, study.weighing))))
             self._counts, self._strata = counts, strata if study.options.stratify else None
 
-    def passes(self, featurer: Featurer, values: list[Any], of_clusters: dict[Hashable, np.ndarray]) -> Iterator[Drawn]:
+    def passes(self, featurer: Featurer, values: list[Any], of_clusters: dict[Any, np.ndarray]) -> Iterator[Drawn]:
         """The resamples. `of_clusters` are further influences, already summed for each cluster."""
         sizes, resamples = featurer.sizes, self._study.options.resamples
         groups = max(PASS_BYTES // (LANES * (8 * sum(sizes) + 4 * len(self._counts) + 8)), 2)
@@ -159,7 +159,7 @@ class ByUnit:
                 parts = self._log.map(
                     "Resampling", partial(_resample, featurer, lanes), self._first_rows, values=values
                 )
-                sums, *plain = (sum(column) for column in zip(*parts, strict=True))
+                sums, *plain = totals(parts)
                 found = _unpacked(featurer, np.split(sums[:, kept], np.cumsum(sizes)[:-1]), plain)
             for name, influence in of_clusters.items():
                 own = Features(
@@ -184,7 +184,7 @@ class ByUnit:
             lanes.append(Lanes(rng.integers(2**64, dtype=np.uint64), table, np.empty((0, LANES))))
         if self.poisson and study.options.stratify:
             parts = self._log.map("Resampling", partial(_class_sizes, study.weighing, lanes), self._first_rows)
-            rows, drawn = (sum(column) for column in zip(*parts, strict=True))
+            rows, drawn = totals(parts)
             scales = np.split(rows[:, None] / np.maximum(drawn, 1e-300), len(lanes), axis=1)
             lanes = [own._replace(scales=scale.copy()) for own, scale in zip(lanes, scales, strict=True)]
         return lanes
@@ -247,9 +247,9 @@ def _unpacked(featurer: Featurer, sums: list[np.ndarray], plain: list[np.ndarray
     found.masses.update(
         {target: own.reshape(2, len(own) // 2, -1).transpose(0, 2, 1) for target, own in drawn.items() if target}
     )
-    totals, drawn[None] = [next(rest)[0] for _ in featurer.residuals], sums[-1]
+    changes, drawn[None] = [next(rest)[0] for _ in featurer.residuals], sums[-1]
     for (name, (column, within)), total, (mass, influence) in zip(
-        featurer.residuals.items(), totals, plain, strict=True
+        featurer.residuals.items(), changes, plain, strict=True
     ):
         if within is None and column.balance is None:
             found.shifts[name] = total

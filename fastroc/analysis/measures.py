@@ -55,11 +55,10 @@ class Measures:
         found = [self._of_ranking(metric, target) for target in own]
         if not want.per_class:
             return found[0]
-        value, variance = (
-            None if found[0][at] is None else np.stack([each[at] for each in found], axis=1) for at in (0, 1)
-        )
+        value = np.stack([each.value for each in found], axis=1)
+        variances = [each.variance for each in found if each.variance is not None]
         sizes = tuple(np.stack(side, axis=1) for side in zip(*(each.sizes for each in found), strict=True))
-        return Measure(value, variance, sizes=sizes)  # type: ignore[arg-type]
+        return Measure(value, np.stack(variances, axis=1) if variances else None, sizes=sizes)
 
     @cached_property
     def lone(self) -> np.ndarray:

@@ -114,7 +114,7 @@ def targets(study: Study, want: Want, metric: Metric) -> list[Target]:
     if metric.average == "micro":
         return [Target(want.model, "micro", None)]
     classes = range(study.count) if want.per_class or metric.average else [study.positive]
-    return [Target(want.model, metric.ranks, cls) for cls in classes]  # type: ignore[arg-type]
+    return [Target(want.model, metric.ranks, cls) for cls in classes]
 
 
 def combined(metric: Metric, blocks: Sequence[Blocks], values: np.ndarray) -> np.ndarray:

@@ -223,7 +223,7 @@ class Bootstrap:
         metric, rule, options = self._wants[want], self._plan.rule(want), self._study.options
         found, measure = self._findings.estimates[want], self._findings.measures[want]
         skewed = options.ci == "bca" and measure.skew is not None and not rule
-        acceleration = measure.skew / (6 * measure.variance[0] ** 1.5) if skewed else None  # type: ignore[index,operator]
+        acceleration = measure.skew / (6 * measure.variance[0] ** 1.5) if skewed else None  # type: ignore[index]
         sides = [(target, side) for own, target, side in self._maxima if own == want]
         best = rule.best if rule and rule.held is None else None
         maximised = sides or want.name == best or (want.name, best) == ("balanced_accuracy", "youden")

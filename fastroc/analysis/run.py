@@ -36,7 +36,7 @@ def analyse(job: Job, surveys: Surveys, kept: Callable[[], Log], threads: int) -
         rankings = Rankings(study, log, plan.by_unit)
         counted = passes.class_tally(study, log) if any(m.ranks == "pairs" for m in study.wants.values()) else None
         for grouping in study.groupings:
-            rankings.rank(grouping, counted and passes.balance(grouping, counted, study.count))
+            rankings.rank(grouping, passes.balance(grouping, counted, study.count) if counted else None)
 
     tally, columns = study.survey.tally, rankings.tallied if rankings else {}
     if tally and not columns:
@@ -76,7 +76,7 @@ def _results(study: Study, found: list[Findings]) -> Results:
         notes=study.notes,
     )
     keys = {name: key.values.take(key.codes) for name, key in zip(study.layout.by, survey.slices, strict=True)}
-    results.slices = sliced and sliced.scope(keys)
+    results.slices = sliced.scope(keys) if sliced else None
     if folded:
         results.folds = folded.scope({"fold": np.arange(folded.grouping.folds) if survey.fold is None else survey.fold})
         if study.layout.folded:

@@ -141,7 +141,8 @@ class Study:
 
     def _select(self, model: Model) -> None:
         """Add the model's metrics. One of the standard set that it cannot have is noted, any other is refused."""
-        rule, left_out = self.job.cutoff_rules.get(model), {}
+        rule = self.job.cutoff_rules.get(model)
+        left_out: dict[str, list[str]] = {}
         named = {metric.name for metric in (*(self.options.metrics or ()), *self.options.also)}
         whose = f" of model {quoted(model.name)}" if len(self.job.models) > 1 else ""
         for metric in (*self.job.metrics, *([lookup("cost"), lookup("cutoff")] if rule and rule.costs else [])):

@@ -28,7 +28,7 @@ def columns(batch: Batch, fields: Sequence[str] = KEYS) -> Iterator[Any]:
 def mapped(batch: Batch, change: Callable[[Any], Any], fields: Sequence[str] = KEYS) -> Batch:
     """The batch with each of these columns changed, in the order of `columns`."""
     found = {field: column for field in fields if (column := getattr(batch, field)) is not None}
-    changed = {name: tuple(map(change, old)) if type(old) is tuple else change(old) for name, old in found.items()}
+    changed: Any = {name: tuple(map(change, old)) if type(old) is tuple else change(old) for name, old in found.items()}
     return batch._replace(**changed)
 
 

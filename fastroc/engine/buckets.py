@@ -14,7 +14,7 @@ from fastroc.kernels.keys import Order
 from fastroc.kernels.ranges import Scored
 from fastroc.kernels.sweep import FEW_SCORES, Steps
 from fastroc.kernels.tally import add_up
-from fastroc.threads import each, joined
+from fastroc.threads import each, joined, totals
 
 HEAVY = 0.25  # a score with this share of a bucket's rows gets a bucket of its own, which holds only its counts
 
@@ -121,7 +121,7 @@ class BucketedRanking:
         task = partial(_deal, scored, self._order, self._edges, self._loaded, self._groups, self._traced)
         sums, parts = self._backend.deal(task, [(load,) for load in loads], rows, len(self._loaded) + 1)
         self._places, self._counts = [own[-1] for own in parts], np.array([own.rows for own in sums])
-        self._sums = _Sums(*(sum(column) for column in zip(*sums, strict=True)))
+        self._sums = _Sums(*totals(sums))
         self._parts = {
             bucket: [own[hand] for own, counts in zip(parts, self._counts, strict=True) if counts[bucket].any()]
             for hand, bucket in enumerate(self._loaded)
@@ -184,14 +184,14 @@ def _deal(
         if piece.weight is not None:
             mass = add_up(cells, size, piece.weight)
             square = add_up(cells, size, *([piece.weight] * 2 if piece.square is None else [piece.square]))
-        tail, totals = mass, mass.reshape(-1, 2).sum(axis=0)
+        tail, by_group = mass, mass.reshape(-1, 2).sum(axis=0)
         if piece.group is not None:
             tail = add_up(cells, size, (piece.group == next_group[cells]).astype(float), piece.weight)
-            totals = add_up(2 * piece.group + piece.positive, 2 * groups, piece.weight)
-        return cells, _Sums(*(sums.reshape(-1, 2) for sums in (rows, mass, square, tail, totals.astype(float))))
+            by_group = add_up(2 * piece.group + piece.positive, 2 * groups, piece.weight)
+        return cells, _Sums(*(sums.reshape(-1, 2) for sums in (rows, mass, square, tail, by_group.astype(float))))
 
     found = each(find, pieces, 1)
-    sums = _Sums(*(sum(column) for column in zip(*(own for _, own in found), strict=True)))
+    sums = _Sums(*totals(own for _, own in found))
     starts = np.concatenate([[0], np.cumsum(sums.rows)])
     dealt = [None if column is None else np.empty(starts[-1], column.dtype) for column in _columns(pieces[0])]
     cursors, places = starts[:-1].astype(np.uint32), []
@@ -211,10 +211,10 @@ def _columns(piece: Scored) -> tuple[np.ndarray | None, ...]:
 
 
 def _rank(
-    order: Order, totals: np.ndarray, few: bool, parts: list[_Part], group: int, above: np.ndarray, **options: bool
+    order: Order, by_group: np.ndarray, few: bool, parts: list[_Part], group: int, above: np.ndarray, **options: bool
 ) -> Ranking:
-    pieces, context = [part.scored() for part in parts], Context(totals, group, above, few)
-    return Ranking(pieces, order, groups=len(totals), threads=1, context=context, **options)
+    pieces, context = [part.scored() for part in parts], Context(by_group, group, above, few)
+    return Ranking(pieces, order, groups=len(by_group), threads=1, context=context, **options)
 
 
 def _sweep(rank: Callable[..., Ranking], view: Callable[[Steps], Any], *bucket: Any) -> list[Any]:

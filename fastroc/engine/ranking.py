@@ -1,6 +1,7 @@
 """Ranking rows that are in memory: deal them into ranges, sort each, and show the steps to a view."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -64,7 +65,8 @@ class Ranking:
     """The rows of `pieces`, none of them empty, in the order of their group and score.
 
     With `traced`, values can be handed back from the steps to the rows. Unless it `may_count`
-    repeated scores instead of sorting them, its stretches are those of a traced ranking. No result depends on `threads`.
+    repeated scores instead of sorting them, its stretches are those of a traced ranking.
+    No result depends on `threads`.
     """
 
     def __init__(
@@ -81,10 +83,11 @@ class Ranking:
         self._threads, self._rows = threads, sum(len(piece.bits) for piece in pieces)
         self._weighted = pieces[0].weight is not None
         self._counted: Steps | None = None
+        self._spans: list[slice] = []
         wanted = min(self._rows // RANGE_ROWS, MOST_RANGES) + 1
         sample = sample_keys(pieces, order, SAMPLED * wanted if wanted == 1 else max(2048, SAMPLED * wanted))
         distinct = 1 + np.count_nonzero(sample[1:] != sample[:-1])
-        self._few = distinct <= FEW_SCORES and (context is None or context.few)
+        self._few = bool(distinct <= FEW_SCORES) and (context is None or context.few)
         plain = pieces[0].group is None and not (traced or self._weighted)
         if may_count and plain and wanted > 1 and distinct < REPEATS * len(sample):
             self._counted = self._count(pieces, order, context)
@@ -149,7 +152,7 @@ class Ranking:
         sizes = np.array([self._rows])
         if pieces[0].group is not None:
             runs = runs_of([piece.group for piece in pieces], [len(piece.bits) for piece in pieces], 16 * groups)
-            sizes = sum(each(lambda run: add_up(joined(run), groups), runs, self._threads))
+            sizes = np.sum(each(lambda run: add_up(joined(run), groups), runs, self._threads), axis=0)
         width = (sizes * wanted // self._rows + (sizes > 0)).astype(np.uint32)
         first = np.concatenate([[0], np.cumsum(width + (sizes > 0))]).astype(np.uint32)
         return Plan(order.floating, order.flip, low, high, shift, share, first, width)
@@ -193,7 +196,7 @@ class Ranking:
         self._ranges, self._sorted = Ranges(starts, group, top.astype(np.uint64) << TOP), False
         span_rows = min(max(self._rows // 16, STRETCH_ROWS // 2), 4 * STRETCH_ROWS)
         edges = [0, *(np.flatnonzero(np.diff(starts[:-1] // span_rows)) + 1).tolist(), len(used)]
-        self._spans = [slice(*pair) for pair in zip(edges, edges[1:], strict=False)]
+        self._spans = [slice(*pair) for pair in itertools.pairwise(edges)]
 
         sums = sums[used].astype(float)
         if self._weighted:
@@ -241,4 +244,4 @@ class Ranking:
 def pieces_of(scored: Scored) -> list[Scored]:
     """Whole columns cut into pieces for the threads."""
     cuts = stretches(len(scored.bits), batch_rows(len(scored.bits)))
-    return [Scored(*(None if column is None else frozen(column[cut]) for column in scored)) for cut in cuts]
+    return [Scored._make((None if column is None else frozen(column[cut]) for column in scored)) for cut in cuts]

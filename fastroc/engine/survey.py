@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from fastroc.engine import batches, tally
 from fastroc.engine.tally import Tally
-from fastroc.errors import InputError
+from fastroc.errors import InputError, listing
 from fastroc.inputs.batch import Batch
 from fastroc.inputs.coded import Coded, Values, locate, translate, unify
+from fastroc.inputs.numbers import EXACT, widest_type
 from fastroc.threads import each
 
 MOST_SLICES = 10_000_000
@@ -29,6 +31,8 @@ class Survey:
     fold: Values
     slices: tuple[Coded, ...]  # the distinct rows of the `by` columns
     spans: tuple[tuple[float, float], ...]
+    whole_spans: tuple[tuple[float, float], ...]  # of the batches in which a score was an integer
+    grades: tuple[list[Any] | None, ...]
     types: tuple[np.dtype, ...]  # of the scores, then of the probabilities
     width: int | None  # of the probabilities
     exponent: int  # of the weights
@@ -43,6 +47,9 @@ class Survey:
 def survey(batch: Batch) -> Survey:
     """The survey of a batch that is not empty."""
     slices = [Coded(np.arange(len(key.values), dtype=np.int32), key.values) for key in batch.by]
+    integers = [
+        own.dtype.kind != "f" and grades is None for own, grades in zip(batch.scores, batch.grades, strict=True)
+    ]
     return Survey(
         rows=batches.size(batch),
         repeated=batches.size(batch) if batch.counts is None else int(batch.counts.sum()),
@@ -53,6 +60,8 @@ def survey(batch: Batch) -> Survey:
         fold=batch.fold and batch.fold.values,
         slices=tuple(batches.distinct(batch.by)[1] if len(slices) > 1 else slices),
         spans=batch.spans,
+        whole_spans=tuple(span if whole else (0, 0) for span, whole in zip(batch.spans, integers, strict=True)),
+        grades=batch.grades,
         types=tuple(column.dtype for column in (*batch.scores, *batch.probas)),
         width=batch.probas[0].shape[1] if batch.probas else None,
         exponent=0 if batch.weight is None else batches.exponent_of(batch.weight.max()),
@@ -66,12 +75,24 @@ def merge(parts: Sequence[Survey], threads: int = 1) -> Survey:
         return columns[0] if columns[0] is None or (len(columns) == 1 and not sort) else unify(columns, sort=sort)[0]
 
     if len(widths := {part.width for part in parts}) > 1:
-        raise InputError(f"The rows of proba differ in length: {sorted(widths)}. Each needs one for every class.")
+        raise InputError(f"The rows of proba differ in length: {listing(widths)}. Each needs one for every class.")
     slices = [batches.concatenated(key, sort=True) for key in zip(*(part.slices for part in parts), strict=True)]
     slices = batches.distinct(slices)[1] if slices else []
     if slices and len(slices[0].codes) > MOST_SLICES:
         raise InputError(f"by makes more than {MOST_SLICES:,} slices, which is the limit. Is one column an id?")
-    spans = zip(*(part.spans for part in parts), strict=True)
+    if any(part.grades != parts[0].grades for part in parts):
+        raise InputError(
+            "A score column does not have the same ordered categories throughout. "
+            "Give every part the full list of categories, or use numbers."
+        )
+    types = tuple(map(widest_type, zip(*(part.types for part in parts), strict=True)))
+    whole_spans = _widest([part.whole_spans for part in parts])
+    for dtype, (low, high) in zip(types, whole_spans, strict=False):
+        if (dtype.kind == "u" and low < 0) or (dtype.kind == "f" and max(-low, high) >= EXACT):
+            raise InputError(
+                f"A score column holds whole numbers from {low:.0f} to {high:.0f} in one part of the log, which do "
+                f"not all fit the {dtype} of another. Give it one type throughout."
+            )
     return Survey(
         rows=sum(part.rows for part in parts),
         repeated=sum(part.repeated for part in parts),
@@ -81,12 +102,18 @@ def merge(parts: Sequence[Survey], threads: int = 1) -> Survey:
         cluster=union([part.cluster for part in parts]),
         fold=union([part.fold for part in parts], sort=True),
         slices=tuple(slices),
-        spans=tuple((min(low for low, _ in span), max(high for _, high in span)) for span in spans),
-        types=tuple(np.result_type(*set(types)) for types in zip(*(part.types for part in parts), strict=True)),
+        spans=_widest([part.spans for part in parts]),
+        whole_spans=whole_spans,
+        grades=parts[0].grades,
+        types=types,
         width=parts[0].width,
         exponent=max(part.exponent for part in parts),
         tally=parts[0].tally and tally.merge([part.tally for part in parts if part.tally], threads),
     )
+
+
+def _widest(parts: Sequence[Sequence[tuple[float, float]]]) -> tuple[tuple[float, float], ...]:
+    return tuple((min(low for low, _ in own), max(high for _, high in own)) for own in zip(*parts, strict=True))
 
 
 class Surveys:
@@ -108,7 +135,8 @@ class Surveys:
             self.parts, self._waiting = [merge(self.parts)], 0
 
     def extend(self, other: "Surveys") -> None:
-        for found in [*other.parts, other.dropped]:
+        self.dropped += other.dropped
+        for found in list(other.parts):
             self.add(found)
 
     def whole(self, weighted: bool, threads: int) -> Survey:

@@ -17,6 +17,7 @@ class Batch(NamedTuple):
     label: Coded
     scores: tuple[np.ndarray, ...] = ()  # float32, float64, int64 or uint64
     spans: tuple[tuple[float, float], ...] = ()  # each score's least and greatest; (-inf, inf) for grades
+    grades: tuple[list[Any] | None, ...] = ()  # the ordered categories of each score that is their rank
     preds: tuple[Coded, ...] = ()
     probas: tuple[np.ndarray, ...] = ()  # float32 or float64 within [0, 1], rows by classes
     weight: np.ndarray | None = None  # float64

@@ -38,13 +38,13 @@ class _Column(NamedTuple):
     data: Any  # Coded, or a NumPy array
     missing: np.ndarray | None
     span: tuple[float, float] = _UNBOUNDED
-    graded: bool = False
+    grades: list[Any] | None = None
 
     def take(self, rows: np.ndarray) -> "_Column":
         if isinstance(self.data, Coded):
             return _Column(self.use, self.data.take(rows), None)
         data = frozen(self.data[rows])
-        return _Column(self.use, data, None, numbers.span(data), self.graded)
+        return _Column(self.use, data, None, numbers.span(data), self.grades)
 
 
 def explain(fault: ColumnFault, use: Use, where: Where) -> InputError:
@@ -82,7 +82,8 @@ def check(request: Request, given: Sequence[Any], where: Where) -> Batch:
     return Batch(
         label=found["label"][0],
         scores=tuple(found.get("score", ())),
-        spans=tuple(_UNBOUNDED if c.graded else c.span for c in columns if c.use.role == "score"),
+        spans=tuple(c.span if c.grades is None else _UNBOUNDED for c in columns if c.use.role == "score"),
+        grades=tuple(column.grades for column in columns if column.use.role == "score"),
         preds=tuple(found.get("pred", ())),
         probas=tuple(found.get("proba", ())),
         weight=found.get("weight", absent)[0],
@@ -111,7 +112,7 @@ def _read(request: Request, use: Use, column: Any) -> _Column:
     if span[0] != span[0] or span[1] != span[1]:
         nan = np.isnan(values) if values.ndim == 1 else np.isnan(values).any(axis=1)
         missing = nan if missing is None else nan | missing
-    return _Column(use, values, missing, span, grades is not None)
+    return _Column(use, values, missing, span, grades)
 
 
 def _check_shape(request: Request, use: Use, values: np.ndarray, grades: list[Any] | None) -> None:
@@ -128,9 +129,6 @@ def _check_shape(request: Request, use: Use, values: np.ndarray, grades: list[An
     elif values.ndim == 2:
         remedy = "Give one column: several models as {model: column}, and the probabilities of all classes as proba."
         raise ColumnFault(f"holds {values.shape[1]} values in each row", remedy)
-    elif request.shapes.setdefault(use, grades) != grades:
-        remedy = "Give every part the full list of categories, or use numbers."
-        raise ColumnFault("does not have the same ordered categories throughout", remedy, 0)
 
 
 def _kept_rows(request: Request, columns: list[_Column], where: Where) -> tuple[np.ndarray | None, int]:

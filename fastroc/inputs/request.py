@@ -35,7 +35,7 @@ class Request(NamedTuple):
     drop: bool  # whether rows with missing values are left out
     stacked: bool  # whether each `proba` column is one class, and not one model
     score_types: dict[str, np.dtype]  # for columns whose type differs between files
-    shapes: dict[Use, Any]  # the grades or the list length that a column's first batch had; the rest must agree
+    shapes: dict[Use, Any]  # the list length that a column's first batch had; the rest must agree
 
     @property
     def columns(self) -> list[str]:

@@ -6,6 +6,7 @@ draws each block's positives and negatives, and what happens inside a block is h
 
 from collections.abc import Sequence
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
@@ -53,8 +54,12 @@ def merged(blocks: Blocks, cuts: np.ndarray) -> Blocks:
     lasts = np.flatnonzero(cuts)
     firsts = np.concatenate([[0], lasts[:-1] + 1])
     inside = blocks.above - blocks.above[:, firsts].repeat(lasts - firsts + 1, axis=1)
-    sums = (blocks.mass, blocks.square, blocks.pairs + blocks.mass * inside[::-1], blocks.precision, blocks.score)
-    mass, square, pairs, precision, score = (x if x is None else np.add.reduceat(x, firsts, axis=-1) for x in sums)
+
+    def added(sums: np.ndarray | None) -> Any:
+        return None if sums is None else np.add.reduceat(sums, firsts, axis=-1)
+
+    mass, square, pairs = map(added, (blocks.mass, blocks.square, blocks.pairs + blocks.mass * inside[::-1]))
+    precision, score = added(blocks.precision), added(blocks.score)
     single = blocks.single[lasts] & (firsts == lasts)
     group, key = blocks.group[lasts], blocks.key[lasts]
     return Blocks(
@@ -207,7 +212,7 @@ def remove_bias(found: Estimates, at: tuple[int, ...], metric: Metric, values: n
 
 
 def difference(value: np.ndarray, gaps: np.ndarray, level: float, how: str) -> Differences | None:
-    """A paired difference from shared resamples, with the p-value that inverts its interval. None if they cannot tell."""
+    """A difference from shared resamples, with the p-value that inverts its interval. None if they cannot tell."""
     usable, lost = _usable(np.where(np.abs(gaps) < 1e-14, 0, gaps))
     if len(usable) < 2 or np.isnan(value[0]):
         return None

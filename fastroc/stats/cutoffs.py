@@ -66,7 +66,7 @@ class Rule:
 
     def plausible(self, blocks: Blocks) -> np.ndarray:
         """Whether the end of each block, of one group, might be chosen in a resample."""
-        counts, (chosen, best) = np.array(blocks.counts()), self.choose(blocks)
+        counts, best = np.array(blocks.counts()), self.choose(blocks)[1]
         unit = (blocks.squares / blocks.totals)[::-1]  # the variance that one unit of weight brings, for tp and fp
         if self.held is None and self.top is None:
             luck = PLAUSIBLE * np.sqrt(np.abs(counts[:2] - best[:2]) * unit)

@@ -131,7 +131,7 @@ class Tables:
             names = arguments(metric.formula)
             sums, pulls = zip(*(self._sum(name, metric) for name in names), strict=True)
             slopes = dict(zip(names, derivatives(metric.formula, sums)[:, self.group], strict=True))
-            constant = sum(slopes[name] * pull() for name, pull in zip(names, pulls, strict=True))
+            constant: Any = sum(slopes[name] * pull() for name, pull in zip(names, pulls, strict=True))
             return Gradient(constant, {name: slopes[name] for name in names if name in ROW_VALUES})
         extra: Any = 0
         if metric.average in (None, "micro"):

@@ -11,6 +11,7 @@ import threading
 import time
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -39,12 +40,21 @@ def part(index, rows=70_000):
     rng, (y, a) = np.random.default_rng(index), naive.log(rows, seed=index + 50, rate=0.2 * (index % 3))
     grade, p = naive.class_log(rows, 3, seed=index)
     columns = {
-        "y": y, "a": a, "b": (0.8 * a + 0.2 * rng.random(rows)).astype(np.float32), "lumpy": np.where(a < 0.6, 0, a),
-        "sorted": index + np.sort(a), "few": a.round(2), "w": rng.exponential(10.0**index, rows), "count": rng.integers(3, size=rows),
-        "site": rng.choice(["x", "y", f"only {index}"], rows), "day": rng.integers(index, index + 3, rows),
+        "y": y,
+        "a": a,
+        "b": (0.8 * a + 0.2 * rng.random(rows)).astype(np.float32),
+        "lumpy": np.where(a < 0.6, 0, a),
+        "sorted": index + np.sort(a),
+        "few": a.round(2),
+        "w": rng.exponential(10.0**index, rows),
+        "count": rng.integers(3, size=rows),
+        "site": rng.choice(["x", "y", f"only {index}"], rows),
+        "day": rng.integers(index, index + 3, rows),
         "user": np.char.add("u", rng.integers(3_000 * index, 3_000 * index + 6_000, rows).astype(str)),
-        "grade": grade, "guess": p.argmax(axis=1), "p": pa.FixedSizeListArray.from_arrays(p.ravel(), 3),
-    }  # fmt: skip
+        "grade": grade,
+        "guess": p.argmax(axis=1),
+        "p": pa.FixedSizeListArray.from_arrays(p.ravel(), 3),
+    }
     return pa.table(columns)
 
 
@@ -200,3 +210,25 @@ def test_a_refused_batch_leaves_an_accumulator_as_it_was(bad):
 def test_accumulators_merge_only_with_their_like():
     with pytest.raises(fr.InputError, match="cutoff"):
         fr.Accumulator(label="y", score="s").merge(fr.Accumulator(label="y", score="s", cutoff=0.3))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "cause"),
+    [
+        (np.array([2**60, 2**60 + 1]), np.array([0.5, 0.25]), "do not all fit"),
+        (np.array([-1, 1]), np.uint64([2**63, 1]), "do not all fit"),
+        (pd.Categorical(["A", "B"], ["A", "B"], True), pd.Categorical(["A", "B"], ["B", "A"], True), "same ordered"),
+    ],
+)
+def test_scores_that_cannot_be_ranked_together_are_refused(first, second, cause):
+    total = fr.Accumulator(label="y", score="s")
+    total.update({"y": [0, 1], "s": first})
+    with pytest.raises(fr.InputError, match=cause):
+        total.update({"y": [0, 1], "s": second})
+
+
+def test_scores_of_several_types_are_widened():
+    total = fr.Accumulator(label="y", score="s")
+    for y, s in [(0, np.float32(0.5)), (1, 0.5 + 2**-30), (0, 0), (1, 1)]:
+        total.update({"y": [y], "s": np.array([s])})
+    assert total.report()["auc"].value == 1

@@ -111,9 +111,10 @@ def test_grades_are_ranks():
         log = load(label=Y[:4], score=grades, missing="drop")
         assert log.scores == [[2, 0, 1]] and log.batches[0].spans == ((-np.inf, np.inf),)
     chunks = [pa.DictionaryArray.from_arrays([0, 1], names, ordered=True) for names in (["A", "B"], ["B", "A"])]
-    for batch_rows in (2, 4):
-        with pytest.raises(InputError, match="ordered categories"):
-            load(label=Y[:4], score=pa.chunked_array(chunks), batch_rows=batch_rows)
+    with pytest.raises(InputError, match="ordered categories"):
+        load(label=Y[:4], score=pa.chunked_array(chunks), batch_rows=4)
+    apart = load(label=Y[:4], score=pa.chunked_array(chunks), batch_rows=2)  # the engine compares batches
+    assert [batch.grades for batch in apart.batches] == [(["A", "B"],), (["B", "A"],)]
 
 
 def test_clean_scores_are_not_copied():
