@@ -1,0 +1,187 @@
+"""Targets as scikit-learn understands them: one class for each row, or a matrix of indicators."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastroc.errors import InputError, listing, quoted
+from fastroc.inputs.coded import Coded, as_list, code_type, translate
+from fastroc.inputs.faults import ColumnFault
+from fastroc.inputs.keys import code_labels
+from fastroc.kernels.columns import FEW, code_spans
+from fastroc.kernels.compiler import frozen
+from fastroc.metrics.arrays import array_of, column_of, in_pieces, missing
+from fastroc.metrics.checks import WrongType
+
+SHORT_TEXT = 256  # fewer rows go through a dict faster than through a kernel and then the dict
+
+
+def target_of(values: Any, name: str) -> Any:
+    """A column that is not empty, or a matrix of at least two columns."""
+    column = column_of(values, name)
+    if isinstance(column, np.ndarray) and column.ndim > 1:
+        if column.ndim > 2 or not column.shape[1]:
+            raise InputError(f"{name} must be a vector or a matrix, but its shape is {column.shape}.")
+        column = column[:, 0] if column.shape[1] == 1 else column
+    if not len(column):
+        raise InputError(f"Found empty input: {name} needs at least one row.")
+    return column
+
+
+def is_matrix(target: Any) -> bool:
+    return getattr(target, "ndim", 1) == 2
+
+
+def is_text(values: np.ndarray) -> bool:
+    return values.dtype.kind == "U" or (values.dtype.kind in "OT" and all(isinstance(v, str) for v in values[:1]))
+
+
+def indicator_values(matrix: np.ndarray, name: str) -> list[Any]:
+    """The one or two whole numbers that a multilabel target holds."""
+    values = classes_of(matrix.ravel("K"), name).values if matrix.dtype.kind in "biuf" else None
+    if values is None or len(values) > 2:
+        raise InputError(f"multiclass-multioutput is not supported: as a matrix, {name} may hold only 0 and 1.")
+    return values.tolist()
+
+
+def classes_of(column: Any, name: str) -> Coded:
+    """Each row's class. The values are a sorted NumPy array, of the column's own kind, and each one occurs."""
+    if isinstance(column, np.ndarray) and column.dtype == object and not is_text(column):
+        raise WrongType(f"{name} has the type object but holds no text, an unknown format. Convert it with astype.")
+    try:
+        parts = in_pieces(lambda cut: _code_piece(column[cut], name), len(column))
+    except _Missing:
+        raise missing(name, np.array([_is_missing(value) for value in as_list(column)])) from None
+    except ColumnFault as fault:
+        raise WrongType(f"{name} {fault.problem}. {fault.remedy}") from None
+    if len(parts) == 1:
+        return parts[0]
+    values, places = union([part.values for part in parts])
+    codes = [translate(part.codes, place, len(values)) for part, place in zip(parts, places, strict=True)]
+    return Coded(frozen(np.concatenate(codes)), values)
+
+
+def union(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The sorted classes of several columns, and each one's places among them.
+
+    They keep the first column's type if it has them all, which decides whether a report says 1, 1.0 or True.
+    """
+    first = columns[0]
+    if all(len(column) == len(first) and (column == first).all() for column in columns[1:]):
+        return first, [np.arange(len(first))] * len(columns)
+    values = np.unique(np.concatenate(columns))
+    return first if len(values) == len(first) else values, [values.searchsorted(column) for column in columns]
+
+
+def listed(labels: Any) -> np.ndarray:
+    """The `labels` option as a vector."""
+    array = array_of(labels, "labels")
+    if array.ndim > 1:
+        raise InputError(f"labels must be a flat list, but its shape is {array.shape}.")
+    return array
+
+
+def places_of(values: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Each value's place among the others, the last if it has several, or -1."""
+    places = {value: place for place, value in enumerate(among.tolist())}
+    return np.array([places.get(value, -1) for value in values.tolist()], np.intp)
+
+
+def columns_of(classes: np.ndarray, known: np.ndarray, width: int, name: str) -> np.ndarray:
+    """Each class's column in a matrix of this width, which has one for each of the `known` classes."""
+    if len(known) != width:
+        raise InputError(
+            f"{name} is for {width} classes, but there are {len(known)}: {listing(known.tolist())}. "
+            "List one class for each column in `labels`."
+        )
+    columns = np.arange(width) if known is classes else places_of(classes, known)
+    if known is not classes and (columns < 0).any():
+        raise InputError(f"y_true holds {listing(classes[columns < 0].tolist())}, which `labels` lacks.")
+    return columns
+
+
+def rows_of(classes: Coded, label: Any) -> np.ndarray:
+    """1 in the rows of this class, and 0 in the others."""
+    return translate(classes.codes, np.array([value == label for value in classes.values.tolist()]), 2)
+
+
+def is_conventional(values: Sequence[Any]) -> bool:
+    """Whether these are labels of which 1 is taken to be the positive one."""
+    return set(values) <= {0, 1} or set(values) <= {-1, 1}
+
+
+def no_positive(values: Sequence[Any]) -> InputError:
+    return InputError(f"y_true takes the values {listing(values)}, so pos_label must say which of them is positive.")
+
+
+def check_positive(label: Any, classes: np.ndarray) -> None:
+    """Refuse a `pos_label` that is neither of two classes. Beside a single class, it may be the absent one."""
+    if len(classes) > 1 and label not in classes.tolist():
+        raise InputError(f"pos_label={quoted(label)} is not a valid label. Choose from: {listing(classes.tolist())}.")
+
+
+class _Missing(Exception):
+    """A piece lacks a label. Which row that is can only be said of the whole column."""
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or (value != value) is not False
+
+
+def _code_piece(column: Any, name: str) -> Coded:
+    kind = column.dtype.kind if isinstance(column, np.ndarray) else None
+    if kind in ("U", "O", "T"):
+        return _code_text(column.astype(object) if kind == "T" else column, name)
+    if kind in ("S", "c", "V"):
+        raise WrongType(f"{name} holds values of type {column.dtype}. Classes are whole numbers, bools or str.")
+    if kind in ("M", "m"):
+        values, codes = np.unique(column, return_inverse=True)
+        return Coded(frozen(codes.astype(code_type(len(values)))), values)
+    coded = code_labels(column.astype(np.float64) if kind == "f" and column.itemsize not in (4, 8) else column)
+    if not isinstance(coded.values, np.ndarray):
+        return _sorted(coded.codes, as_list(coded.values), name)
+
+    return Coded(coded.codes, coded.values.astype(np.float64)) if kind == "f" else coded
+
+
+def _code_text(column: np.ndarray, name: str) -> Coded:
+    """Code NumPy's text without PyArrow, whose conversion of it would import pandas."""
+    if len(column) > SHORT_TEXT:
+        # An object's bytes are its address, and a column of labels mostly repeats a few objects.
+        data = column.tobytes() if column.dtype == object else np.ascontiguousarray(column).view(np.uint8).data
+        words = np.ndarray(len(data) - 7, np.uint64, data, strides=1)
+        words.setflags(write=False)
+        codes, firsts = np.empty(len(column), np.uint8), np.empty(FEW, np.int64)
+        count = code_spans(words, frozen(np.arange(0, len(data) + 1, column.itemsize)), codes, firsts)
+        if count > 0:
+            return Coded(codes, None).recode(_code_strings(column[firsts[:count]].tolist(), name))
+    return _code_strings(column.tolist(), name)
+
+
+def _code_strings(rows: list[Any], name: str) -> Coded:
+    try:
+        places = {value: place for place, value in enumerate(dict.fromkeys(rows))}
+    except TypeError:
+        raise WrongType(f"{name} holds several values in a row. Give a matrix of indicators instead.") from None
+    if not all(isinstance(value, str) or _is_missing(value) for value in places):
+        raise WrongType(f"{name} mixes text with other values. Give it one type throughout.")
+    return _sorted(np.fromiter(map(places.__getitem__, rows), np.int32, len(rows)), list(places), name)
+
+
+def _sorted(codes: np.ndarray, distinct: list[Any], name: str) -> Coded:
+    """Check that the values are classes, and put them in order."""
+    if any(map(_is_missing, distinct)):
+        raise _Missing
+    if isinstance(distinct[0], bytes):
+        raise WrongType(f"{name} holds bytes. Classes are whole numbers, bools or str.")
+    values = np.array(distinct, object if isinstance(distinct[0], str) else None)
+    if isinstance(distinct[0], int) and values.dtype.kind == "f":
+        values = np.array(distinct, np.uint64)
+    if values.dtype.kind == "f" and (wrong := (values != np.floor(values)) | (np.abs(values) >= 2**63)).any():
+        raise InputError(
+            f"{name} is continuous: it holds {values[wrong][0]}, which is not a class. "
+            "Were the arguments swapped, or does it need a cut-off?"
+        )
+    order = values.argsort()
+    return Coded(translate(codes, order.argsort(), len(order)), values[order])
