@@ -1,0 +1,200 @@
+"""What a report shows to people, whatever the format."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from fastroc.report import figures, groups, tables, wording
+from fastroc.report.layout import Cell, Document, Headline, Section
+from fastroc.report.selection import challengers, metric_names
+from fastroc.stats import significance
+from fastroc.stats.catalog import lookup
+from fastroc.stats.results import Cells, Results
+
+_LISTED_CLASSES = 8  # named in the summary
+_WHOLE_CONFUSION = 10  # classes; a wider table is not read, so its most frequent errors stand for it
+_FREQUENT_ERRORS = 10
+_HEADLINES = 4
+_TESTS = {
+    "kappa": "Kappa against chance (z)",
+    "chi2": "Independence (chi-square)",
+    "mcnemar": "McNemar (chi-square)",
+    "no_information_rate": "Accuracy above the no-information rate",
+}
+
+
+def describe(results: Results, *, wide: bool) -> Document:
+    """The report's content. A `wide` medium gets more columns than a terminal, and the tests too."""
+    room = 4 if wide else 3
+    confusion, metrics = _confusion(results), _metrics(results, room)
+    sections = (
+        [*metrics, *_differences(results), *confusion] if wide else [*confusion, *metrics, *_differences(results)]
+    )
+    sections += groups.class_sections(results, room)
+    for scope, noun in ((results.slices, "slice"), (results.folds, "fold")):
+        if scope is not None:
+            sections += groups.scope_sections(results, scope, noun, room)
+    if wide or not results.curves:
+        sections += _tests(results)
+    return Document(_summary(results), _headlines(results), sections, _notes(results), _methods(results))
+
+
+def _summary(results: Results) -> list[str]:
+    rows = wording.plural(results.rows, "weighted row" if results.weighted else "row")
+    if results.clusters is not None:
+        rows += f" in {wording.plural(results.clusters, 'cluster')}"
+    if results.dropped:
+        rows += f" ({results.dropped:,} more dropped for missing values)"
+    classes = ", ".join(map(wording.label, results.classes[:_LISTED_CLASSES]))
+    more = ", ..." if len(results.classes) > _LISTED_CLASSES else ""
+    positive = "" if results.positive is None else f" (positive: {wording.label(results.positive)})"
+    lines = [f"{rows}; {wording.plural(len(results.classes), 'class', 'classes')}: {classes}{more}{positive}"]
+    if len(results.models) > 1:
+        others = ", ".join(map(wording.label, challengers(results)))
+        lines.append(f"Models: {others} against the baseline {wording.label(results.baseline)}")
+    if results.pooled is not None and results.folds is not None:
+        lines.append(f"Values are means over {wording.plural(len(results.folds.rows), 'fold')}, and counts are sums")
+    return lines
+
+
+def _headlines(results: Results) -> list[Headline]:
+    held, diffs = results.overall.estimates, tables.baseline_diffs(results, results.overall)
+    return [
+        Headline(
+            figures.title(results, name),
+            [
+                (
+                    wording.label(model) if len(results.models) > 1 else "",
+                    figures.estimate_cell(name, held[model, name]),
+                    figures.difference_cell(name, diffs[model, name]) if (model, name) in diffs else None,
+                )
+                for model in results.models
+                if (model, name) in held
+            ],
+        )
+        for name in figures.leading(metric_names(held))[:_HEADLINES]
+    ]
+
+
+def _confusion(results: Results) -> list[Section]:
+    if not results.confusion:
+        return []
+    several = len(results.models) > 1
+    classes = next(iter(results.confusion.values())).classes
+    whole = len(classes) <= _WHOLE_CONFUSION and all(cells.classes == classes for cells in results.confusion.values())
+    rows = []
+    for model, cells in results.confusion.items():
+        for position, row in enumerate(_table_rows(cells) if whole else _error_rows(cells)):
+            rows.append([Cell("" if position else wording.label(model)), *row] if several else row)
+    if whole:
+        title, labels = "Confusion table", 1
+        header = ["actual \\ predicted", *map(wording.label, classes)]
+    else:
+        title, labels = f"The most frequent errors among {len(classes):,} classes", 2
+        header = ["actual", "predicted", "count", "of the actual class"]
+    title += " (weighted)" if results.weighted else ""
+    return [Section(title, ["model", *header] if several else header, rows, labels + several)] if rows else []
+
+
+def _table_rows(cells: Cells) -> Iterator[list[Cell]]:
+    for cls, counts in zip(cells.classes, significance.dense(cells).tolist(), strict=True):
+        yield [Cell(wording.label(cls)), *(Cell(wording.count(count)) for count in counts)]
+
+
+def _error_rows(cells: Cells) -> Iterator[list[Cell]]:
+    errors, totals = np.flatnonzero(cells.actual != cells.predicted), significance.margins(cells)[0]
+    for cell in errors[np.argsort(-cells.counts[errors], kind="stable")[:_FREQUENT_ERRORS]]:
+        actual, predicted, count = (field.item(cell) for field in cells[1:])
+        names = (Cell(wording.label(cells.classes[cls])) for cls in (actual, predicted))
+        yield [*names, Cell(wording.count(count)), Cell(f"{count / totals[actual]:.1%}")]
+
+
+def _with_level(results: Results, title: str) -> str:
+    return title if results.ci is None else f"{title}, with {wording.percent(results.level)} intervals"
+
+
+def _metrics(results: Results, room: int) -> Iterator[Section]:
+    held = results.overall.estimates
+    names = metric_names(held)
+    if results.confusion and all(len(cells.classes) == 2 for cells in results.confusion.values()):
+        names = [name for name in names if not lookup(name).is_count] or names  # the confusion table has them
+    for start in range(0, len(results.models) if names else 0, room):
+        models = results.models[start : start + room]
+        header = ["metric", *map(wording.label, models)]
+        rows = [
+            [Cell(figures.title(results, name)), *(figures.estimate_cell(name, held.get((m, name))) for m in models)]
+            for name in names
+        ]
+        if len(results.models) == 1:
+            grades = [lookup(name).grade(held[models[0], name].value.item(0)) or "" for name in names]
+            if any(grades):
+                header, rows = (
+                    [*header, "grade"],
+                    [[*row, Cell(grade)] for row, grade in zip(rows, grades, strict=True)],
+                )
+        yield Section("Metrics, continued" if start else _with_level(results, "Metrics"), header, rows)
+
+
+def _differences(results: Results) -> Iterator[Section]:
+    held = tables.baseline_diffs(results, results.overall)
+    for model in challengers(results):
+        rows = []
+        for (owner, name), diffs in held.items():
+            if owner == model and lookup(name).better and not lookup(name).is_count:
+                cell = figures.difference_cell(name, diffs)
+                p_value = Cell(wording.p_value(diffs.p_value.item(0)))
+                rows.append([Cell(figures.title(results, name)), cell, p_value, Cell(cell.tone, tone=cell.tone)])
+        if rows:
+            title = _with_level(results, f"{wording.label(model)} minus {wording.label(results.baseline)}")
+            width = 2 if results.ci is None else 4
+            yield Section(title, ["metric", "difference", "p", "verdict"][:width], [row[:width] for row in rows])
+
+
+def _tests(results: Results) -> list[Section]:
+    several = len(results.models) > 1
+    rows = [
+        [
+            *([Cell(wording.label(model))] if several else []),
+            Cell(_TESTS[test]),
+            Cell(wording.number(outcome.statistic)),
+            Cell(wording.p_value(outcome.p_value)),
+        ]
+        for (model, test), outcome in tables.outcomes(results).items()
+    ]
+    header = [*(["model"] if several else []), "test", "statistic", "p"]
+    return [Section("Tests of the confusion table", header, rows, 1 + several)] if rows else []
+
+
+def _remarks(results: Results, field: str) -> Iterator[tuple[str, str, str]]:
+    """Each text in the overall `note` or `method` arrays, with the metric and the model that it is about."""
+    for (model, name), held in results.overall.estimates.items():
+        yield getattr(held, field).item(0), figures.title(results, name), model
+    for (model, name), held in results.overall.per_class.items():
+        for text in dict.fromkeys(getattr(held, field).ravel().tolist()):
+            yield text, f"{lookup(name).title} per class", model
+    for (model, name), diffs in tables.baseline_diffs(results, results.overall).items():
+        yield getattr(diffs, field).item(0), f"difference in {figures.title(results, name)}", model
+
+
+def _grouped(remarks: Iterable[tuple[str, str, str]]) -> dict[str, tuple[list[str], list[str]]]:
+    """Each distinct text, with the metrics and the models that share it."""
+    found: dict[str, tuple[list[str], list[str]]] = {}
+    for text, metric, model in remarks:
+        if text:
+            for subjects, subject in zip(found.setdefault(text, ([], [])), (metric, model), strict=True):
+                if subject not in subjects:
+                    subjects.append(subject)
+    return found
+
+
+def _notes(results: Results) -> list[str]:
+    notes = []
+    for text, (metrics, models) in _grouped(_remarks(results, "note")).items():
+        owners = "" if len(models) == len(results.models) else f" ({', '.join(map(wording.label, models))})"
+        more = f" and {len(metrics) - 5} more" if len(metrics) > 6 else ""
+        notes.append(f"{'; '.join(metrics[:5] if more else metrics)}{more}{owners}: {text}")
+    return [wording.printable(note) for note in (*notes, *results.notes)]
+
+
+def _methods(results: Results) -> list[str]:
+    return [f"{text}: {'; '.join(metrics)}" for text, (metrics, _) in _grouped(_remarks(results, "method")).items()]

@@ -1,0 +1,287 @@
+"""Each kind of plot, drawn on given axes. No text is read as mathematics, since any may be a user's."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from fastroc.errors import InputError
+from fastroc.report import figures, groups, tables, wording
+from fastroc.report.selection import find_metric, group_key
+from fastroc.stats import significance
+from fastroc.stats.catalog import lookup
+from fastroc.stats.results import Results, Scope
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart, and three more.
+_COLOURS = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#222222",
+    "#7b52ab",
+    "#8c6d31",
+    "#999999",
+)
+_REFERENCE: dict[str, Any] = {"color": "#888888", "linestyle": "--", "linewidth": 1}
+_LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+_NAME_LENGTH = 24  # characters in a legend or beside an axis
+_DRAWN_CLASSES = 30  # in a confusion plot; past that, the largest
+_NUMBERED_CLASSES = 10  # whose cells have room for their counts
+_UNIT = (-0.02, 1.02)
+
+
+class Subject(NamedTuple):
+    """What is drawn: the results of these models, and a metric if the user chose one."""
+
+    results: Results
+    models: tuple[str, ...]
+    metric: str | None = None
+
+
+class _Ranking(NamedTuple):
+    model: str
+    cls: Any
+    name: str
+    colour: str
+    points: Any
+
+
+def roc(ax: Axes, subject: Subject) -> None:
+    for ranking in _rankings(subject, subject.results.curves):
+        points = tables.roc_points(ranking.points)
+        ax.plot(points["fpr"], points["tpr"], color=ranking.colour, label=_scored(subject, ranking, "auc", "AUC"))
+        if (counts := _operating_point(subject, ranking)) is not None:
+            _mark(ax, ranking, counts[1], ranking.points.fp[-1], counts[0], ranking.points.tp[-1])
+    ax.plot([0, 1], [0, 1], label="chance", **_REFERENCE)
+    ax.set(xlim=_UNIT, ylim=_UNIT)
+    _finish(
+        ax, _titled("ROC curve", subject, subject.results.curves), "False-positive rate", "Sensitivity", "lower right"
+    )
+
+
+def precision_recall(ax: Axes, subject: Subject) -> None:
+    rankings = list(_rankings(subject, subject.results.curves))
+    for ranking in rankings:
+        points = tables.pr_points(ranking.points)
+        recall, precision = np.append(0, points["recall"]), np.append(points["precision"][0], points["precision"])
+        name = _scored(subject, ranking, "average_precision", "AP")
+        ax.plot(recall, precision, drawstyle="steps-pre", color=ranking.colour, label=name)
+        if (counts := _operating_point(subject, ranking)) is not None:
+            _mark(ax, ranking, counts[0], ranking.points.tp[-1], counts[0], sum(counts))
+    if len({ranking.cls for ranking in rankings}) == 1:
+        ax.axhline(precision[-1], label="chance", **_REFERENCE)
+    ax.set(xlim=_UNIT, ylim=_UNIT)
+    _finish(ax, _titled("Precision and recall", subject, subject.results.curves), "Recall", "Precision")
+
+
+def cutoffs(ax: Axes, subject: Subject) -> None:
+    rankings = list(_rankings(subject, subject.results.curves))
+    styles = {"sensitivity": "-", "specificity": "--", "precision": ":"}
+    alone = len(rankings) == 1
+    for ranking in rankings:
+        points = tables.pr_points(ranking.points)
+        rates = points["recall"], 1 - tables.roc_points(ranking.points)["fpr"][1:], points["precision"]
+        for (name, style), rate, colour in zip(styles.items(), rates, _COLOURS, strict=False):
+            look: dict[str, Any] = (
+                {"color": colour, "label": name}
+                if alone
+                else {"color": ranking.colour, "linestyle": style, "label": ranking.name if style == "-" else None}
+            )
+            ax.plot(points["threshold"], rate, drawstyle="steps-post", marker="." if len(rate) == 1 else "", **look)
+        held = subject.results.overall.estimates.get((ranking.model, "cutoff"))
+        if held is not None and math.isfinite(cutoff := held.value.item(0)):
+            colour, name = ("#888888", f"cut-off {cutoff:.4g}") if alone else (ranking.colour, "")
+            ax.axvline(cutoff, color=colour, linewidth=0.8, label=name or None)
+    for name, style in () if alone else styles.items():
+        ax.plot([], [], color="#555555", linestyle=style, label=name)
+    ax.set(ylim=_UNIT)
+    _finish(ax, _titled("Rates at each cut-off", subject, subject.results.curves), "Cut-off", "Rate")
+
+
+def gains(ax: Axes, subject: Subject) -> None:
+    for ranking in _rankings(subject, subject.results.bins):
+        points = tables.gains_points(ranking.points)
+        shares = (np.append(0, points[name]) for name in ("cumulative_row_share", "cumulative_share"))
+        ax.plot(*shares, marker="o", markersize=3.5, color=ranking.colour, label=ranking.name)
+    ax.plot([0, 1], [0, 1], label="chance", **_REFERENCE)
+    ax.set(xlim=_UNIT, ylim=_UNIT)
+    title = _titled("Cumulative gains", subject, subject.results.bins)
+    _finish(ax, title, "Share of rows, likeliest first", "Share of positives", "lower right")
+
+
+def calibration(ax: Axes, subject: Subject) -> None:
+    held = tables.probability_bins(subject.results)
+    for ranking in _rankings(subject, held):
+        points = tables.calibration_points(ranking.points)
+        score = points["mean_score"]
+        ax.plot(score, points["observed_rate"], marker="o", markersize=3.5, color=ranking.colour, label=ranking.name)
+        ax.vlines(score, points["low"], points["high"], color=ranking.colour, linewidth=1, alpha=0.6)
+    top = min(1.05 * max(ax.dataLim.x1, ax.dataLim.y1), 1) or 1  # click rates fill a small corner of the unit square
+    ax.plot([0, top], [0, top], label="calibrated", **_REFERENCE)
+    ax.set(xlim=np.multiply(_UNIT, top), ylim=np.multiply(_UNIT, top))
+    _finish(ax, _titled("Calibration", subject, held), "Mean probability", "Observed rate", "upper left")
+
+
+def confusion(ax: Axes, subject: Subject) -> None:
+    """The table of each model, side by side, shaded by the share of the actual class."""
+    held = {model: cells for model, cells in subject.results.confusion.items() if model in subject.models}
+    first = next(iter(held.values()))
+    totals = significance.margins(first)[0]
+    drawn = np.sort(np.argsort(-totals, kind="stable")[:_DRAWN_CLASSES])
+    size, place = len(drawn), np.full(len(totals), -1)
+    place[drawn] = np.arange(size)
+    stride = size + 0.25
+    for position, (model, cells) in enumerate(held.items()):
+        inside = (place[cells.actual] >= 0) & (place[cells.predicted] >= 0)
+        counts = np.zeros((size, size))
+        counts[place[cells.actual[inside]], place[cells.predicted[inside]]] = cells.counts[inside]
+        shares = counts / np.where(totals[drawn] > 0, totals[drawn], 1)[:, None]
+        edges, left = np.arange(size + 1) - 0.5, position * stride
+        mesh = ax.pcolormesh(
+            edges + left, edges, shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=0.3
+        )
+        for row, column in np.ndindex(size, size) if size * len(held) <= _NUMBERED_CLASSES else ():
+            colour = "white" if shares[row, column] > 0.55 else "#222222"
+            text, points = wording.count(counts[row, column]), 10 if size * len(held) <= 4 else 7
+            ax.text(left + column, row, text, ha="center", va="center", color=colour, fontsize=points)
+        if len(subject.results.models) > 1:
+            ax.text(left + (size - 1) / 2, -0.52, _name(model), ha="center", va="bottom", fontsize=9, **_LITERAL)
+    if size * len(held) > _NUMBERED_CLASSES:
+        ax.figure.colorbar(mesh, ax=ax, label="Share of the actual class")
+    names = [_name(first.classes[cls]) for cls in drawn]
+    ticks = (np.arange(len(held))[:, None] * stride + np.arange(size)).ravel()
+    crowded = len(ticks) * (max(map(len, names)) + 1) > 45
+    points = 9 if len(ticks) <= 20 else 6
+    ax.set_xticks(ticks, names * len(held), rotation=90 if crowded else 0, fontsize=points, **_LITERAL)
+    ax.set_yticks(range(size), names, fontsize=points, **_LITERAL)
+    ax.set_ylim(size - 0.5, -0.5)
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    title = "Confusion table" + (f" ({size} largest of {len(totals):,} classes)" if size < len(totals) else "")
+    ax.set_title(title, loc="left", fontsize=11, fontweight="bold", pad=18 if len(subject.results.models) > 1 else 6)
+    ax.set(xlabel="Predicted", ylabel="Actual")
+
+
+def slices(ax: Axes, subject: Subject) -> None:
+    assert subject.results.slices is not None
+    _by_group(ax, subject, subject.results.slices, "slice")
+
+
+def folds(ax: Axes, subject: Subject) -> None:
+    assert subject.results.folds is not None
+    _by_group(ax, subject, subject.results.folds, "fold")
+
+
+def _by_group(ax: Axes, subject: Subject, scope: Scope, noun: str) -> None:
+    """One line of the plot per group: each model's value and interval, against its overall value."""
+    results, last = subject.results, subject.models[-1]
+    offered = {model: groups.group_series(results, scope, model) for model in subject.models}
+    if subject.metric is not None:
+        heading = figures.title(results, find_metric(results, scope, last, subject.metric))
+    elif offered[last]:
+        heading = offered[last][0][0]
+    else:
+        raise InputError(f"The {noun}s have metrics only per class, which cannot be plotted.")
+    series = {model: entry for model in subject.models for entry in offered[model] if entry[0] == heading}
+    _, name, ranked = series[last]
+    largest, worst = figures.extremes(scope.rows, ranked.value, name)
+    shown = list(dict.fromkeys([*largest, *reversed(worst)]))
+    for position, (model, (_, _, held)) in enumerate(series.items()):
+        colour = _COLOURS[results.models.index(model) % len(_COLOURS)]
+        height = np.arange(len(shown)) + 0.6 * ((position + 0.5) / len(series) - 0.5)
+        ax.hlines(height, held.low[shown], held.high[shown], color=colour, linewidth=1.3)
+        ax.plot(held.value[shown], height, "o", markersize=4, color=colour, label=_name(model))
+        overall = results.overall.estimates.get((model, name))
+        if overall is not None and not lookup(name).is_count and math.isfinite(overall.value.item(0)):
+            ax.axvline(overall.value.item(0), **_REFERENCE | {"color": colour, "alpha": 0.6})
+    if len(shown) > len(largest):
+        ax.axhline(len(largest) - 0.5, color="#bbbbbb", linewidth=0.8)
+    ax.plot([], [], label="overall", **_REFERENCE)
+    names = [", ".join(map(_name, group_key(scope, group).values())) for group in shown]
+    ax.set_yticks(range(len(shown)), [wording.label(name, 2 * _NAME_LENGTH) for name in names], **_LITERAL)
+    ax.set_ylim(len(shown) - 0.4, -0.6)
+    title = (
+        f"{heading} by {noun}" if len(shown) == len(scope.rows) else f"Largest and worst of {len(scope.rows):,} {noun}s"
+    )
+    interval = f", with its {wording.percent(results.level)} interval" if results.ci else ""
+    _finish(ax, title, heading + interval, ", ".join(map(_name, scope.keys)))
+
+
+def _name(value: Any) -> str:
+    return wording.label(value, _NAME_LENGTH)
+
+
+def _rankings(subject: Subject, held: Mapping[tuple[str, Any], Any]) -> Iterator[_Ranking]:
+    """The curves or bins to draw. There are no more than colours, unless there are more models than that."""
+    results = subject.results
+    classes = _drawn_classes(subject, held)
+    keys = [(model, cls) for model in subject.models for cls in classes if (model, cls) in held]
+    for position, (model, cls) in enumerate(keys):
+        parts = [model] if len(classes) == 1 and results.positive is not None else [cls]
+        parts = [model, cls] if parts != [model] and len(subject.models) > 1 else parts
+        colour = _COLOURS[(results.models.index(model) if len(classes) == 1 else position) % len(_COLOURS)]
+        yield _Ranking(model, cls, ", ".join(map(_name, parts)), colour, held[model, cls])
+
+
+def _drawn_classes(subject: Subject, held: Mapping[tuple[str, Any], Any]) -> list[Any]:
+    """The ranked classes, or the largest of them, in order."""
+    curves = subject.results.curves
+    sizes = {cls: curves[model, cls].tp[-1] if (model, cls) in curves else 0 for model, cls in held}
+    largest = set(sorted(sizes, key=sizes.__getitem__, reverse=True)[: max(len(_COLOURS) // len(subject.models), 1)])
+    return [cls for cls in sizes if cls in largest]
+
+
+def _titled(title: str, subject: Subject, held: Mapping[tuple[str, Any], Any]) -> str:
+    drawn, total = len(_drawn_classes(subject, held)), len({cls for _, cls in held})
+    return title if drawn == total else f"{title} ({drawn} of {total:,} classes)"
+
+
+def _scored(subject: Subject, ranking: _Ranking, metric: str, short: str) -> str:
+    """A curve's name with the metric that sums it up, over all rows as the curve is."""
+    results, key = subject.results, (ranking.model, metric)
+    scope = results.pooled or results.overall
+    if key in scope.per_class:
+        value = scope.per_class[key].value.item(0, results.classes.index(ranking.cls))
+    elif key in scope.estimates and results.positive is not None:
+        value = scope.estimates[key].value.item(0)
+    else:
+        return ranking.name
+    return f"{ranking.name} ({'pooled ' if results.pooled else ''}{short} {wording.number(value)})"
+
+
+def _operating_point(subject: Subject, ranking: _Ranking) -> tuple[float, float] | None:
+    """The true and false positives of the model's predictions for the ranked class."""
+    cells = subject.results.confusion.get(ranking.model)
+    if cells is None or ranking.cls not in cells.classes:
+        return None
+    cls = cells.classes.index(ranking.cls)
+    flagged, hit = cells.predicted == cls, cells.actual == cls
+    return cells.counts[flagged & hit].sum(), cells.counts[flagged & ~hit].sum()
+
+
+def _mark(ax: Axes, ranking: _Ranking, x: float, x_total: float, y: float, y_total: float) -> None:
+    if x_total and y_total:
+        ax.plot(x / x_total, y / y_total, "o", color=ranking.colour, markeredgecolor="white", markersize=8, zorder=3)
+        if all(line.get_label() != "predictions" for line in ax.lines):
+            ax.plot([], [], "o", color="#555555", label="predictions")
+
+
+def _finish(ax: Axes, title: str, x_name: str, y_name: str, corner: Any = "best") -> None:
+    ax.set_title(title, loc="left", fontsize=11, fontweight="bold", **_LITERAL)
+    ax.set_xlabel(x_name, **_LITERAL)
+    ax.set_ylabel(y_name, **_LITERAL)
+    ax.tick_params(labelsize=9)
+    ax.grid(color="#e8e8e8", linewidth=0.8)
+    ax.set_axisbelow(True)
+    ax.spines[["top", "right"]].set_visible(False)
+    # Matplotlib names unlabelled lines "_child0", and would also hide a user's name that starts with an underscore.
+    lines = [line for line in ax.lines if not str(line.get_label()).startswith("_child")]
+    lines.sort(key=lambda line: len(np.atleast_1d(line.get_xdata())) == 0)  # keys to symbols go last
+    legend = ax.legend(lines, [" "] * len(lines), loc=corner, fontsize=8.5, framealpha=0.9, edgecolor="#dddddd")
+    for text, line in zip(legend.get_texts(), lines, strict=True):
+        text.set(text=line.get_label(), **_LITERAL)

@@ -1,0 +1,41 @@
+"""The parts that a report for people is made of. Text, Markdown and HTML each render these, and escape their text."""
+
+from typing import Literal, NamedTuple
+
+
+class Cell(NamedTuple):
+    """An entry of a table. `aside` is a quieter second part, such as an interval; it never holds users' text."""
+
+    text: str
+    aside: str = ""
+    tone: Literal["", "better", "worse"] = ""
+
+
+class Section(NamedTuple):
+    """A titled table. Its first `labels` columns name the rows, and the others hold figures."""
+
+    title: str
+    header: list[str]
+    rows: list[list[Cell]]
+    labels: int = 1
+    caption: str = ""
+
+    def has_asides(self, column: int) -> bool:
+        return any(row[column].aside for row in self.rows)
+
+
+class Headline(NamedTuple):
+    """A metric that leads the page, with each model's figure and its difference from the baseline."""
+
+    title: str
+    entries: list[tuple[str, Cell, Cell | None]]
+
+
+class Document(NamedTuple):
+    """All that is shown, in order."""
+
+    summary: list[str]
+    headlines: list[Headline]
+    sections: list[Section]
+    notes: list[str]
+    methods: list[str]

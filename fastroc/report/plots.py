@@ -1,0 +1,139 @@
+"""Which plots a report has, and the figures that hold them: a user's axes, a sheet of all, or the page's images."""
+
+import io
+import math
+import warnings
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
+
+import matplotlib
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.text import Text
+
+from fastroc.errors import InputError, quoted, unknown
+from fastroc.report import drawing, groups, tables
+from fastroc.report.selection import find_model
+from fastroc.stats.results import Results, Scope
+
+_PANEL = (4.8, 4.2)  # inches
+_SHEET_COLUMNS = 3
+_DPI = 130
+# Matplotlib's own font has no Chinese, Japanese or Korean. Those of these that are installed stand in.
+_FALLBACK_FONTS = (
+    *("Noto Sans CJK JP", "Noto Sans CJK KR", "Noto Sans CJK SC", "NanumGothic", "WenQuanYi Zen Hei"),
+    *("Arial Unicode MS", "Apple SD Gothic Neo", "Hiragino Sans", "Malgun Gothic", "Microsoft YaHei", "Yu Gothic"),
+)
+
+
+class Plot(NamedTuple):
+    """A kind of plot: the models that have it, the table that it shows, and how it is drawn."""
+
+    models: Callable[[Results], Collection[str]]
+    table: str
+    draw: Callable[[Axes, drawing.Subject], None]
+
+
+def _ranked(results: Results) -> set[str]:
+    return {model for model, _ in results.curves}
+
+
+def _grouped(results: Results, scope: Scope | None) -> set[str]:
+    return {model for model in results.models if scope and groups.group_series(results, scope, model)}
+
+
+PLOTS = {
+    "roc": Plot(_ranked, "roc", drawing.roc),
+    "pr": Plot(_ranked, "pr", drawing.precision_recall),
+    "confusion": Plot(lambda results: results.confusion, "confusion", drawing.confusion),
+    "slices": Plot(lambda results: _grouped(results, results.slices), "slices", drawing.slices),
+    "folds": Plot(lambda results: _grouped(results, results.folds), "folds", drawing.folds),
+    "cutoffs": Plot(_ranked, "roc", drawing.cutoffs),
+    "gains": Plot(lambda results: {model for model, _ in results.bins}, "gains", drawing.gains),
+    "calibration": Plot(
+        lambda results: {model for model, _ in tables.probability_bins(results)}, "calibration", drawing.calibration
+    ),
+}
+
+
+def kinds(results: Results) -> list[str]:
+    """The plots that the results allow."""
+    return [name for name, kind in PLOTS.items() if kind.models(results)]
+
+
+def plot(results: Results, kind: str, ax: Axes | None, metric: str | None, model: str | None) -> Axes:
+    """Draw one plot. Without axes it opens a pyplot figure, so that `plt.show()` and notebooks display it."""
+    if not isinstance(kind, str) or kind not in PLOTS:
+        raise unknown("plot", kind, kinds(results))
+    if metric is not None and kind not in ("slices", "folds"):
+        raise InputError(f"metric= is for the slices and folds plots, not for {kind}.")
+    subject = _subject(results, kind, model, metric)
+    if ax is not None:
+        return _drawn(ax, kind, subject)
+    from matplotlib import pyplot
+
+    figure, ax = pyplot.subplots(figsize=_PANEL, layout="constrained")
+    try:
+        return _drawn(ax, kind, subject)
+    except InputError:
+        pyplot.close(figure)
+        raise
+
+
+def sheet(results: Results, image_format: str) -> bytes:
+    """All the plots in one image."""
+    names = kinds(results)
+    if not names:
+        raise InputError("This report has nothing to plot. Save it as .html, .md, .json, .csv or .parquet.")
+    columns = 2 if len(names) == 4 else min(len(names), _SHEET_COLUMNS)
+    rows = math.ceil(len(names) / columns)
+    figure = Figure((_PANEL[0] * columns, _PANEL[1] * rows), layout="constrained")
+    # Each panel is laid out on its own, or one plot's long names would squeeze the others in its column.
+    panels = figure.subfigures(rows, columns, squeeze=False).flat
+    for name, panel in zip(names, panels, strict=False):
+        _fill(panel, results, name)
+    return _rendered(figure, image_format)
+
+
+def vector_images(results: Results) -> Iterator[tuple[str, bytes]]:
+    """Each plot's title and SVG."""
+    for name in kinds(results):
+        figure = Figure(_PANEL, layout="constrained")
+        yield _fill(figure, results, name).get_title(loc="left"), _rendered(figure, "svg")
+
+
+def _subject(results: Results, kind: str, model: str | None = None, metric: str | None = None) -> drawing.Subject:
+    wanted = results.models if model is None else (find_model(results, model),)
+    able = PLOTS[kind].models(results)
+    if not (models := tuple(name for name in wanted if name in able)):
+        owner = "This report" if model is None else f"The model {quoted(model)}"
+        raise InputError(
+            f"{owner} has no {kind} plot, which needs {tables.TABLES[PLOTS[kind].table].needs}. "
+            f"The report's plots are: {', '.join(kinds(results)) or 'none'}."
+        )
+    return drawing.Subject(results, models, metric)
+
+
+def _fill(figure: Figure | SubFigure, results: Results, kind: str) -> Axes:
+    return _drawn(figure.add_subplot(), kind, _subject(results, kind))
+
+
+def _drawn(ax: Axes, kind: str, subject: drawing.Subject) -> Axes:
+    PLOTS[kind].draw(ax, subject)
+    if foreign := [text for text in ax.findobj(Text) if not text.get_text().isascii()]:
+        installed = set(font_manager.get_font_names())
+        for text in foreign:
+            text.set_fontfamily([*text.get_fontfamily(), *(font for font in _FALLBACK_FONTS if font in installed)])
+    return ax
+
+
+def _rendered(figure: Figure, image_format: str) -> bytes:
+    buffer = io.BytesIO()
+    # SVG keeps its text as text, for the viewer's fonts to draw in any script. No argument can ask for that.
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "fastroc"}), warnings.catch_warnings():
+        if image_format == "svg":
+            warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+        metadata = {"Date": None} if image_format == "svg" else None
+        figure.savefig(buffer, format=image_format, dpi=_DPI, facecolor="white", metadata=metadata)
+    return buffer.getvalue()

@@ -1,0 +1,170 @@
+"""Finds the arrays that a user's names point to, or says which names there are."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fastroc.errors import InputError, listing, quoted, unknown
+from fastroc.stats.catalog import lookup
+from fastroc.stats.results import Differences, Estimates, Results, Scope
+
+_MACRO = "_macro"
+
+
+def find_model(results: Results, model: str | None) -> str:
+    """The model of that name, or the only one."""
+    if model is None:
+        if len(results.models) > 1:
+            raise InputError(f"The report has several models. Pass model= as one of: {listing(results.models)}.")
+        return results.models[0]
+    if model not in results.models:
+        raise unknown("model", model, results.models)
+    return model
+
+
+def challengers(results: Results) -> list[str]:
+    """Every model but the baseline."""
+    return [model for model in results.models if model != results.baseline]
+
+
+def metric_names(held: Mapping[tuple[str, str], Estimates], model: str | None = None) -> list[str]:
+    """The metrics that one model has, or that any has, in the order in which they are shown."""
+    return list(dict.fromkeys(name for owner, name in held if model in (None, owner)))
+
+
+def is_macro(results: Results, name: str) -> bool:
+    """Whether a metric's plain name stands for its mean over the classes."""
+    return results.positive is None and len(results.classes) > 2 and lookup(name).per_class
+
+
+def is_whole(results: Results, name: str) -> bool:
+    """Whether a metric's values are numbers of rows."""
+    return lookup(name).is_count and not results.weighted
+
+
+def find_metric(results: Results, scope: Scope, model: str, metric: str) -> str:
+    """The name under which a scope holds a metric that is not for a single class."""
+    name = _canonical(scope, model, metric)
+    if (model, name) in scope.estimates:
+        return name
+    plain = name.removesuffix(_MACRO)
+    for twin in (plain, plain + _MACRO):
+        if (model, twin) in scope.estimates and is_macro(results, plain):
+            return twin
+    if (model, name) in scope.per_class:
+        raise InputError(
+            f"This report has {name} only per class. Pass cls= as one of: {listing(results.classes)}; "
+            "or name the positive class when evaluating."
+        )
+    raise _lacking(results, scope, model, name)
+
+
+def find_per_class(results: Results, scope: Scope, model: str, metric: str, cls: Any) -> tuple[str, Estimates]:
+    """A metric's name, and its estimates for one class."""
+    name = _canonical(scope, model, metric)
+    if cls not in results.classes:
+        raise unknown("class", cls, results.classes)
+    if (model, name) in scope.per_class:
+        column = results.classes.index(cls)
+        return name, Estimates(*(field[:, column] for field in scope.per_class[model, name]))
+    name = find_metric(results, scope, model, name)
+    if not lookup(name).per_class:
+        raise InputError(f"{name} has no value per class: leave out cls=.")
+    if results.positive is None:
+        raise InputError(f"This report has {name} only as an average here: leave out cls=.")
+    if cls != results.positive:
+        raise InputError(
+            f"This report has {name} for the positive class {quoted(results.positive)} only. "
+            f"Evaluate again with positive={quoted(cls)}."
+        )
+    return name, scope.estimates[model, name]
+
+
+def find_differences(results: Results, scope: Scope, metric: str, model: str, other: str) -> Differences:
+    """A model's metric minus another's, whichever way round the scope holds the pair."""
+    name = find_metric(results, scope, model, metric)
+    find_metric(results, scope, other, metric)
+    if (model, other, name) in scope.diffs:
+        return scope.diffs[model, other, name]
+    if (other, model, name) in scope.diffs:
+        held = scope.diffs[other, model, name]
+        return held._replace(value=0 - held.value, low=0 - held.high, high=0 - held.low, z=0 - held.z)
+    with np.errstate(invalid="ignore"):
+        value = scope.estimates[model, name].value - scope.estimates[other, name].value
+    blank = np.full(len(value), "", object)
+    if model == other:
+        return Differences(value, value, value, value, value, value + 1, blank, blank)
+    none = np.full(len(value), np.nan)
+    return Differences(value, none, none, none, none, none, blank, np.full(len(value), "no paired test", object))
+
+
+def _canonical(scope: Scope, model: str, metric: str) -> str:
+    if not isinstance(metric, str):
+        raise InputError(f"A metric is named by text, such as 'auc', not by {quoted(metric)}.")
+    try:
+        return lookup(metric).name
+    except InputError:
+        raise unknown("metric", metric, metric_names(scope.estimates | scope.per_class, model)) from None
+
+
+def _lacking(results: Results, scope: Scope, model: str, name: str) -> InputError:
+    owner = "This report" if len(results.models) == 1 else f"The model {quoted(model)}"
+    held = ", ".join(metric_names(scope.estimates | scope.per_class, model)) or "none"
+    return InputError(f"{owner} has no {name}: ask for it with metrics= when evaluating. It has: {held}.")
+
+
+def plain_values(values: Any) -> list[Any]:
+    """A NumPy or Arrow array of keys as Python's own values, with None for what is missing."""
+    if isinstance(values, np.ndarray):
+        if values.dtype.kind in "Mm" and np.datetime_data(values.dtype)[0] == "ns":
+            values = values.astype(f"{values.dtype.kind}8[us]")  # NumPy turns nanoseconds into bare integers
+        values = values.tolist()
+    elif hasattr(values, "to_pylist"):
+        values = values.to_pylist()
+    return [value if value == value else None for value in values]
+
+
+def group_key(scope: Scope, group: int) -> dict[str, Any]:
+    """One slice's or fold's key in each column."""
+    return {column: plain_values(keys[group : group + 1])[0] for column, keys in scope.keys.items()}
+
+
+class SliceIndex:
+    """Finds a slice by its keys, or else by their text: `7` finds `"7"`, and `"2026-03-01"` finds that date."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._columns = {column: plain_values(keys) for column, keys in scope.keys.items()}
+        self._groups = dict(zip(zip(*self._columns.values(), strict=True), range(len(scope.rows)), strict=True))
+        self._spellings: dict[str, dict[Any, Any]] = {}
+
+    def find(self, where: Mapping[str, Any]) -> int:
+        """The position of the slice that has these keys."""
+        if not isinstance(where, Mapping):
+            raise InputError(f"where= is a dict of a key for each of {listing(self._columns)}, not {quoted(where)}.")
+        for column in where:
+            if column not in self._columns:
+                raise unknown("slice column", column, self._columns)
+        if len(where) < len(self._columns):
+            raise InputError(f"The slices are crossed, so where= needs a key for each of: {listing(self._columns)}.")
+        key = tuple(self._key(column, where[column]) for column in self._columns)
+        if key not in self._groups:
+            raise InputError(f"No row has {quoted(dict(where))}. The slices are: {listing(self._groups)}.")
+        return self._groups[key]
+
+    def _key(self, column: str, given: Any) -> Any:
+        if column not in self._spellings:
+            held = dict.fromkeys(self._columns[column])
+            self._spellings[column] = {_spelled(key): key for key in held} | {key: key for key in held}
+        spellings = self._spellings[column]
+        if isinstance(given, np.generic | float):
+            (given,) = plain_values(np.array([given]))
+        if given.__hash__ is not None and given in spellings:
+            return spellings[given]
+        if _spelled(given) in spellings:
+            return spellings[_spelled(given)]
+        raise unknown(f"slice whose {quoted(column)} is", given, dict.fromkeys(self._columns[column]))
+
+
+def _spelled(key: Any) -> str:
+    return "" if key is None else str(key)

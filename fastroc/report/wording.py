@@ -1,0 +1,93 @@
+"""How numbers and users' values are spelled for people."""
+
+import math
+import unicodedata
+from typing import Any
+
+import numpy as np
+
+LABEL_LENGTH = 40  # characters of a class, model or slice key; a longer one would push a table off the screen
+_FIXED_POINT = (1e-6, 1e15)  # outside these sizes, a number is easier to read with an exponent
+_MOST_DECIMALS = 9
+_JOINERS = "\u200c\u200d"  # invisible, but part of the spelling of Persian, Indic scripts and emoji
+
+
+def printable(text: str) -> str:
+    """The text with its control codes and line breaks spelled out."""
+    if text.isprintable():
+        return text
+    return "".join(
+        letter
+        if letter.isprintable() or letter in _JOINERS or unicodedata.category(letter) == "Zs"
+        else ascii(letter)[1:-1]
+        for letter in text
+    )
+
+
+def label(value: Any, length: int = LABEL_LENGTH) -> str:
+    """A class, model or slice key on one line. A long one loses its middle, since names tend to differ at the end."""
+    text = "(missing)" if value is None else printable(str(value)) or "(empty)"
+    kept = (length - 3) // 2
+    return text if len(text) <= length else f"{text[:kept]}...{text[-kept:]}"
+
+
+def slice_label(key: dict[str, Any]) -> str:
+    """A slice's columns and keys."""
+    return ", ".join(f"{label(column)}={label(value)}" for column, value in key.items())
+
+
+def plural(number: int, one: str, many: str = "") -> str:
+    """A number of things."""
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def percent(share: float) -> str:
+    """A level such as 95%."""
+    return f"{100 * share:.6g}%"
+
+
+def count(value: float) -> str:
+    """A number of rows, or a sum of weights."""
+    if value % 1 == 0 and value < _FIXED_POINT[1]:
+        return f"{int(value):,}"
+    return number(value, 1 if value >= 10 else decimals(value, least=2))
+
+
+def exact(value: float) -> str:
+    """The shortest digits that give a score back, so that a cut-off can be copied."""
+    if math.isnan(value):
+        return "undefined"
+    with np.errstate(over="ignore"):
+        single = np.float32(value)
+    return str(single if float(single) == value else value).removesuffix(".0")
+
+
+def decimals(value: float, low: float = math.nan, high: float = math.nan, least: int = 4) -> int:
+    """Enough decimals to show two digits of a small value, and to tell its bounds apart."""
+    sizes = [size for size in (abs(value) / 10, high - low) if 0 < size < 1]
+    return min(max([least, *(-math.floor(math.log10(size)) for size in sizes)]), _MOST_DECIMALS)
+
+
+def number(value: float, places: int = 4, sign: str = "") -> str:
+    """A metric's value. `sign="+"` shows the sign of a difference."""
+    if math.isnan(value):
+        return "undefined"
+    if value and not _FIXED_POINT[0] <= abs(value) < _FIXED_POINT[1]:
+        return f"{value:{sign}.3g}"
+    return f"{value:{sign if value else 'z'},.{places}f}"
+
+
+def with_interval(value: float, low: float, high: float, *, least: int = 4, sign: str = "") -> tuple[str, str]:
+    """A value, and its interval to the same decimals (empty where it has none)."""
+    if math.isnan(low) and math.isnan(high):
+        return number(value, decimals(value, least=least), sign), ""
+    # The bounds set the scale: a difference that happens to fall near zero needs no more digits than they do.
+    places = decimals(max(abs(value), abs(low), abs(high)), low, high, least)
+    return number(value, places, sign), f"[{number(low, places, sign)}, {number(high, places, sign)}]"
+
+
+def p_value(value: float) -> str:
+    """A p-value, or nothing where there is none."""
+    if math.isnan(value):
+        return ""
+    return "<1e-300" if value < 1e-300 else f"{value:.1e}" if value < 0.001 else f"{value:.3f}"
