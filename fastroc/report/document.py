@@ -120,7 +120,7 @@ def _metrics(results: Results, room: int) -> Iterator[Section]:
         names = [name for name in names if not lookup(name).is_count] or names  # the confusion table has them
     for start in range(0, len(results.models) if names else 0, room):
         models = results.models[start : start + room]
-        header = ["metric", *map(wording.label, models)]
+        header = ["metric", *(map(wording.label, models) if len(results.models) > 1 else ["value"])]
         rows = [
             [Cell(figures.title(results, name)), *(figures.estimate_cell(name, held.get((m, name))) for m in models)]
             for name in names

@@ -147,7 +147,7 @@ def confusion(ax: Axes, subject: Subject) -> None:
         )
         for row, column in np.ndindex(size, size) if size * len(held) <= _NUMBERED_CLASSES else ():
             colour = "white" if shares[row, column] > 0.55 else "#222222"
-            text, points = wording.count(counts[row, column]), 10 if size * len(held) <= 4 else 7
+            text, points = wording.count(counts.item(row, column)), 10 if size * len(held) <= 4 else 7
             ax.text(left + column, row, text, ha="center", va="center", color=colour, fontsize=points)
         if len(subject.results.models) > 1:
             ax.text(left + (size - 1) / 2, -0.52, _name(model), ha="center", va="bottom", fontsize=9, **_LITERAL)
@@ -198,7 +198,7 @@ def _by_group(ax: Axes, subject: Subject, scope: Scope, noun: str) -> None:
         ax.plot(held.value[shown], height, "o", markersize=4, color=colour, label=_name(model))
         overall = results.overall.estimates.get((model, name))
         if overall is not None and not lookup(name).is_count and math.isfinite(overall.value.item(0)):
-            ax.axvline(overall.value.item(0), **_REFERENCE | {"color": colour, "alpha": 0.6})
+            ax.axvline(overall.value.item(0), color=colour, linestyle="--", linewidth=1, alpha=0.6)
     if len(shown) > len(largest):
         ax.axhline(len(largest) - 0.5, color="#bbbbbb", linewidth=0.8)
     ax.plot([], [], label="overall", **_REFERENCE)

@@ -136,6 +136,12 @@ def _paired_sections(
     diffs = scope.diffs[model, results.baseline, name]
     p_holm = significance.holm(diffs.p_value)
     nouns = noun, f"{noun}s", f": {measure}, {wording.label(model)} against {wording.label(results.baseline)}"
+
+    def difference(group: int) -> Cell:
+        cell = figures.difference_cell(name, diffs, group, _DECIMALS)
+        # Among many groups some intervals leave out zero by chance, so the adjusted test decides the tone.
+        return cell if p_holm[group] < 1 - results.level else cell._replace(tone="")
+
     for title, groups, caption in _selections(nouns, scope.rows, diffs.value, name, "the difference"):
         rows = [
             [
@@ -145,9 +151,7 @@ def _paired_sections(
                     figures.estimate_cell(name, scope.estimates[one, name], group, _DECIMALS)._replace(aside="")
                     for one in pair
                 ),
-                figures.difference_cell(name, diffs, group, _DECIMALS)._replace(
-                    **({} if p_holm[group] < 1 - results.level else {"tone": ""})  # among many, some differ by chance
-                ),
+                difference(group),
                 Cell(wording.p_value(p_holm.item(group))),
             ]
             for group in groups

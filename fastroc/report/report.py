@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from fastroc.errors import InputError
@@ -146,16 +146,26 @@ class Report:
         return plots.plot(self._results, kind, ax, metric, model)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write .json, .html, .md, .csv or .parquet (the metrics), or .png, .svg or .pdf (the plots), whole or not at all."""
+        """Write, whole or not at all: .json, .html, .md; .csv, .parquet (metrics); .png, .svg, .pdf (plots)."""
         from fastroc.report import saving
 
         saving.save(self._results, path)
 
+    def to_text(self, paint: Callable[[str, str], str] = lambda text, role: text) -> str:
+        """The printed form. `paint(text, role)` may style a "title", or what is "quiet", "better" or "worse"."""
+        from fastroc.report import text
+
+        return text.plain(self._results, paint)
+
     def to_json(self) -> str:
         """The JSON document: what was evaluated, and every table but the curves."""
+        return "".join(self.json_pieces())
+
+    def json_pieces(self) -> Iterator[str]:
+        """The JSON document in pieces, for writing one with very many slices to a stream."""
         from fastroc.report import records
 
-        return "".join(records.json_pieces(self._results))
+        return records.json_pieces(self._results)
 
     def require(self, *rules: str, slices: bool = False) -> None:
         """Raise `RequirementFailed` unless rules such as `"auc>=0.9"` or `"auc.diff.low>0"` hold.
@@ -167,9 +177,7 @@ class Report:
         gates.require(self._results, rules, slices)
 
     def __repr__(self) -> str:
-        from fastroc.report import text
-
-        return text.plain(self._results)
+        return self.to_text()
 
     def _repr_html_(self) -> str:
         from fastroc.report import page

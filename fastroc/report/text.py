@@ -18,7 +18,7 @@ _LIST_MARKER = re.compile(r"^(\s*[0-9]*)([-+.)])(?=\s)")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
-def plain(results: Results, paint: Painter = lambda text, role: text) -> str:
+def plain(results: Results, paint: Painter) -> str:
     """The printed report."""
     document = describe(results, wide=False)
     blocks = [document.summary]

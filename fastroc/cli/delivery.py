@@ -1,0 +1,55 @@
+"""What the command does with a report: print it, save it and check its rules."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from fastroc.cli.process import emit, notify
+from fastroc.errors import InputError, quoted
+from fastroc.report import Report, gates, saving, wording
+
+_STYLES: dict[str, dict[str, Any]] = {
+    "title": {"bold": True},
+    "quiet": {"dim": True},
+    "better": {"fg": "green"},
+    "worse": {"fg": "red"},
+}
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """The flags that say what becomes of a report."""
+
+    as_json: bool
+    out: Sequence[str]
+    require: Sequence[str]
+    in_slices: bool = False
+
+    def prepare(self, arguments: dict[str, Any], *, models: int = 1, inputs: Sequence[str] = ()) -> list[str]:
+        """Refuse now what would fail after the work is done, and give the metrics that the rules need."""
+        for path in self.out:
+            target = saving.destination(path)
+            if target.exists() and any(os.path.exists(file) and target.samefile(file) for file in inputs):
+                raise InputError(f"--out {quoted(path)} would overwrite the data. Choose another name.")
+        if self.in_slices and not (self.require and "by" in arguments):
+            raise InputError("--in-slices needs --require for the rules and --by for the slices.")
+        rules = [gates.parse_rule(text) for text in self.require]
+        for rule in rules:
+            rule.check_possible(models=models, intervals=arguments.get("ci", "auto") is not None)
+        return list(dict.fromkeys(rule.metric for rule in rules))
+
+    def deliver(self, report: Report) -> None:
+        """Print first and check last, so that a failure loses neither the figures nor the files."""
+        if self.as_json:
+            emit(report.json_pieces())
+        else:
+            emit([report.to_text(lambda text, role: click.style(text, **_STYLES[role])), "\n"])
+        for path in self.out:
+            report.save(path)
+            notify(f"Saved {path}")
+        if self.require:
+            report.require(*self.require, slices=self.in_slices)
+            notify(f"{wording.plural(len(self.require), 'requirement')} met: {', '.join(self.require)}")
