@@ -10,6 +10,7 @@ from fastroc.errors import InputError
 from fastroc.inputs.coded import code_type
 from fastroc.kernels import deal as kernels
 from fastroc.kernels.compiler import frozen
+from fastroc.kernels.tally import add_up
 from fastroc.threads import each, stretches
 
 Seed = int | Sequence[int]  # not negative
@@ -112,14 +113,8 @@ def _key(random: np.random.Generator) -> np.uint64:
 
 def _tallies(codes: np.ndarray, count: int, threads: int) -> tuple[list[slice], list[np.ndarray]]:
     """Stretches of the rows, and how often each code occurs in each."""
-
-    def tally(span: slice) -> np.ndarray:
-        counts = np.zeros(count, np.int64)
-        kernels.tally(codes[span], counts)
-        return counts
-
     spans = stretches(len(codes), max(STRETCH, ROWS_PER_CODE * count))
-    return spans, each(tally, spans, threads)
+    return spans, each(lambda span: add_up(codes[span], count), spans, threads)
 
 
 def _equal_quotas(class_rows: np.ndarray, parts: int, random: np.random.Generator) -> np.ndarray:

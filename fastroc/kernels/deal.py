@@ -75,13 +75,6 @@ def round_fractions(cells: np.ndarray, leans: np.ndarray, key: np.uint64, mates:
                     at = mates[1, mates[0, at]]
 
 
-@kernel
-def tally(codes: np.ndarray, counts: np.ndarray) -> None:
-    """Add each code's rows to `counts`."""
-    for row in range(len(codes)):
-        counts[u64(codes[row])] += 1
-
-
 @part
 def _draw(value: np.uint64, key: np.uint64, size: np.uint64) -> np.uint64:
     """A keyed hash of `value`, below `size`. Factors have 32 bits, because vector units multiply those."""

@@ -1,0 +1,290 @@
+"""Split a file into one file per part, in its own format. One pass counts the classes, and a second copies the rows."""
+
+import codecs
+import contextlib
+import errno
+import lzma
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import compress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fastroc.engine import dealing
+from fastroc.errors import InputError, quoted
+from fastroc.inputs import arrow, columnar, delimited
+from fastroc.inputs.batch import Batch, Source
+from fastroc.inputs.blocks import Reader
+from fastroc.inputs.classes import ClassRules
+from fastroc.inputs.coded import Coded, cross, locate, translate, unify
+from fastroc.inputs.faults import reading
+from fastroc.inputs.memory import gathered
+from fastroc.inputs.paths import File, find_files
+from fastroc.inputs.source import open_source
+from fastroc.options import _whole
+from fastroc.splits import DEFAULT_SHARES, checked_shares, filled_quotas, fold_shares
+from fastroc.threads import imap, usable_cores
+
+BATCH_ROWS = 2**18
+BATCH_BYTES = 2**26  # of a Parquet file with wide rows
+NAMES = {2: ("train", "test"), 3: ("train", "validation", "test")}
+
+
+def split_file(
+    path: str | os.PathLike[str],
+    *,
+    label: str,
+    out: str | os.PathLike[str],
+    shares: Iterable[float] | None = None,
+    folds: int | None = None,
+    group: str | None = None,
+    stratify: bool = True,
+    seed: int = 0,
+    header: bool = True,
+    encoding: str = "utf-8",
+) -> dict[Path, int]:
+    """Write the parts of a file into the folder `out`, and return each new file's rows.
+
+    Give `shares` (by default 2/3 and 1/3) or a number of `folds`. Rows keep their order, columns and text, and a
+    group is never divided. No file is overwritten, and after an error none is left.
+    """
+    if shares is not None and folds is not None:
+        raise InputError("Shares and folds cannot be used together: give one of them.")
+    fractions = checked_shares(DEFAULT_SHARES if shares is None else shares)
+    folds, seed = None if folds is None else _whole("folds", folds, 2), _whole("seed", seed, 0)
+    file = _one_file(path)
+    # A source needs a model, and the labels stand in for one.
+    columns: dict[str, Any] = {"label": label, "pred": label, "cluster": group}
+    source = open_source(path, **columns, rules=ClassRules(), header=header, encoding=encoding)
+    counts = _count(source)
+    if folds is not None:
+        fractions = fold_shares(folds, int(counts.rows.sum()))
+    dealer = _Dealer(source, counts, fractions, stratify, seed)
+    targets = [Path(out, name + _extension(file)) for name in _names(len(fractions), folds is not None)]
+    with _drafts(targets) as drafts, contextlib.ExitStack() as writers:
+        if file.format() in ("parquet", "ipc"):
+            _copy_columns(file, source, dealer, drafts, writers)
+        else:
+            _copy_lines(
+                file, source, dealer, [writers.enter_context(_output(draft, file)) for draft in drafts], encoding
+            )
+        if dealer.sizes.sum() != counts.rows.sum():
+            raise _changed()
+    return dict(zip(targets, dealer.sizes.tolist(), strict=True))
+
+
+def _one_file(path: str | os.PathLike[str]) -> File:
+    file, *others = find_files(path)
+    if others:
+        raise InputError(f"{quoted(os.fspath(path))} names {len(others) + 1:,} files, but one is split at a time.")
+    file.format()
+    if file.once:
+        raise InputError(f"Cannot split {file}, which can be read only once. Save it as a file first.")
+    return file
+
+
+def _names(parts: int, folded: bool) -> Sequence[str]:
+    if parts in NAMES and not folded:
+        return NAMES[parts]
+    return [f"{'fold' if folded else 'part'}-{number:0{len(str(parts))}}" for number in range(1, parts + 1)]
+
+
+def _extension(file: File) -> str:
+    return "".join(Path(file.path).suffixes[-2 if file.compression else -1 :])
+
+
+def _changed() -> InputError:
+    return InputError("The file changed while it was being split. Try again once it is complete.")
+
+
+class _Counts(NamedTuple):
+    """The rows of each label, or of each pair of label and group."""
+
+    keys: list[Coded]
+    rows: np.ndarray
+
+
+def _count(source: Source) -> _Counts:
+    def count(load: Callable[[], Batch]) -> _Counts:
+        batch = load()
+        keys = [key for key in (batch.label, batch.cluster) if key is not None]
+        return _merged([_Counts(keys, np.ones(len(batch.label.codes)))])
+
+    held: list[_Counts] = []
+    try:
+        for counts in imap(
+            count, (own for piece in source.pieces for own in piece.loaders(BATCH_ROWS)), usable_cores()
+        ):
+            held += [counts] if len(counts.rows) else []
+            if held and sum(len(own.rows) for own in held) > 2 * len(held[0].rows) + BATCH_ROWS:
+                held = [_merged(held)]
+    except InputError as error:
+        # A split keeps every row, so the way out that an evaluation has does not apply.
+        cause, found, _ = str(error).partition(', or leave such rows out with missing="drop"')
+        if found:
+            raise InputError(f"{cause}, or remove the row.") from None
+        raise
+    if not held:
+        raise InputError("There are no rows to split.")
+    return _merged(held)
+
+
+def _merged(tables: list[_Counts]) -> _Counts:
+    """One entry for each distinct key, with values in sorted order."""
+    codes, values = [], []
+    for columns in zip(*(table.keys for table in tables), strict=True):
+        distinct, places = unify([column.values for column in columns], sort=True)
+        codes.append(np.concatenate([place[column.codes] for place, column in zip(places, columns, strict=True)]))
+        values.append(distinct)
+    entries, keys = cross(codes, [max(len(own), 1) for own in values])
+    rows = np.bincount(entries, np.concatenate([table.rows for table in tables]))
+    return _Counts(list(map(Coded, keys, values)), rows)
+
+
+class _Dealer:
+    """Gives the parts of the rows of each batch in turn."""
+
+    def __init__(self, source: Source, counts: _Counts, shares: Sequence[float], stratify: bool, seed: int) -> None:
+        labels, *groups = counts.keys
+        self.classes = ClassRules().settle(labels.values, [], source.layout, None) if stratify else None
+        self.seed, self.sizes = seed, np.zeros(len(shares), np.int64)
+        strata = self._places(labels)[labels.codes]
+        if groups:
+            pairs, table = cross([groups[0].codes, strata], [len(groups[0].values), int(strata.max()) + 1])
+            self.groups = groups[0].values
+            self.group_parts = dealing.deal_groups([*table, np.bincount(pairs, counts.rows)], shares, seed)
+        else:
+            rows = np.bincount(strata, counts.rows, len(self.classes.names) if self.classes else 1)
+            self.quotas, self.before = filled_quotas(rows, shares, seed), np.zeros(len(rows), np.int64)
+
+    def _places(self, labels: Coded) -> np.ndarray:
+        return self.classes.index(labels.values) if self.classes else np.zeros(len(labels.values), np.int64)
+
+    def deal(self, batch: Batch) -> np.ndarray:
+        if batch.cluster is None:
+            strata = translate(batch.label.codes, self._places(batch.label), len(self.before))
+            parts = dealing.deal(strata, self.before, self.quotas, self.seed, usable_cores())
+            self.before += np.bincount(strata, minlength=len(self.before))
+        else:
+            (places,) = locate([batch.cluster.values], self.groups)
+            if (places < 0).any():
+                raise _changed()
+            parts = self.group_parts[places][batch.cluster.codes]
+        self.sizes += np.bincount(parts, minlength=len(self.sizes))
+        return parts
+
+
+@contextlib.contextmanager
+def _drafts(targets: list[Path]) -> Iterator[list[str]]:
+    """Paths to write to. They become the targets once all are complete, and else nothing remains."""
+    folder = targets[0].parent
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"Cannot write into {quoted(str(folder))}: it is not a folder.")
+    for target in filter(os.path.lexists, targets):
+        raise InputError(f"{str(target)!r} exists already, and is never overwritten. Choose another folder.")
+    with contextlib.ExitStack() as undo:
+        for absent in reversed([own for own in (folder, *folder.parents) if not own.exists()]):
+            absent.mkdir(exist_ok=True)
+            undo.callback(_remove_if_empty, absent)
+        try:
+            with tempfile.TemporaryDirectory(prefix=".fastroc-", dir=folder) as hidden:
+                drafts = [os.path.join(hidden, target.name) for target in targets]
+                yield drafts
+                for draft, target in zip(drafts, targets, strict=True):
+                    target.touch(exist_ok=False)  # claims the name, which may have been taken meanwhile
+                    undo.callback(target.unlink)
+                    os.replace(draft, target)
+        except OSError as error:
+            cause = "the disk is full" if error.errno in (errno.ENOSPC, errno.EDQUOT) else error.strerror or error
+            raise OSError(error.errno, f"Cannot write the parts: {cause}", str(folder)) from error
+        undo.pop_all()
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.rmdir()
+
+
+def _output(path: str, like: File) -> Any:
+    if like.compression == "xz":
+        return lzma.open(path, "wb")
+    return pa.CompressedOutputStream(pa.OSFile(path, "wb"), like.compression) if like.compression else open(path, "wb")
+
+
+def _copy_lines(file: File, source: Source, dealer: _Dealer, outputs: list[Any], encoding: str) -> None:
+    """Copy rows of delimited text or JSON Lines as they are, under the same header. Empty rows are left out."""
+    encoders = [codecs.getincrementalencoder(encoding)() for _ in outputs]
+
+    def write(part: int, text: bytes) -> None:
+        outputs[part].write(encoders[part].encode(text.decode()))
+
+    loaders: Iterator[Any] = source.pieces[0].loaders(BATCH_ROWS)
+    for number, loader in enumerate(loaders):
+        text = bytes(loader.block.text)
+        if isinstance(loader, delimited.Parse):
+            starts, ends, fields = loader._rows()
+            rows = [
+                text[start:end] for start, end in compress(zip(starts.tolist(), ends.tolist(), strict=True), fields)
+            ]
+        else:
+            rows = [line for line in text.splitlines(keepends=True) if line.strip()]
+        head = b"" if number else _head(file, encoding, loader.header.end if hasattr(loader, "header") else 0)
+        parts = dealer.deal(loader())
+        if len(parts) != len(rows):
+            raise InputError(f"Cannot tell the rows apart after {loader.block.where(0)}. Give each a line of its own.")
+        for part in range(len(outputs)):
+            write(part, head + b"".join([rows[row] for row in np.flatnonzero(parts == part).tolist()]))
+
+
+def _head(file: File, encoding: str, lines: int) -> bytes:
+    """The first lines as UTF-8, after the byte-order mark if the file has one that its codec does not write."""
+    start = codecs.getincrementaldecoder(encoding)("ignore").decode(next(file.chunks(4)))
+    return codecs.BOM_UTF8 * start.startswith("\ufeff") + b"".join(Reader(file, encoding, 0).head(lines))
+
+
+def _copy_columns(file: File, source: Source, dealer: _Dealer, drafts: list[str], stack: contextlib.ExitStack) -> None:
+    """Copy the rows of a Parquet or Arrow IPC file, with its schema."""
+    schema, metadata = columnar.read_schema(file, file.format())
+    stream = stack.enter_context(file.open())
+    if metadata is not None:
+        codec = metadata.row_group(0).column(0).compression.replace("UNCOMPRESSED", "NONE").split("_")[0]
+        writers = [stack.enter_context(pq.ParquetWriter(draft, schema, compression=codec)) for draft in drafts]
+        size = sum(metadata.row_group(at).total_byte_size for at in range(metadata.num_row_groups))
+        rows = min(BATCH_ROWS, BATCH_BYTES * metadata.num_rows // max(size, 1) + 1)
+        parquet = pq.ParquetFile(stream, buffer_size=columnar.BUFFER, pre_buffer=False, page_checksum_verification=True)
+        batches = (batch for at in range(metadata.num_row_groups) for batch in parquet.iter_batches(rows, [at]))
+    else:
+        reader, rows = columnar._ipc_reader(stream, None), BATCH_ROWS
+        is_file = isinstance(reader, pa.ipc.RecordBatchFileReader)
+        new = pa.ipc.new_file if is_file else pa.ipc.new_stream
+        writers = [stack.enter_context(new(stack.enter_context(pa.OSFile(draft, "wb")), schema)) for draft in drafts]
+        batches = (reader.get_batch(at) for at in range(reader.num_record_batches)) if is_file else reader
+    piece: Any = source.pieces[0]
+    for table in gathered(_checked(batches, file), rows):
+        parts = dealer.deal(columnar.Held(piece.request, file, table, int(dealer.sizes.sum()))())
+        plain = table.cast(pa.schema(map(_without_views, schema)))
+        for part, writer in enumerate(writers):
+            if (chosen := parts == part).any():
+                writer.write_table(plain.filter(arrow.from_numpy(chosen)).cast(schema))
+
+
+def _checked(batches: Iterable[pa.RecordBatch], file: File) -> Iterator[pa.RecordBatch]:
+    with reading(str(file)):
+        for batch in batches:
+            batch.validate(full=True)
+            yield batch
+
+
+def _without_views(field: pa.Field) -> pa.Field:
+    """The field with offsets for views. Filtered views would carry the text of all rows into every part."""
+    kind = field.type
+    if pa.types.is_struct(kind):
+        return field.with_type(pa.struct(map(_without_views, kind)))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return field.with_type((pa.list_ if pa.types.is_list(kind) else pa.large_list)(_without_views(kind.field(0))))
+    return field.with_type({pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(kind, kind))
