@@ -82,15 +82,15 @@ def check_options(columns: Mapping[str, Any], given: Mapping[str, Any]) -> Optio
         direction=_by_model(given["direction"], lambda value: choice("direction", value, ("higher", "lower"))),
         cutoff=cutoff,
         class_weights=_class_weights(weight) if isinstance(weight, Mapping) else None,
-        random_folds=_whole("folds", folds, 2) if isinstance(folds, Real) else None,
+        random_folds=whole_number("folds", folds, 2) if isinstance(folds, Real) else None,
         fold_design=given["fold_design"],
         baseline=given["baseline"],
         ci=choice("ci", given["ci"], ("auto", "bootstrap", "bca", "delong", None)),
         level=float(level),
-        resamples=_whole("resamples", given["resamples"], 2, MOST_RESAMPLES),
-        seed=_whole("seed", given["seed"], 0),
+        resamples=whole_number("resamples", given["resamples"], 2, MOST_RESAMPLES),
+        seed=whole_number("seed", given["seed"], 0),
         stratify=bool(given["stratify"]),
-        threads=None if given["threads"] is None else _whole("threads", given["threads"], 1, 4096),
+        threads=None if given["threads"] is None else whole_number("threads", given["threads"], 1, 4096),
         memory_limit=None if given["memory_limit"] is None else parse_size(given["memory_limit"]),
     )
 
@@ -111,7 +111,7 @@ def parse_size(size: Any) -> int:
     return int(float(found))
 
 
-def _whole(name: str, value: Any, least: int, most: float = math.inf) -> int:
+def whole_number(name: str, value: Any, least: int, most: float = math.inf) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
         span = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
         raise InputError(f"{name} must be a whole number {span}, but is {quoted(value)}.")

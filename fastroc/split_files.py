@@ -26,7 +26,7 @@ from fastroc.inputs.faults import reading
 from fastroc.inputs.memory import gathered
 from fastroc.inputs.paths import File, find_files
 from fastroc.inputs.source import open_source
-from fastroc.options import _whole
+from fastroc.options import whole_number
 from fastroc.splits import DEFAULT_SHARES, checked_shares, filled_quotas, fold_shares
 from fastroc.threads import imap, usable_cores
 
@@ -56,7 +56,7 @@ def split_file(
     if shares is not None and folds is not None:
         raise InputError("Shares and folds cannot be used together: give one of them.")
     fractions = checked_shares(DEFAULT_SHARES if shares is None else shares)
-    folds, seed = None if folds is None else _whole("folds", folds, 2), _whole("seed", seed, 0)
+    folds, seed = None if folds is None else whole_number("folds", folds, 2), whole_number("seed", seed, 0)
     file = _one_file(path)
     # A source needs a model, and the labels stand in for one.
     columns: dict[str, Any] = {"label": label, "pred": label, "cluster": group}
@@ -227,7 +227,7 @@ def _copy_lines(file: File, source: Source, dealer: _Dealer, outputs: list[Any],
     for number, loader in enumerate(loaders):
         text = bytes(loader.block.text)
         if isinstance(loader, delimited.Parse):
-            starts, ends, fields = loader._rows()
+            starts, ends, fields = loader.row_spans()
             rows = [
                 text[start:end] for start, end in compress(zip(starts.tolist(), ends.tolist(), strict=True), fields)
             ]
@@ -259,7 +259,7 @@ def _copy_columns(file: File, source: Source, dealer: _Dealer, drafts: list[str]
         parquet = pq.ParquetFile(stream, buffer_size=columnar.BUFFER, pre_buffer=False, page_checksum_verification=True)
         batches = (batch for at in range(metadata.num_row_groups) for batch in parquet.iter_batches(rows, [at]))
     else:
-        reader, rows = columnar._ipc_reader(stream, None), BATCH_ROWS
+        reader, rows = columnar.ipc_reader(stream, None), BATCH_ROWS
         is_file = isinstance(reader, pa.ipc.RecordBatchFileReader)
         new = pa.ipc.new_file if is_file else pa.ipc.new_stream
         writers = [stack.enter_context(new(stack.enter_context(pa.OSFile(draft, "wb")), schema)) for draft in drafts]

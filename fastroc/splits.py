@@ -15,7 +15,7 @@ from fastroc.inputs.arrays import as_columns
 from fastroc.inputs.coded import Coded, code_integers, cross, translate, unify
 from fastroc.inputs.faults import ColumnFault
 from fastroc.kernels.compiler import frozen
-from fastroc.options import _whole
+from fastroc.options import whole_number
 from fastroc.threads import usable_cores
 
 DEFAULT_SHARES = (2 / 3, 1 / 3)
@@ -33,7 +33,7 @@ def split(
     >>> [len(part) for part in split([0, 1] * 50, (0.5, 0.3, 0.2))]
     [50, 30, 20]
     """
-    shares, seed = checked_shares(shares), _whole("seed", seed, 0)
+    shares, seed = checked_shares(shares), whole_number("seed", seed, 0)
     parts = _Rows.of(None, y, groups, stratify).deal(shares, seed)
     return tuple(np.flatnonzero(parts == part) for part in range(len(shares)))
 
@@ -58,9 +58,9 @@ class KFold(_Splitter):
     seed: int = field(default=0, kw_only=True)
 
     def __post_init__(self) -> None:
-        _whole("The number of folds", self.k, 2)
-        _whole("repeats", self.repeats, 1)
-        _whole("seed", self.seed, 0)
+        whole_number("The number of folds", self.k, 2)
+        whole_number("repeats", self.repeats, 1)
+        whole_number("seed", self.seed, 0)
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """How many pairs `split` yields."""
@@ -89,8 +89,8 @@ class Holdout(_Splitter):
     def __post_init__(self) -> None:
         if not (isinstance(self.test, Real) and 0 < float(self.test) < 1):
             raise InputError(f"test must be a share between 0 and 1, as in 0.25, but is {quoted(self.test)}.")
-        _whole("repeats", self.repeats, 1)
-        _whole("seed", self.seed, 0)
+        whole_number("repeats", self.repeats, 1)
+        whole_number("seed", self.seed, 0)
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """How many pairs `split` yields."""

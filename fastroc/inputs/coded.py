@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastroc.kernels import codes as kernels
+from fastroc.kernels.columns import FEW, code_spans
 from fastroc.kernels.compiler import frozen
 
 Values = Any  # a NumPy array of bool or int64; any other type, or one with a null, is a pyarrow.Array
@@ -88,6 +89,23 @@ def _code_sparse(column: np.ndarray) -> Coded:
     rank = np.empty(len(order), np.int32)
     rank[order] = np.arange(len(order))
     return Coded(translate(arrow.to_numpy(hashed.indices), rank, len(order)), values[order])
+
+
+def code_few(data: Any, offsets: np.ndarray) -> Coded | None:
+    """Code the bytes between offsets, if few differ. The values are rows in which each code occurs."""
+    if data is None or len(data) < 8:
+        return None
+    words = np.ndarray(len(data) - 7, np.uint64, data, strides=1)
+    words.setflags(write=False)
+    codes, firsts = np.empty(len(offsets) - 1, np.uint8), np.empty(FEW, np.int64)
+    count = code_spans(words, frozen(offsets.astype(np.int64, copy=False)), codes, firsts)
+    return None if count < 0 else Coded(frozen(codes), firsts[:count])
+
+
+def code_few_items(column: np.ndarray) -> Coded | None:
+    """As `code_few`, for NumPy's text or objects. An object's bytes are its address, and labels mostly repeat a few."""
+    data = column.tobytes() if column.dtype.kind == "O" else np.ascontiguousarray(column).view(np.uint8)
+    return code_few(data, np.arange(0, len(data) + 1, column.itemsize))
 
 
 def unify(columns: Sequence[Values], *, sort: bool) -> tuple[Values, list[np.ndarray]]:

@@ -51,7 +51,7 @@ def read_schema(file: File, format: str) -> tuple[pa.Schema, Any]:
     """A file's schema, and its metadata if it is Parquet."""
     with reading(str(file)), file.open() as stream:
         if format == "ipc":
-            return _ipc_reader(stream, None).schema, None
+            return ipc_reader(stream, None).schema, None
         parquet = pq.ParquetFile(stream, pre_buffer=False)
         return parquet.schema_arrow, parquet.metadata
 
@@ -162,7 +162,7 @@ def _held(request: Request, file: File, batches: Iterable[Any], batch_rows: int,
         first += table.num_rows
 
 
-def _ipc_reader(stream: Any, fields: list[int] | None) -> Any:
+def ipc_reader(stream: Any, fields: list[int] | None) -> Any:
     options = pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False)
     if stream.read_at(6, 0) == b"ARROW1":
         return pa.ipc.open_file(stream, options=options)
@@ -187,8 +187,8 @@ class IpcFile(NamedTuple):
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
         with reading(str(self.file)), self.file.open() as stream:
-            names = _ipc_reader(stream, None).schema.names
-            reader = _ipc_reader(stream, [names.index(name) for name in self.columns])
+            names = ipc_reader(stream, None).schema.names
+            reader = ipc_reader(stream, [names.index(name) for name in self.columns])
             is_file = isinstance(reader, pa.ipc.RecordBatchFileReader)
             for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
                 batch.validate(full=True)  # the format has no checksums, and kernels trust offsets

@@ -137,7 +137,7 @@ class Parse(NamedTuple):
     def _carefully(self) -> list[Any]:
         """The columns, after empty rows are taken out and with every cell read as text."""
         text, width = bytes(self.block.text), len(self.header.names)
-        starts, ends, fields = self._rows()
+        starts, ends, fields = self.row_spans()
         wrong = (fields != width) & (fields != 0)
         if wrong.any():
             row = int(wrong.argmax())
@@ -170,7 +170,7 @@ class Parse(NamedTuple):
             columns.append(column)
         return columns
 
-    def _rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def row_spans(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each row's start, end and number of fields, which is 0 for an empty row."""
         text = bytes(self.block.text) + b" "  # so that a CR at the end is known to end a row
         ends, fields, *_ = _scan(text, self.header.separator, text.count(b"\n") + text.count(b"\r"))
@@ -179,5 +179,5 @@ class Parse(NamedTuple):
     def _where(self, row: int | None) -> str:
         if row is None:
             return str(self.block.file)
-        starts, _, fields = self._rows()
+        starts, _, fields = self.row_spans()
         return self.block.where(starts[fields > 0][row])

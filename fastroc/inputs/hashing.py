@@ -8,9 +8,8 @@ import pyarrow as pa
 
 from fastroc.errors import quoted
 from fastroc.inputs import arrow
-from fastroc.inputs.coded import Coded, code_integers, code_type, unify
+from fastroc.inputs.coded import Coded, code_few, code_few_items, code_integers, code_type, unify
 from fastroc.inputs.faults import ColumnFault
-from fastroc.kernels import columns as kernels
 from fastroc.kernels.compiler import frozen
 
 LONG = 4096  # below this many rows, Arrow's hash table costs less than loading a kernel
@@ -61,35 +60,21 @@ def _code_numpy(column: np.ndarray) -> Coded:
     column = np.asarray(column)
     if column.dtype.kind in "biuf":
         return _code_array(arrow.from_numpy(column, missing))
-    if column.dtype.kind in "USO" and missing is None and len(column) >= LONG:
-        # An object's bytes are its address, and a column of labels mostly repeats a few objects.
-        data = column.tobytes() if column.dtype.kind == "O" else np.ascontiguousarray(column).view(np.uint8)
-        if few := _code_few(data, np.arange(len(column) + 1) * column.itemsize):
-            return few.recode(code(from_objects(column[few.values])))
+    if column.dtype.kind in "USO" and missing is None and len(column) >= LONG and (few := code_few_items(column)):
+        return few.recode(code(from_objects(column[few.values])))
     return code(from_objects(column, missing))
-
-
-def _code_few(data: Any, offsets: np.ndarray) -> Coded | None:
-    """Code the bytes between offsets, if few differ. The values are rows in which each code occurs."""
-    if data is None or len(data) < 8:
-        return None
-    words = np.ndarray(len(data) - 7, np.uint64, data, strides=1)
-    words.setflags(write=False)
-    codes, firsts = np.empty(len(offsets) - 1, np.uint8), np.empty(kernels.FEW, np.int64)
-    count = kernels.code_spans(words, frozen(offsets.astype(np.int64, copy=False)), codes, firsts)
-    return None if count < 0 else Coded(frozen(codes), firsts[:count])
 
 
 def _code_text(array: pa.Array) -> Coded | None:
     rows, buffers = len(array), array.buffers()
     if array.type in (pa.string_view(), pa.binary_view()):
         # Equal views are equal text. Long texts can be equal in different places, and are then compared whole.
-        few = _code_few(buffers[1], np.arange(array.offset, array.offset + rows + 1) * 16)
+        few = code_few(buffers[1], np.arange(array.offset, array.offset + rows + 1) * 16)
         if not few:
             return _code_text(arrow.without_views(array))
     else:
         offsets = np.dtype(np.int32 if array.type in (pa.string(), pa.binary()) else np.int64)
-        few = _code_few(buffers[2], np.frombuffer(buffers[1], offsets, rows + 1, array.offset * offsets.itemsize))
+        few = code_few(buffers[2], np.frombuffer(buffers[1], offsets, rows + 1, array.offset * offsets.itemsize))
     return few and few.recode(_code_array(pa.concat_arrays([array.slice(row, 1) for row in few.values])))
 
 

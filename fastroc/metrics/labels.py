@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from fastroc.errors import InputError, listing, quoted
-from fastroc.inputs.coded import Coded, as_list, code_type, translate
+from fastroc.inputs.coded import Coded, as_list, code_few_items, code_type, translate
 from fastroc.inputs.faults import ColumnFault
 from fastroc.inputs.keys import code_labels
-from fastroc.kernels.columns import FEW, code_spans
 from fastroc.kernels.compiler import frozen
 from fastroc.metrics.arrays import array_of, column_of, in_pieces, missing
 from fastroc.metrics.checks import WrongType
@@ -147,15 +146,8 @@ def _code_piece(column: Any, name: str) -> Coded:
 
 def _code_text(column: np.ndarray, name: str) -> Coded:
     """Code NumPy's text without PyArrow, whose conversion of it would import pandas."""
-    if len(column) > SHORT_TEXT:
-        # An object's bytes are its address, and a column of labels mostly repeats a few objects.
-        data = column.tobytes() if column.dtype == object else np.ascontiguousarray(column).view(np.uint8).data
-        words = np.ndarray(len(data) - 7, np.uint64, data, strides=1)
-        words.setflags(write=False)
-        codes, firsts = np.empty(len(column), np.uint8), np.empty(FEW, np.int64)
-        count = code_spans(words, frozen(np.arange(0, len(data) + 1, column.itemsize)), codes, firsts)
-        if count > 0:
-            return Coded(codes, None).recode(_code_strings(column[firsts[:count]].tolist(), name))
+    if len(column) > SHORT_TEXT and (few := code_few_items(column)):
+        return few.recode(_code_strings(column[few.values].tolist(), name))
     return _code_strings(column.tolist(), name)
 
 
