@@ -62,10 +62,13 @@ def emit(pieces: Iterable[str]) -> None:
 
 def notify(message: str) -> None:
     """Write to standard error, with any control codes from the data spelled out."""
-    from fastroc.report.wording import printable
+    lines = message.split("\n")
+    if not all(map(str.isprintable, lines)):
+        from fastroc.report.wording import printable  # only now: Ctrl-C may have cut an import short
 
+        lines = list(map(printable, lines))
     try:
-        click.echo("\n".join(map(printable, message.split("\n"))), err=True)
+        click.echo("\n".join(lines), err=True)
     except OSError:
         _discard(sys.stderr)
 

@@ -93,7 +93,24 @@ def _confusion(results: Results) -> list[Section]:
         title, labels = f"The most frequent errors among {len(classes):,} classes", 2
         header = ["actual", "predicted", "count", "of the actual class"]
     title += " (weighted)" if results.weighted else ""
-    return [Section(title, ["model", *header] if several else header, rows, labels + several)] if rows else []
+    return (
+        [Section(title, ["model", *header] if several else header, rows, labels + several, _cutoffs(results))]
+        if rows
+        else []
+    )
+
+
+def _cutoffs(results: Results) -> str:
+    """The cut-offs that the table of metrics has to round, in full: a rounded one would flag other rows."""
+    full = {
+        model: wording.exact(held.value.item(0))
+        for (model, name), held in results.overall.estimates.items()
+        if name == "cutoff"
+    }
+    if all(len(text) <= figures.EXACT_LENGTH for text in full.values()):
+        return ""
+    owner = {model: f" for {wording.label(model)}" if len(results.models) > 1 else "" for model in full}
+    return f"The cut-off is exactly {', '.join(text + owner[model] for model, text in full.items())}"
 
 
 def _table_rows(cells: Cells) -> Iterator[list[Cell]]:
@@ -132,7 +149,12 @@ def _metrics(results: Results, room: int) -> Iterator[Section]:
                     [*header, "grade"],
                     [[*row, Cell(grade)] for row, grade in zip(rows, grades, strict=True)],
                 )
-        yield Section("Metrics, continued" if start else _with_level(results, "Metrics"), header, rows)
+        yield Section(
+            "Metrics, continued" if start else _with_level(results, "Metrics"),
+            header,
+            rows,
+            remarks=len(header) - 1 - len(models),
+        )
 
 
 def _differences(results: Results) -> Iterator[Section]:
@@ -147,7 +169,12 @@ def _differences(results: Results) -> Iterator[Section]:
         if rows:
             title = _with_level(results, f"{wording.label(model)} minus {wording.label(results.baseline)}")
             width = 2 if results.ci is None else 4
-            yield Section(title, ["metric", "difference", "p", "verdict"][:width], [row[:width] for row in rows])
+            yield Section(
+                title,
+                ["metric", "difference", "p", "verdict"][:width],
+                [row[:width] for row in rows],
+                remarks=int(width == 4),
+            )
 
 
 def _tests(results: Results) -> list[Section]:
@@ -192,7 +219,7 @@ def _notes(results: Results) -> list[str]:
     for text, (metrics, models) in _grouped(_remarks(results, "note")).items():
         owners = "" if len(models) == len(results.models) else f" ({', '.join(map(wording.label, models))})"
         more = f" and {len(metrics) - 5} more" if len(metrics) > 6 else ""
-        notes.append(f"{'; '.join(metrics[:5] if more else metrics)}{more}{owners}: {text}")
+        notes.append(f"{'; '.join(metrics[:5] if more else metrics)}{more}{owners} - {text}")
     return [wording.printable(note) for note in (*notes, *results.notes)]
 
 

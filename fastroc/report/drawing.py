@@ -32,6 +32,8 @@ _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 _NAME_LENGTH = 24  # characters in a legend or beside an axis
 _DRAWN_CLASSES = 30  # in a confusion plot; past that, the largest
 _NUMBERED_CLASSES = 10  # whose cells have room for their counts
+_LEGEND_COLUMNS = 3
+_DRAWABLE = 1e300  # past this, the span of an axis overflows
 _UNIT = (-0.02, 1.02)
 
 
@@ -56,7 +58,7 @@ def roc(ax: Axes, subject: Subject) -> None:
         points = tables.roc_points(ranking.points)
         ax.plot(points["fpr"], points["tpr"], color=ranking.colour, label=_scored(subject, ranking, "auc", "AUC"))
         if (counts := _operating_point(subject, ranking)) is not None:
-            _mark(ax, ranking, counts[1], ranking.points.fp[-1], counts[0], ranking.points.tp[-1])
+            _mark(ax, subject, ranking, counts[1], ranking.points.fp[-1], counts[0], ranking.points.tp[-1])
     ax.plot([0, 1], [0, 1], label="chance", **_REFERENCE)
     ax.set(xlim=_UNIT, ylim=_UNIT)
     _finish(
@@ -72,7 +74,7 @@ def precision_recall(ax: Axes, subject: Subject) -> None:
         name = _scored(subject, ranking, "average_precision", "AP")
         ax.plot(recall, precision, drawstyle="steps-pre", color=ranking.colour, label=name)
         if (counts := _operating_point(subject, ranking)) is not None:
-            _mark(ax, ranking, counts[0], ranking.points.tp[-1], counts[0], sum(counts))
+            _mark(ax, subject, ranking, counts[0], ranking.points.tp[-1], counts[0], sum(counts))
     if len({ranking.cls for ranking in rankings}) == 1:
         ax.axhline(precision[-1], label="chance", **_REFERENCE)
     ax.set(xlim=_UNIT, ylim=_UNIT)
@@ -85,6 +87,7 @@ def cutoffs(ax: Axes, subject: Subject) -> None:
     alone = len(rankings) == 1
     for ranking in rankings:
         points = tables.pr_points(ranking.points)
+        threshold = np.where(np.abs(points["threshold"]) < _DRAWABLE, points["threshold"], np.nan)
         rates = points["recall"], 1 - tables.roc_points(ranking.points)["fpr"][1:], points["precision"]
         for (name, style), rate, colour in zip(styles.items(), rates, _COLOURS, strict=False):
             look: dict[str, Any] = (
@@ -92,9 +95,9 @@ def cutoffs(ax: Axes, subject: Subject) -> None:
                 if alone
                 else {"color": ranking.colour, "linestyle": style, "label": ranking.name if style == "-" else None}
             )
-            ax.plot(points["threshold"], rate, drawstyle="steps-post", marker="." if len(rate) == 1 else "", **look)
+            ax.plot(threshold, rate, drawstyle="steps-post", marker="." if len(rate) == 1 else "", **look)
         held = subject.results.overall.estimates.get((ranking.model, "cutoff"))
-        if held is not None and math.isfinite(cutoff := held.value.item(0)):
+        if held is not None and abs(cutoff := held.value.item(0)) < _DRAWABLE:
             colour, name = ("#888888", f"cut-off {cutoff:.4g}") if alone else (ranking.colour, "")
             ax.axvline(cutoff, color=colour, linewidth=0.8, label=name or None)
     for name, style in () if alone else styles.items():
@@ -131,6 +134,7 @@ def confusion(ax: Axes, subject: Subject) -> None:
     """The table of each model, side by side, shaded by the share of the actual class."""
     held = {model: cells for model, cells in subject.results.confusion.items() if model in subject.models}
     first = next(iter(held.values()))
+    held = {model: cells for model, cells in held.items() if cells.classes == first.classes}
     totals = significance.margins(first)[0]
     drawn = np.sort(np.argsort(-totals, kind="stable")[:_DRAWN_CLASSES])
     size, place = len(drawn), np.full(len(totals), -1)
@@ -162,7 +166,7 @@ def confusion(ax: Axes, subject: Subject) -> None:
     ax.set_ylim(size - 0.5, -0.5)
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
-    title = "Confusion table" + (f" ({size} largest of {len(totals):,} classes)" if size < len(totals) else "")
+    title = "Confusion table" + (f" ({size} of {len(totals):,} classes)" if size < len(totals) else "")
     ax.set_title(title, loc="left", fontsize=11, fontweight="bold", pad=18 if len(subject.results.models) > 1 else 6)
     ax.set(xlabel="Predicted", ylabel="Actual")
 
@@ -189,7 +193,7 @@ def _by_group(ax: Axes, subject: Subject, scope: Scope, noun: str) -> None:
         raise InputError(f"The {noun}s have metrics only per class, which cannot be plotted.")
     series = {model: entry for model in subject.models for entry in offered[model] if entry[0] == heading}
     _, name, ranked = series[last]
-    largest, worst = figures.extremes(scope.rows, ranked.value, name)
+    largest, worst = figures.extremes(scope.rows, ranked, name)
     shown = list(dict.fromkeys([*largest, *reversed(worst)]))
     for position, (model, (_, _, held)) in enumerate(series.items()):
         colour = _COLOURS[results.models.index(model) % len(_COLOURS)]
@@ -204,12 +208,13 @@ def _by_group(ax: Axes, subject: Subject, scope: Scope, noun: str) -> None:
     ax.plot([], [], label="overall", **_REFERENCE)
     names = [", ".join(map(_name, group_key(scope, group).values())) for group in shown]
     ax.set_yticks(range(len(shown)), [wording.label(name, 2 * _NAME_LENGTH) for name in names], **_LITERAL)
-    ax.set_ylim(len(shown) - 0.4, -0.6)
+    legend_rows = math.ceil((len(series) + 1) / _LEGEND_COLUMNS)
+    ax.set_ylim(len(shown) - 0.4, -0.6 - 0.09 * legend_rows * len(shown))  # room above the first line for the legend
     title = (
         f"{heading} by {noun}" if len(shown) == len(scope.rows) else f"Largest and worst of {len(scope.rows):,} {noun}s"
     )
     interval = f", with its {wording.percent(results.level)} interval" if results.ci else ""
-    _finish(ax, title, heading + interval, ", ".join(map(_name, scope.keys)))
+    _finish(ax, title, heading + interval, ", ".join(map(_name, scope.keys)), "upper center", _LEGEND_COLUMNS)
 
 
 def _name(value: Any) -> str:
@@ -264,14 +269,15 @@ def _operating_point(subject: Subject, ranking: _Ranking) -> tuple[float, float]
     return cells.counts[flagged & hit].sum(), cells.counts[flagged & ~hit].sum()
 
 
-def _mark(ax: Axes, ranking: _Ranking, x: float, x_total: float, y: float, y_total: float) -> None:
+def _mark(ax: Axes, subject: Subject, ranking: _Ranking, x: float, x_total: float, y: float, y_total: float) -> None:
     if x_total and y_total:
         ax.plot(x / x_total, y / y_total, "o", color=ranking.colour, markeredgecolor="white", markersize=8, zorder=3)
-        if all(line.get_label() != "predictions" for line in ax.lines):
-            ax.plot([], [], "o", color="#555555", label="predictions")
+        name = "cut-off" if (ranking.model, "cutoff") in subject.results.overall.estimates else "predictions"
+        if all(line.get_label() != name for line in ax.lines):
+            ax.plot([], [], "o", color="#555555", label=name)
 
 
-def _finish(ax: Axes, title: str, x_name: str, y_name: str, corner: Any = "best") -> None:
+def _finish(ax: Axes, title: str, x_name: str, y_name: str, corner: Any = "best", columns: int = 1) -> None:
     ax.set_title(title, loc="left", fontsize=11, fontweight="bold", **_LITERAL)
     ax.set_xlabel(x_name, **_LITERAL)
     ax.set_ylabel(y_name, **_LITERAL)
@@ -282,6 +288,8 @@ def _finish(ax: Axes, title: str, x_name: str, y_name: str, corner: Any = "best"
     # Matplotlib names unlabelled lines "_child0", and would also hide a user's name that starts with an underscore.
     lines = [line for line in ax.lines if not str(line.get_label()).startswith("_child")]
     lines.sort(key=lambda line: len(np.atleast_1d(line.get_xdata())) == 0)  # keys to symbols go last
-    legend = ax.legend(lines, [" "] * len(lines), loc=corner, fontsize=8.5, framealpha=0.9, edgecolor="#dddddd")
+    legend = ax.legend(
+        lines, [" "] * len(lines), loc=corner, ncols=columns, fontsize=8.5, framealpha=0.9, edgecolor="#dddddd"
+    )
     for text, line in zip(legend.get_texts(), lines, strict=True):
         text.set(text=line.get_label(), **_LITERAL)

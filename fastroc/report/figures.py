@@ -12,6 +12,7 @@ from fastroc.stats.results import Differences, Estimates, Results
 
 ALL_GROUPS = 20  # up to this many slices, folds or classes are all shown
 EXTREMES = 8  # past that, this many of the largest and of the worst
+EXACT_LENGTH = 9  # characters of a cut-off that fit among the other metrics
 
 # What people look at first, of a whole model and of one class.
 LEADING = ("auc", "average_precision", "accuracy", "kappa", "f1", "log_loss", "sensitivity", "specificity")
@@ -33,16 +34,18 @@ def title(results: Results, name: str) -> str:
     return lookup(name).title + (", macro" if is_macro(results, name) else "")
 
 
-def extremes(sizes: np.ndarray, values: np.ndarray, name: str) -> tuple[list[int], list[int]]:
-    """The largest groups, and those with the worst values of a metric. A few groups all count as largest, in order."""
+def extremes(sizes: np.ndarray, held: Estimates | Differences, name: str) -> tuple[list[int], list[int]]:
+    """The largest groups, and the worst by a metric. A few groups all count as largest, in their own order.
+
+    The worst are those whose interval's better end is worst. By value, groups of two rows would always take the places.
+    """
     if len(sizes) <= ALL_GROUPS:
         return list(range(len(sizes))), []
-    largest = np.argsort(-sizes.astype(np.float64), kind="stable")[:EXTREMES]
-    merit = -values if lookup(name).better == "lower" else values
-    defined = np.flatnonzero(~np.isnan(merit))
-    # Many small groups can share the very worst value; the largest of them says the most.
-    worst = defined[np.lexsort((-sizes[defined].astype(np.float64), merit[defined]))[:EXTREMES]]
-    return largest.tolist(), worst.tolist()
+    by_size = np.argsort(-sizes.astype(np.float64), kind="stable")
+    value, bound = (-held.value, -held.low) if lookup(name).better == "lower" else (held.value, held.high)
+    merit = value if np.isnan(bound).all() else bound
+    ranked = by_size[~np.isnan(merit[by_size])]
+    return by_size[:EXTREMES].tolist(), ranked[np.argsort(merit[ranked], kind="stable")[:EXTREMES]].tolist()
 
 
 def estimate_cell(name: str, held: Estimates | None, at: int | tuple[int, int] = 0, least: int = 4) -> Cell:
@@ -53,7 +56,9 @@ def estimate_cell(name: str, held: Estimates | None, at: int | tuple[int, int] =
     if metric.is_count:
         return Cell(wording.count(value))
     text, interval = wording.with_interval(value, held.low.item(at), held.high.item(at), least=least)
-    return Cell(wording.exact(value) if metric.family == "cutoff" else text, interval)
+    if metric.family == "cutoff" and len(wording.exact(value)) <= EXACT_LENGTH:
+        text = wording.exact(value)
+    return Cell(text, interval)
 
 
 def difference_cell(name: str, held: Differences, at: int = 0, least: int = 4) -> Cell:

@@ -36,6 +36,8 @@ class Rule:
         """Refuse a rule that an evaluation of this shape cannot answer."""
         if self.diff and models < 2:
             raise InputError(f"The rule {quoted(self.text)} compares with a baseline, so it needs several models.")
+        if self.field != "value" and lookup(self.metric).is_count:
+            raise InputError(f"The rule {quoted(self.text)} needs an interval, which is not computed for counts.")
         if self.field != "value" and not intervals:
             raise InputError(f"The rule {quoted(self.text)} needs an interval, but ci is none.")
 

@@ -10,7 +10,7 @@ from fastroc.report.selection import group_key, metric_names
 from fastroc.report.tables import baseline_diffs
 from fastroc.stats import significance
 from fastroc.stats.catalog import lookup
-from fastroc.stats.results import Estimates, Results, Scope
+from fastroc.stats.results import Differences, Estimates, Results, Scope
 
 _DECIMALS = 3  # a group is a part of the rows, and several metrics must fit on a line
 
@@ -83,20 +83,21 @@ def _for_model(results: Results, model: str) -> str:
 
 
 def _selections(
-    nouns: tuple[str, str, str], sizes: np.ndarray, values: np.ndarray, name: str, measure: str
+    nouns: tuple[str, str, str], sizes: np.ndarray, held: Estimates | Differences, name: str, measure: str
 ) -> Iterator[tuple[str, list[int], str]]:
     """The title, groups and caption of each section that it takes to show the groups."""
     one, many, suffix = nouns
-    largest, worst = figures.extremes(sizes, values, name)
+    largest, worst = figures.extremes(sizes, held, name)
     total = wording.plural(len(sizes), one, many)
-    undefined = int(np.isnan(values).sum())
-    caption = f"{measure} is undefined in {undefined:,} of {total}." if undefined else ""
+    undefined = int(np.isnan(held.value).sum())
+    caption = f"{measure} undefined in {undefined:,} of {total}." if undefined else ""
     if len(largest) == len(sizes):
         yield f"By {one}{suffix}", largest, caption
         return
     yield f"The {len(largest)} largest of {total}{suffix}", largest, "" if worst else caption
     if worst:
-        yield f"The {len(worst)} worst of {total}{suffix}", worst, f"Ranked by {measure}. {caption}".strip()
+        basis = "its value" if np.isnan(held.low).all() else "the better end of its interval"
+        yield f"The {len(worst)} worst of {total}{suffix}", worst, f"{measure}, ranked by {basis}. {caption}".strip()
 
 
 def _estimate_sections(
@@ -108,7 +109,7 @@ def _estimate_sections(
 ) -> Iterator[Section]:
     (measure, name, first), (unit, sizes) = series[0], sizing
     known = np.ones(len(first.value)) if sizes is None else sizes
-    for title, groups, caption in _selections(nouns, known, first.value, name, measure):
+    for title, groups, caption in _selections(nouns, known, first, name, measure):
         rows = [
             [
                 *keys(group),
@@ -142,7 +143,7 @@ def _paired_sections(
         # Among many groups some intervals leave out zero by chance, so the adjusted test decides the tone.
         return cell if p_holm[group] < 1 - results.level else cell._replace(tone="")
 
-    for title, groups, caption in _selections(nouns, scope.rows, diffs.value, name, "the difference"):
+    for title, groups, caption in _selections(nouns, scope.rows, diffs, name, "Difference"):
         rows = [
             [
                 *keys(group),
@@ -157,4 +158,4 @@ def _paired_sections(
             for group in groups
         ]
         columns = [*header, "rows", *map(wording.label, pair), "difference", "p (Holm)"]
-        yield Section(title, columns, rows, len(header), caption.replace("the difference is", "The difference is"))
+        yield Section(title, columns, rows, len(header), caption)

@@ -12,13 +12,17 @@ class Cell(NamedTuple):
 
 
 class Section(NamedTuple):
-    """A titled table. Its first `labels` columns name the rows, and the others hold figures."""
+    """A titled table. Its first `labels` columns name the rows, its last `remarks` hold words, the rest figures."""
 
     title: str
     header: list[str]
     rows: list[list[Cell]]
     labels: int = 1
     caption: str = ""
+    remarks: int = 0
+
+    def holds_words(self, column: int) -> bool:
+        return not self.labels <= column < len(self.header) - self.remarks
 
     def has_asides(self, column: int) -> bool:
         return any(row[column].aside for row in self.rows)

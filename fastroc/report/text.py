@@ -32,14 +32,14 @@ def plain(results: Results, paint: Painter) -> str:
 
 def _aligned(section: Section, paint: Painter) -> Iterator[str]:
     columns = [
-        _column(heading, [row[position] for row in section.rows], position < section.labels, paint)
+        _column(heading, [row[position] for row in section.rows], section.holds_words(position), paint)
         for position, heading in enumerate(section.header)
     ]
     return (_GAP.join(line).rstrip() for line in zip(*columns, strict=True))
 
 
-def _column(heading: str, cells: list[Cell], is_label: bool, paint: Painter) -> list[str]:
-    """A heading and its cells at one width: names to the left, figures to the right, and then their intervals."""
+def _column(heading: str, cells: list[Cell], words: bool, paint: Painter) -> list[str]:
+    """A column at one width: bare figures to the right; words, and figures with intervals, to the left."""
 
     def padded(text: str, role: str, width: int, left: bool) -> str:
         shown, fill = paint(text, role) if text and role else text, " " * (width - cell_len(text))
@@ -48,10 +48,10 @@ def _column(heading: str, cells: list[Cell], is_label: bool, paint: Painter) -> 
     asides = max(cell_len(cell.aside) for cell in cells)
     after = asides + 1 if asides else 0
     width = max(cell_len(heading) - after, *(cell_len(cell.text) for cell in cells))
-    lines = [padded(heading, "quiet", width + after, is_label or bool(after))]
+    lines = [padded(heading, "quiet", width + after, words or bool(after))]
     for cell in cells:
         aside = " " + padded(cell.aside, "quiet", asides, True) if asides else ""
-        lines.append(padded(cell.text, cell.tone, width, is_label) + aside)
+        lines.append(padded(cell.text, cell.tone, width, words or bool(after)) + aside)
     return lines
 
 
@@ -60,7 +60,7 @@ def markdown(results: Results) -> str:
     document = describe(results, wide=True)
     blocks = ["# Classifier evaluation", *map(_escaped, document.summary)]
     for section in document.sections:
-        rule = ["---" if position < section.labels else "---:" for position in range(len(section.header))]
+        rule = ["---" if section.holds_words(position) else "---:" for position in range(len(section.header))]
         rows = [[f"{_escaped(cell.text)} {cell.aside}".strip() for cell in row] for row in section.rows]
         table = "\n".join(f"| {' | '.join(row)} |" for row in ([*map(_escaped, section.header)], rule, *rows))
         blocks += [f"## {_escaped(section.title)}", table, _escaped(section.caption)]

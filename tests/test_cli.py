@@ -1,0 +1,167 @@
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from fastroc import evaluation
+from fastroc.cli import flags, main
+
+LOG = "y,old,p(y=1),land\n1,0.75,0.9,KR\n0,0.625,0.1,KR\n1,0.5,0.8,BR\n0,0.25,0.3,BR\n"
+EVAL = "eval log.csv --label y --score old"
+
+
+@pytest.fixture(autouse=True)
+def log_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("log.csv").write_text(LOG)
+
+
+def run(line, **options):
+    return CliRunner().invoke(main, shlex.split(line), catch_exceptions=False, **options)
+
+
+def values(result):
+    assert result.exit_code == 0, result.stderr
+    return {(row["model"], row["metric"]): row["value"] for row in json.loads(result.stdout)["metrics"]}
+
+
+def test_eval_prints_and_saves():
+    result = run(f"{EVAL} --positive 1 --out r.json --out r.md")
+    assert result.exit_code == 0 and result.stdout.startswith("4 rows;") and "\x1b" not in result.stdout
+    assert Path("r.json").read_text() == run(f"{EVAL} --json").stdout
+    assert "| AUC | 0.7500 [" in Path("r.md").read_text()
+
+
+def test_models_weights_and_cutoffs():
+    found = values(run(f"{EVAL} --score 'new=p(y=1)' --weight 0=3 --cutoff 0.7 --cutoff new=0.2 --json"))
+    assert [found[model, name] for model in ("old", "new") for name in ("auc", "fp")] == [0.75, 0, 1, 3]
+
+
+def test_standard_input():
+    assert values(run("eval - --label y --score old --json", input=LOG))["old", "auc"] == 0.75
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"score": ("p(y=1)", "b,c")}, {"score": {"p(y=1)": "p(y=1)", "b": "b", "c": "c"}}),
+        ({"proba": ("<=50K=b", ">50K=p(y=1)")}, {"proba": {"<=50K": "b", ">50K": "p(y=1)"}}),
+        ({"proba": ("b",), "ci": "none"}, {"proba": "b", "ci": None}),
+        ({"proba": ("b,c",), "classes": ('x,"y,z"',)}, {"proba": {"x": "b", "y,z": "c"}, "classes": ["x", "y,z"]}),
+        ({"weight": ("0=100,1=0.5",)}, {"weight": {"0": 100, "1": 0.5}}),
+        ({"weight": ("<=50K=2",)}, {"weight": {"<=50K": 2}}),
+        ({"by": ("a,b", "b,c")}, {"by": ["a,b", "b", "c"]}),
+        ({"folds": "10", "seed": 0, "level": None}, {"folds": 10, "seed": 0}),
+        ({"folds": "3", "cutoff": ("top=10%",)}, {"folds": "3", "cutoff": "top=10%"}),
+    ],
+)
+def test_flags_become_arguments(given, expected):
+    assert flags.evaluation_arguments(given, lambda: ["p(y=1)", "a,b", "b", "c", "3"]) == expected
+
+
+def test_gates_add_their_metric_and_set_the_status():
+    assert set(values(run(f"{EVAL} --metrics auc --require 'ks>=0.5' --json"))) == {("old", "auc"), ("old", "ks")}
+    failed = run(f"{EVAL} --by land --in-slices --require 'accuracy>0.6' --out r.json")
+    assert failed.exit_code == 1 and "has 0.5 where land=KR" in failed.stderr and Path("r.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("extra", "message"),
+    [
+        ("--out r.docx", "Cannot tell a format"),
+        ("--out no/r.html", "folder does not exist: no/r.html"),
+        ("--out ./log.csv", "would overwrite the data"),
+        ("--require 'auk>0'", "Did you mean 'auc'"),
+        ("--require 'auc.diff>0'", "several models"),
+        ("--require 'auc.low>0' --ci none", "ci is none"),
+        ("--require 'auc>0' --in-slices", "--by"),
+        ("--weight 0=lots", "'lots' is not one"),
+        ("--score old", "names 'old' twice"),
+        ("--cutoff 0.1 --cutoff 0.2", "MODEL=VALUE"),
+    ],
+)
+def test_refusals_come_before_the_work(extra, message, monkeypatch):
+    monkeypatch.setattr(evaluation, "evaluate", None)
+    result = run(f"{EVAL} {extra}")
+    assert (result.exit_code, result.stdout) == (2, "") and message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("eval nope.csv --label y --score old", "nope.csv"),
+        ("eval log.csv --label y --score olde", "'old'"),
+        ("eval log.csv --score old --require 'auc>0.9'", "--label is missing"),
+        ("table 1,2 3", "square"),
+        ("table 1,x 3,4", "'x' is not one"),
+        ("split log.csv --label y --out parts", "either --shares"),
+        ("split log.csv --label y --shares 50,30 --out parts", "sums to 80"),
+    ],
+)
+def test_bad_input(line, message):
+    result = run(line)
+    assert result.exit_code == 2 and message in result.stderr
+
+
+def test_the_suggested_command_runs():
+    listed = run("eval log.csv")
+    assert listed.exit_code == 0 and "land" in listed.stdout
+    suggested = listed.stdout.splitlines()[-1].strip().removeprefix("fastroc ")
+    assert values(run(f"{suggested} --json"))["p(y=1)", "auc"] == 1
+
+
+def test_table():
+    assert values(run("table 1203,4 31,152 --classes ham,spam --positive spam --json"))["pred", "tp"] == 152
+    assert values(run("table 1203,4 31,152 --positive 0 --json"))["pred", "tp"] == 1203
+
+
+def test_split():
+    line = "split log.csv --label y --shares 50,50 --out parts"
+    assert run(line).stdout.count(": 2 rows\n") == 2
+    assert run(line).exit_code == 2
+
+
+def test_the_demo_leaves_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    assert values(run("demo --rows 20000 --json"))["p", "auc"] == pytest.approx(0.87, abs=0.02)
+    assert os.listdir(tmp_path) == ["log.csv"]
+
+
+@pytest.mark.parametrize(("number", "line"), [(signal.SIGINT, "Interrupted."), (signal.SIGTERM, "Terminated.")])
+def test_signals_unwind(number, line, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(evaluation, "evaluate", lambda *_, **__: signal.raise_signal(number))
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
+    try:
+        result = run("demo --rows 10")
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert (result.exit_code, result.stderr.splitlines()[-1]) == (128 + number, line)
+    assert os.listdir(tmp_path) == ["log.csv"]
+
+
+def test_a_closed_pipe_on_a_narrow_terminal_keeps_the_verdict():
+    reader, writer = os.pipe()
+    os.close(reader)
+    line = shlex.split("table 5,1 1,5 --classes \ud584,\uc2a4\ud338 --require accuracy>0.5")
+    environment = {**os.environ, "PYTHONIOENCODING": "latin-1"}
+    done = subprocess.run(
+        [sys.executable, "-m", "fastroc", *line], stdout=writer, stderr=subprocess.PIPE, env=environment
+    )
+    os.close(writer)
+    assert done.returncode == 0 and done.stderr.endswith(b"1 requirement met: accuracy>0.5\n")
+
+
+def test_help_imports_no_numerics():
+    program = (
+        "import sys; from fastroc.cli import main; main(['eval', '--help'], standalone_mode=False);"
+        "assert not {'numpy', 'numba', 'pyarrow'} & set(sys.modules)"
+    )
+    assert b"--label" in subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout
