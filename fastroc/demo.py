@@ -14,7 +14,7 @@ _SCHEMA = pa.schema({LABEL: pa.int8(), SCORE: pa.float32()})
 
 
 def write_log(path: Path, rows: int, seed: int = 0) -> None:
-    """Write a calibrated model's probabilities and the clicks that followed: about one row in five, AUC near 0.87."""
+    """Write a calibrated model's probabilities and the clicks that followed: about one row in five, AUC near 0.86."""
     rng = np.random.default_rng(seed)
     with pq.ParquetWriter(path, _SCHEMA, compression="none", use_dictionary=[LABEL], write_statistics=False) as writer:
         for part in stretches(rows, _ROW_GROUP):

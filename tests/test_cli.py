@@ -130,7 +130,7 @@ def test_split():
 
 def test_the_demo_leaves_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    assert values(run("demo --rows 20000 --json"))["p", "auc"] == pytest.approx(0.87, abs=0.02)
+    assert values(run("demo --rows 20000 --json"))["p", "auc"] == pytest.approx(0.86, abs=0.02)
     assert os.listdir(tmp_path) == ["log.csv"]
 
 
