@@ -8,7 +8,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import Any, TypeVar
 
@@ -62,12 +62,48 @@ def imap(function: Callable[[Item], Result], items: Iterable[Item], threads: int
             running.popleft()
     finally:
         abandoned.append(True)  # after an error or Ctrl-C, long items stop at their next inner step
-        wait([future for future in running if not future.cancel()])
+        _join(reversed(running))
 
 
 def each(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
-    """The results of `imap`, as a list."""
-    return list(imap(function, items, threads))
+    """As `imap`, for items that can all be held. Threads take the next item themselves, and the caller is one."""
+    waiting = list(items)
+    if min(threads, len(waiting)) < 2 or hasattr(_worker, "abandoned"):
+        return list(imap(function, waiting, 1))
+    results: list[Any] = [None] * len(waiting)
+    queue = enumerate(waiting)
+    abandoned: list[bool] = []
+    errors: dict[int, Exception] = {}
+
+    def work() -> None:
+        _worker.abandoned = abandoned
+        for index, item in queue:
+            try:
+                results[index] = function(item)
+            except Exception as error:
+                errors[index] = error
+            if errors or abandoned:
+                return
+
+    helpers = [_pool(threads).submit(work) for _ in range(min(threads, len(waiting)) - 1)]
+    try:
+        work()
+        _join(helpers)
+    except BaseException:
+        abandoned.append(True)
+        _join(helpers)
+        raise
+    finally:
+        del _worker.abandoned
+    if errors:
+        raise errors[min(errors)]
+    return results
+
+
+def _join(futures: Iterable[Future[Any]]) -> None:
+    for future in futures:
+        if not future.cancel():
+            future.exception()
 
 
 def stretches(rows: int, size: int) -> list[slice]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from fastroc.engine.tally import Tally
 from fastroc.inputs.batch import Model
 from fastroc.stats import curves
 from fastroc.stats.intervals import Confidence
-from fastroc.stats.results import Cells, Results
+from fastroc.stats.results import Cells, Deferred, Results
 from fastroc.stats.sweeps import tail_shares
 
 
@@ -71,6 +72,7 @@ def _results(study: Study, found: list[Findings]) -> Results:
         ci=options.ci,
         level=options.level,
         weighted=study.weighted,
+        repeated=bool(options.fold_design and options.fold_design.repeated),
         clusters=None if survey.cluster is None else len(survey.cluster),
         overall=whole.scope({}),
         notes=study.notes,
@@ -107,8 +109,10 @@ def _cells(study: Study, model: Model, tally: Tally) -> Cells:
 def _add_curves(results: Results, study: Study, rankings: Rankings) -> None:
     unit, shares = 2.0**study.weighing.exponent, tail_shares(study.survey.repeated, rankings.fine)
     reach = Confidence(study.options.level).reach(shares) if study.options.ci and not study.layout.clustered else np.nan
-    for (grouping, target), blocks in rankings.blocks.items():
-        if grouping.whole and target.kind == "class" and target.cls is not None:
-            key = target.model.name, study.classes.names[target.cls]
-            results.curves[key] = curves.curve(blocks, study.order(target.model), shares, unit)
-            results.bins[key] = curves.bins(blocks, unit, reach)
+    ranked = {
+        (target.model.name, study.classes.names[target.cls]): (blocks, study.order(target.model))
+        for (grouping, target), blocks in rankings.blocks.items()
+        if grouping.whole and target.kind == "class" and target.cls is not None
+    }
+    results.curves = Deferred({key: partial(curves.curve, *own, shares, unit) for key, own in ranked.items()})
+    results.bins = Deferred({key: partial(curves.bins, own[0], unit, reach) for key, own in ranked.items()})

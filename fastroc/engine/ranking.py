@@ -11,7 +11,7 @@ from fastroc.kernels import ranges as kernels
 from fastroc.kernels import sweep
 from fastroc.kernels.compiler import frozen
 from fastroc.kernels.keys import ONE, TOP, Order
-from fastroc.kernels.ranges import SHARE_BITS, Plan, Scored
+from fastroc.kernels.ranges import SHARE_BITS, Plan, Scored, Slots
 from fastroc.kernels.sort import sort_ranges
 from fastroc.kernels.sweep import FEW_SCORES, Points, Ranges, Steps
 from fastroc.kernels.tally import add_up
@@ -22,7 +22,8 @@ Result = TypeVar("Result")
 MOST_ROWS = 2**31 - 1  # places are 32-bit, and twice the pairs must fit int64
 RANGE_ROWS = 6_000  # a range, its copy and its slots stay near the L1 cache
 MOST_RANGES = 4096  # the scatter writes to one cache line of each, and these must stay in the L2 cache
-SAMPLED = 16  # rows for each range, from which the ranges are planned
+CROWDED_SLOT = 5  # a slot may hold this many ranges' worth of the sample, and still be sorted in the L2 cache
+SAMPLED = 8  # rows for each range, from which the ranges are planned
 STRETCH_ROWS = 2**17  # rows between two calls from Python: worth the call, yet their steps stay in the cache
 REPEATS = 0.9  # a sample with a smaller share of distinct scores suggests that the log has few
 HASH_SLOTS = 2**15  # four for each of the distinct scores that are counted rather than sorted
@@ -59,6 +60,28 @@ def scattered(rows: int, count: int) -> np.ndarray:
     """`count` rising positions below `rows`: one in each of as many equal parts, at an uneven place in it."""
     parts = np.arange(count)
     return ((parts + parts * parts * 0.6180339887498949 % 1) * (rows / count)).astype(np.int64)
+
+
+def _slot_of(key: np.uint64, slots: Slots) -> int:
+    out = np.empty(1, np.uint32)
+    kernels.fill_slots(np.array([key]), slots, out)
+    return int(out[0])
+
+
+def _slots_for(sample: np.ndarray, ranges: int) -> tuple[Slots, np.ndarray]:
+    """As few slots as can make even ranges, since their table should stay in the L1 cache, and the sample in each."""
+    trim = len(sample) // 400  # outliers must not stretch the slots, nor may the few keys around zero fill the gap
+    inner, found = sample[trim : len(sample) - trim], np.empty(len(sample), np.uint32)
+    gap = int(np.argmax(inner[trim + 1 :] - inner[: -trim - 1])) if len(inner) > 1 else -1
+    ends = inner[0], inner[gap], inner[gap + trim + 1], inner[-1]
+    span = int(ends[1] - ends[0]) + int(ends[3] - ends[2])
+    distinct = np.concatenate([[True], sample[1:] != sample[:-1]])
+    for bits in range(min(ranges.bit_length() + 1, 16), 17):
+        slots = Slots(*ends, np.uint64(min(max(span.bit_length() - bits, 0), 62)))
+        kernels.fill_slots(sample, slots, found)
+        if np.bincount(found, distinct).max() <= CROWDED_SLOT * len(sample) / ranges:
+            break
+    return slots, np.bincount(found, minlength=(span >> int(slots.shift)) + 4)
 
 
 class Ranking:
@@ -144,18 +167,17 @@ class Ranking:
         return steps_of_counts(keys, sums, sums, context or whole)
 
     def _plan(self, pieces: Sequence[Scored], order: Order, sample: np.ndarray, groups: int, wanted: int) -> Plan:
-        trim = len(sample) // 400  # so that outliers do not stretch the slots
-        low, high = sample[trim], sample[-1 - trim]
-        shift = np.uint64(max(0, int(high - low).bit_length() - min(16, wanted.bit_length() + 6)))
-        slots = np.bincount(((sample.clip(low, high) - low) >> shift).astype(np.int64))
-        share = (((np.cumsum(slots) - slots) << int(SHARE_BITS)) // len(sample)).astype(np.uint16)
+        slots, sampled = _slots_for(sample, wanted)
+        share = (((np.cumsum(sampled) - sampled) << int(SHARE_BITS)) // (len(sample) + 1)).astype(np.uint16)
         sizes = np.array([self._rows])
         if pieces[0].group is not None:
             runs = runs_of([piece.group for piece in pieces], [len(piece.bits) for piece in pieces], 16 * groups)
             sizes = np.sum(each(lambda run: add_up(joined(run), groups), runs, self._threads), axis=0)
-        width = (sizes * wanted // self._rows + (sizes > 0)).astype(np.uint32)
+        width = (-(-sizes * wanted // self._rows)).astype(np.uint32)
         first = np.concatenate([[0], np.cumsum(width + (sizes > 0))]).astype(np.uint32)
-        return Plan(order.floating, order.flip, low, high, shift, share, first, width)
+        ranges = (share.astype(np.uint32) * wanted) >> SHARE_BITS
+        ranges[_slot_of(ONE << TOP, slots) :] += 1
+        return Plan(order.floating, order.flip, slots, share, ranges.astype(np.uint16), first, width)
 
     def _deal(self, pieces: Sequence[Scored], plan: Plan, traced: bool, context: Context | None) -> None:
         """Scatter the rows to their ranges. Each run of pieces has its own part of each range."""
@@ -190,7 +212,7 @@ class Ranking:
         """Note the ranges that have rows, share them out into spans, and find what lies above each span."""
         used = np.flatnonzero(sums[:, 0] + sums[:, 1])
         group = np.repeat(np.arange(len(plan.width), dtype=np.int32), np.diff(plan.first))[used]
-        middle = plan.share[(min(max(ONE << TOP, plan.low), plan.high) - plan.low) >> plan.shift]
+        middle = plan.share[_slot_of(ONE << TOP, plan.slots)]
         top = used > (plan.first[:-1] + ((np.uint64(middle) * plan.width) >> SHARE_BITS)).astype(np.int64)[group]
         starts = np.concatenate([[0], ends[used]])
         self._ranges, self._sorted = Ranges(starts, group, top.astype(np.uint64) << TOP), False

@@ -9,7 +9,9 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import caching, event
+from llvmlite import ir
+from numba.core import caching, cgutils, event
+from numba.extending import intrinsic
 
 
 @functools.cache
@@ -48,6 +50,20 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 def part(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a piece of a kernel. Only kernels may call it: it has no wrapper for Python, which compiles faster."""
     return numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)(function)
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """In a kernel, start to fetch `array[index]` into the cache. The index may lie outside the array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data, word = context.make_array(array)(context, builder, arguments[0]).data, ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(fetch, [address, word(1), word(3), word(1)])  # to write, into every level, as data
+
+    return numba.void(array, numba.uint64), generate
 
 
 def frozen(array: np.ndarray) -> np.ndarray:

@@ -1,36 +1,52 @@
 """Where to cut the steps of a ranking into blocks."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fastroc.kernels.compiler import kernel, part
 
 
 @part
-def _first_reaching(values: np.ndarray, start: int, stop: int, target: float) -> int:
-    while start < stop:
-        middle = (start + stop) >> 1
-        if values[middle] < target:
-            start = middle + 1
-        else:
-            stop = middle
-    return start
+def _cut_at(
+    tp: np.ndarray, fp: np.ndarray, of_tp: int, of_fp: int, total: float, shares: np.ndarray, cuts: np.ndarray
+) -> None:
+    """Cut on both sides of each step at which `of_tp * tp + of_fp * fp` reaches one of these shares of `total`."""
+    entry, last = 0, len(tp) - 1
+    k, stop = 0, len(shares)
+    while k < stop:
+        middle = (k + stop) >> 1
+        k, stop = (middle + 1, stop) if shares[middle] * total <= of_tp * tp[0] + of_fp * fp[0] else (k, middle)
+    while k < len(shares) and shares[k] * total <= of_tp * tp[last] + of_fp * fp[last]:
+        reach = 1
+        while entry + reach < last and of_tp * tp[entry + reach] + of_fp * fp[entry + reach] < shares[k] * total:
+            entry, reach = entry + reach, 2 * reach
+        while reach > 1:
+            reach >>= 1
+            middle = min(entry + reach, last)
+            entry = middle if of_tp * tp[middle] + of_fp * fp[middle] < shares[k] * total else entry
+        cuts[entry] = cuts[entry + 1] = True
+        k += 1
+
+
+class Marks(NamedTuple):
+    """Rising shares, at which blocks end."""
+
+    of_classes: np.ndarray
+    of_rows: np.ndarray
+    of_negatives: np.ndarray
 
 
 @kernel
-def cut_at_shares(
-    values: np.ndarray, leads: np.ndarray, totals: np.ndarray, shares: np.ndarray, cuts: np.ndarray
-) -> None:
-    """Cut on both sides of each step at which a group's rising `values` reach one of these shares of its total."""
+def cut_at_marks(tp: np.ndarray, fp: np.ndarray, leads: np.ndarray, totals: np.ndarray, marks: Marks, cuts: np.ndarray) -> None:
+    """Cut at the ends of each group's points, and around each step that reaches a mark. See `sweep.Steps`."""
     for g in range(len(totals)):
-        entry, stop, total = leads[g], leads[g + 1], totals[g]
-        if not total > 0:
-            continue
-        k = max(0, _first_reaching(shares, np.int64(0), len(shares), values[entry] / total) - 1)
-        while k < len(shares) and shares[k] * total <= values[stop - 1]:
-            if values[entry] < shares[k] * total:
-                entry = _first_reaching(values, entry + 1, stop, shares[k] * total)
-                cuts[entry - 1] = cuts[entry] = True
-            k += 1
+        own = slice(leads[g], leads[g + 1])
+        cuts[leads[g]] = cuts[leads[g + 1] - 1] = True
+        for kind in range(4):
+            of_tp, of_fp = kind & 1, int(kind != 1)
+            shares = marks.of_classes if kind < 2 else marks.of_negatives if kind == 2 else marks.of_rows
+            _cut_at(tp[own], fp[own], of_tp, of_fp, of_tp * totals[g, 1] + of_fp * totals[g, 0], shares, cuts[own])
 
 
 @kernel

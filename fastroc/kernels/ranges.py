@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastroc.kernels.compiler import kernel, part
+from fastroc.kernels.compiler import kernel, part, prefetch
 from fastroc.kernels.keys import ONE, TOP, fill_keys
 
-TILE = 1024  # rows whose keys and ranges are worked out at once, in vector registers
+TILE = 512  # rows whose keys and ranges are worked out at once, in vector registers
+LINE = np.uint64(8)  # words in a cache line: a scatter fetches each range's next, or half its time is spent waiting
 SHARE_BITS = np.uint64(16)
 
 
@@ -21,42 +22,60 @@ class Scored(NamedTuple):
     square: np.ndarray | None = None  # a row's sum of squared weights, where that is not `weight` squared
 
 
+class Slots(NamedTuple):
+    """Keys cut into equal slots from `low` to `high`, without the gap in between. Those beyond share the end slots."""
+
+    low: np.uint64
+    gap_start: np.uint64
+    gap_stop: np.uint64
+    high: np.uint64
+    shift: np.uint64
+
+
 class Plan(NamedTuple):
     """Which range a key goes to: `first[group] + share[slot] * width[group] / 2**16`, plus the key's top bit."""
 
     floating: bool
     flip: np.uint64
-    low: np.uint64  # keys outside these bounds go to the end slots
-    high: np.uint64
-    shift: np.uint64  # from a key to its slot
+    slots: Slots
     share: np.ndarray  # uint16: the share of all rows that lie before each slot
+    ranges: np.ndarray  # uint16: each slot's range, worked out for a single group
     first: np.ndarray  # uint32, by group
     width: np.ndarray
+
+
+@kernel
+def fill_slots(keys: np.ndarray, slots: Slots, out: np.ndarray) -> None:
+    """Each key's slot. The two ends, where saturated scores lie, have their own, and none crosses the top bit."""
+    low, gap_start, gap_stop, high, shift = slots
+    origin = low + gap_stop - ((ONE << shift) - ONE)
+    for i in range(len(keys)):
+        key = keys[i]
+        place = min(max(key, low), gap_start) + min(max(key, gap_stop), high) - origin
+        out[i] = (place >> shift) + (key >> TOP) + np.uint64(key >= high)
 
 
 @part
 def _find(
     bits: np.ndarray, group: np.ndarray | None, start: int, plan: Plan, keys: np.ndarray, found: np.ndarray
-) -> bool:
-    """Fill in the keys and ranges of a tile of rows. Returns whether they all have one range, as in sorted input."""
+) -> int:
+    """Fill in a tile's keys, and its rows' ranges, or without groups their slots.
+
+    Returns the range that all of them have, as in sorted input, or else -1.
+    """
     fill_keys(bits, plan.floating, plan.flip, keys)
-    low, high, shift, share, first, width = plan.low, plan.high, plan.shift, plan.share, plan.first, plan.width
-    for i in range(len(bits)):
-        found[i] = (min(max(keys[i], low), high) - low) >> shift
-    if group is None:
-        for i in range(len(bits)):
-            found[i] = share[found[i]]
-        ranges = width[0]
-        for i in range(len(bits)):
-            found[i] = ((found[i] * ranges) >> SHARE_BITS) + (keys[i] >> TOP)
-    else:
+    fill_slots(keys[: len(bits)], plan.slots, found)
+    if group is not None:
+        share, first, width = plan.share, plan.first, plan.width
         for i in range(len(bits)):
             g = np.uint32(group[np.uint64(start + i)])
             found[i] = first[g] + ((share[found[i]] * width[g]) >> SHARE_BITS) + (keys[i] >> TOP)
-    differ = np.uint32(0)
-    for i in range(len(bits)):
-        differ |= found[i] ^ found[0]
-    return differ == 0
+        return -1
+    ranges, least, most = plan.ranges, found[0], found[len(bits) - 1]
+    if ranges[least] == ranges[most]:
+        for i in range(len(bits)):
+            least, most = min(least, found[i]), max(most, found[i])
+    return ranges[least] if ranges[least] == ranges[most] else -1
 
 
 @kernel
@@ -64,18 +83,20 @@ def count_ranges(
     bits: np.ndarray, positive: np.ndarray, group: np.ndarray | None, plan: Plan, counts: np.ndarray
 ) -> None:
     """Add each row to `counts[2 * range + positive]`."""
-    keys, found = np.empty(TILE, np.uint64), np.empty(TILE, np.uint32)
+    keys, found, ranges = np.empty(TILE, np.uint64), np.empty(TILE, np.uint32), plan.ranges
     for start in range(0, len(bits), TILE):
         labels = positive[start : start + TILE]
-        if _find(bits[start : start + TILE], group, start, plan, keys, found):
+        shared = _find(bits[start : start + TILE], group, start, plan, keys, found)
+        if shared >= 0:
             positives = 0
             for i in range(len(labels)):
                 positives += labels[i]
-            counts[2 * found[0]] += len(labels) - positives
-            counts[2 * found[0] + 1] += positives
+            counts[2 * shared] += len(labels) - positives
+            counts[2 * shared + 1] += positives
         else:
             for i in range(len(labels)):
-                counts[found[i] + found[i] + labels[i]] += 1
+                r = np.uint64(ranges[found[i]] if group is None else found[i])
+                counts[r + r + labels[i]] += 1
 
 
 @kernel
@@ -89,28 +110,36 @@ def scatter(
     places: np.ndarray | None,
 ) -> None:
     """Write each row's word, `2 * key + positive`, at its range's cursor, and note that place in `places`."""
-    keys, found = np.empty(TILE, np.uint64), np.empty(TILE, np.uint32)
+    keys, found, ranges = np.empty(TILE, np.uint64), np.empty(TILE, np.uint32), plan.ranges
     for start in range(0, len(bits), TILE):
         labels = positive[start : start + TILE]
-        if _find(bits[start : start + TILE], group, start, plan, keys, found) and places is None:
-            run = words[cursors[found[0]] :]
+        shared = _find(bits[start : start + TILE], group, start, plan, keys, found)
+        if shared >= 0 and places is None:
+            run = words[cursors[shared] :]
             for i in range(len(labels)):
                 run[i] = (keys[i] << ONE) | labels[i]
-            cursors[found[0]] += len(labels)
-        else:
+            cursors[shared] += len(labels)
+            continue
+        for i in range(len(labels)):
+            keys[i] = (keys[i] << ONE) | labels[i]
+        if group is not None:  # among many ranges the very line is not in the cache, let alone the next
             for i in range(len(labels)):
-                place = cursors[found[i]]
-                cursors[found[i]] = place + ONE
-                words[place] = (keys[i] << ONE) | labels[i]
-                if places is not None:
-                    places[np.uint64(start + i)] = place
+                prefetch(words, cursors[found[i]])
+        for i in range(len(labels)):
+            r = ranges[found[i]] if group is None else found[i]
+            place = np.uint64(cursors[r])
+            cursors[r], words[place] = place + ONE, keys[i]
+            prefetch(words, place + LINE)
+            if places is not None:
+                places[np.uint64(start + i)] = place
 
 
 @kernel
 def put(values: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
-    """`out[places] = values`."""
+    """`out[places] = values`, for the places of a scatter."""
     for i in range(len(places)):
         out[places[i]] = values[i]
+        prefetch(out, places[i] + LINE)
 
 
 @kernel
@@ -118,6 +147,7 @@ def take(values: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
     """`out[:] = values[places]`."""
     for i in range(len(places)):
         out[i] = values[places[i]]
+        prefetch(values, places[i] + LINE)
 
 
 @kernel

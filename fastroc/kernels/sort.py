@@ -8,6 +8,7 @@ from fastroc.kernels.keys import ONE
 
 CACHED = 2**15  # rows that are sorted at once; with their copy and their slots they fit the L2 cache
 CROWDED = 24  # a slot with more rows is split again, so that insertion is never quadratic
+LANE_ONES = np.uint64(0x0001000100010001)
 EXCHANGES = 4  # rounds of vectorised neighbour swaps, after which insertion finds little to do
 
 
@@ -28,6 +29,23 @@ def _insert(words: np.ndarray, order: np.ndarray | None, start: int, stop: int) 
             words[j] = word
             if order is not None:
                 order[j] = row
+
+
+@part
+def _settle(words: np.ndarray, order: np.ndarray | None, start: int) -> bool:
+    """Whether the words are in order, or are once they have been reversed. A few of them tell if they are not."""
+    rises = falls = False
+    for stop in (min(len(words), 16), len(words)):
+        for i in range(stop - 1):
+            rises, falls = rises | (words[i] | ONE < words[i + 1]), falls | (words[i + 1] | ONE < words[i])
+        if rises and falls:
+            return False
+    last = len(words) - 1
+    for i in range(len(words) // 2 * falls):
+        words[i], words[np.uint64(last - i)] = words[np.uint64(last - i)], words[i]
+        if order is not None:
+            order[start + i], order[start + last - i] = order[start + last - i], order[start + i]
+    return True
 
 
 @part
@@ -67,7 +85,8 @@ def sort_ranges(words: np.ndarray, order: np.ndarray | None, starts: np.ndarray)
     """
     size = min(starts[-1] - starts[0], CACHED)
     copy, copied_order = np.empty(size, np.uint64), np.empty(size, np.uint32)
-    slots, ends = np.empty(size, np.uint16), np.empty(2 * size + 1, np.uint16)
+    slots, ends = np.empty(size, np.uint16), np.empty(size // 2 + 1, np.uint64).view(np.uint16)
+    fours = ends.view(np.uint64)
     stack = np.empty((size // CROWDED + 2048, 2), np.int64)
     for r in range(len(starts) - 1):
         if order is not None:
@@ -82,12 +101,12 @@ def sort_ranges(words: np.ndarray, order: np.ndarray | None, starts: np.ndarray)
                 _insert(words, order, start, stop)
                 continue
             here = words[start:stop]
+            if _settle(here, order, start):
+                continue
             low = high = here[0]
             for i in range(rows):
                 low, high = min(low, here[i]), max(high, here[i])
             low &= ~ONE
-            if high - low <= ONE:
-                continue
             if rows > CACHED:
                 edge = _halve(words, order, start, stop, low, high)
                 smaller = depth + (2 * edge < start + stop)  # goes on top, which keeps the stack shallow
@@ -107,11 +126,12 @@ def sort_ranges(words: np.ndarray, order: np.ndarray | None, starts: np.ndarray)
                 slots[i] = (here[i] - low) >> shift
             for i in range(rows):
                 ends[slots[i]] += 1
-            fullest, total = ends[0], 0
+            fullest, total = ends[0], np.uint64(0)
             for slot in range(used):
                 fullest = max(fullest, ends[slot])
-            for slot in range(used):
-                ends[slot], total = total, total + ends[slot]
+            for four in range((used + 3) // 4):  # running sums, four at a time in one word
+                sums = fours[four] * LANE_ONES
+                fours[four], total = (sums << np.uint64(16)) + total, total + (sums >> np.uint64(48)) * LANE_ONES
             if order is not None:
                 for i in range(rows):
                     copied_order[i] = order[np.uint64(start + i)]

@@ -111,19 +111,26 @@ def spread(
 
 
 @kernel
-def sum_wins(tp: np.ndarray, fp: np.ndarray, firsts: np.ndarray, lasts: np.ndarray, out: np.ndarray) -> None:
-    """For each block, the steps after entry `first` up to `last`: the pairs inside it that positives win, and lose.
+def sum_blocks(points: Points, firsts: np.ndarray, lasts: np.ndarray, out: np.ndarray) -> None:
+    """For each block, the steps after entry `first` up to `last`: six sums, as `out[sum, block]`.
 
-    Both are summed, so that a ranking without a fault has exactly none, whatever the rounding of the weights.
+    They are its negatives and positives, their squared weights, and the pairs inside it that positives win and lose.
+    Weights sum both kinds of pair, so that a ranking without a fault has exactly none, whatever their rounding.
     """
+    _, tp, fp, tp2, fp2 = points
     for b in range(len(firsts)):
-        tps, fps = tp[firsts[b] : lasts[b] + 1], fp[firsts[b] : lasts[b] + 1]
+        first, last = firsts[b], lasts[b]
+        tps, fps = tp[first : last + 1], fp[first : last + 1]
         tp0, fp0 = tps[0], fps[0]
         won = lost = tp0 - tp0
         for i in range(len(tps) - 1):
             won += (fps[i + 1] - fps[i]) * ((tps[i + 1] - tp0) + (tps[i] - tp0))
-            lost += (tps[i + 1] - tps[i]) * ((fps[i + 1] - fp0) + (fps[i] - fp0))
-        out[0, b], out[1, b] = won / 2, lost / 2
+            if isinstance(tp0, float):
+                lost += (tps[i + 1] - tps[i]) * ((fps[i + 1] - fp0) + (fps[i] - fp0))
+        if not isinstance(tp0, float):
+            lost = 2 * (tp[last] - tp0) * (fp[last] - fp0) - won
+        out[0, b], out[1, b], out[2, b], out[3, b] = fp[last] - fp0, tp[last] - tp0, fp2[last] - fp2[first], tp2[last] - tp2[first]
+        out[4, b], out[5, b] = won / 2, lost / 2
 
 
 @kernel
@@ -207,7 +214,7 @@ def rank_at_once(
     for i in range(rows):
         words[front] = words[back] = (keys[i] << ONE) | positive[i]
         front, back = front + ONE - (keys[i] >> TOP), back - (keys[i] >> TOP)
-    starts, leads, wins = np.empty(3, np.int64), np.empty(2, np.int64), np.empty((2, 1), np.float64)
+    starts, leads, wins = np.empty(3, np.int64), np.empty(2, np.int64), np.empty((6, 1), np.float64)
     group, top = np.empty(3, np.int32), np.empty(2, np.uint64)
     starts[0], starts[1], starts[2] = 0, front, rows
     group[0], group[1], top[0], top[1] = 0, 0, 0, ONE << TOP
@@ -217,5 +224,5 @@ def rank_at_once(
     ranges, points = Ranges(starts[skip:], group[skip:], top[skip:]), Points(keys, out[1], out[2], out[1], out[2])
     collapse(words, None, None, None, ranges, np.int64(0), rows, points, leads, group[2:])
     starts[0] = leads[1] - 1
-    sum_wins(out[1], out[2], leads[:1], starts[:1], wins)
-    return leads[1], np.int64(2 * wins[0, 0])
+    sum_blocks(points, leads[:1], starts[:1], wins)
+    return leads[1], np.int64(2 * wins[4, 0])

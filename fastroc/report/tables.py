@@ -68,8 +68,8 @@ def baseline_diffs(results: Results, scope: Scope | None) -> dict[tuple[str, str
 
 
 def outcomes(results: Results) -> dict[tuple[str, str], significance.Outcome]:
-    """The tests of each confusion table, by model and test. Weighted or clustered rows allow none."""
-    if results.weighted or results.clusters is not None:
+    """The tests of each confusion table, by model and test. Weighted, clustered or repeated rows allow none."""
+    if results.weighted or results.repeated or results.clusters is not None:
         return {}
     return {
         (model, test): outcome

@@ -18,7 +18,7 @@ from fastroc.stats.catalog import Metric
 from fastroc.stats.cutoffs import Rule
 from fastroc.stats.intervals import NO_SPREAD, Confidence, add_note, newcombe_difference, texts
 from fastroc.stats.results import Differences, Estimates
-from fastroc.stats.sweeps import cut_classes, tail_shares
+from fastroc.stats.sweeps import NO_MARKS, tail_shares
 
 HIDDEN_VARIANCE = 1e-3  # the share of the AUC's variance that may lie inside the blocks, unseen by resamples
 PRECISION_DEPTH = 0.1  # for average precision, a block holds at most this share of the rows above it
@@ -44,8 +44,8 @@ def draw(counts: np.ndarray, strata: np.ndarray | None, resamples: int, rng: np.
 def skeleton(blocks: Blocks, shares: np.ndarray) -> np.ndarray:
     """Whether to cut after each block of one group, for blocks that do not depend on how the sweep was shared out."""
     cuts, (fp, tp) = np.zeros(len(blocks.group) + 1, bool), np.hstack([np.zeros((2, 1)), blocks.reached])
-    cut_classes(tp, fp, blocks.totals[:, 0].copy(), shares, cuts)
-    cuts[-1] = True
+    marks = kernels.Marks(shares, NO_MARKS, NO_MARKS)
+    kernels.cut_at_marks(tp, fp, np.array([0, len(tp)]), np.ascontiguousarray(blocks.totals.T), marks, cuts)
     return cuts[1:]
 
 

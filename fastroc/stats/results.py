@@ -1,5 +1,6 @@
 """What an evaluation yields: arrays of results, never rows. A report is a view of these."""
 
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -75,6 +76,27 @@ class Bins(NamedTuple):
     high: np.ndarray
 
 
+class Deferred(Mapping[Any, Any]):
+    """A mapping whose values are worked out when they are first read, or pickled."""
+
+    def __init__(self, makers: dict[Any, Callable[[], Any]]) -> None:
+        self._makers, self._made = makers, {}  # type: ignore[var-annotated]
+
+    def __getitem__(self, key: Any) -> Any:
+        if key not in self._made:
+            self._made[key] = self._makers[key]()
+        return self._made[key]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._makers)
+
+    def __len__(self) -> int:
+        return len(self._makers)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
 @dataclass
 class Results:
     """Everything that one evaluation found."""
@@ -88,6 +110,7 @@ class Results:
     ci: str | None
     level: float
     weighted: bool
+    repeated: bool  # whether repeats of a cross-validation test a row more than once
     clusters: int | None  # how many, if the rows have them
     overall: Scope  # with a column of folds, means over the folds
     slices: Scope | None = None  # likewise
@@ -95,6 +118,6 @@ class Results:
     pooled: Scope | None = None  # `overall` over all rows, where that holds means over folds
     pooled_slices: Scope | None = None
     confusion: dict[str, Cells] = field(default_factory=dict)  # by model, over all rows
-    curves: dict[tuple[str, Any], Curve] = field(default_factory=dict)  # by (model, the class that is ranked)
-    bins: dict[tuple[str, Any], Bins] = field(default_factory=dict)  # likewise
+    curves: Mapping[tuple[str, Any], Curve] = field(default_factory=dict)  # by (model, the class that is ranked)
+    bins: Mapping[tuple[str, Any], Bins] = field(default_factory=dict)  # likewise
     notes: list[str] = field(default_factory=list)  # what was left out of the standard set, and why

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastroc.kernels import cuts as kernels
 from fastroc.kernels import sweep
+from fastroc.kernels.cuts import Marks
 from fastroc.kernels.keys import Order
 from fastroc.kernels.sweep import FEW_SCORES, Points, Steps
 from fastroc.stats.blocks import BINS, Blocks
@@ -16,6 +17,7 @@ from fastroc.stats.cutoffs import Rule
 FINE = 64  # a block holds at most this fraction of a class's rows between it and the nearer end of the ranking
 RUNS_PER_DEVIATION = 8  # candidate cut-offs kept for each standard deviation of a rate
 MOST_RUNS = 2**17
+NO_MARKS = np.empty(0)
 BIN_ENDS = np.arange(1, BINS) / BINS
 
 
@@ -32,13 +34,6 @@ def tail_shares(rows: int, fine: int) -> np.ndarray:
 def _run_shares(rows: int) -> np.ndarray:
     """Shares that lie equally many standard deviations apart."""
     return np.sin(np.linspace(0, np.pi / 2, min(int(RUNS_PER_DEVIATION * np.pi * rows**0.5), MOST_RUNS))) ** 2
-
-
-def cut_classes(tp: np.ndarray, fp: np.ndarray, totals: np.ndarray, shares: np.ndarray, cuts: np.ndarray) -> None:
-    """Cut one group's points, which have a leading entry, wherever either class reaches one of these shares."""
-    leads = np.array([0, len(tp)])
-    kernels.cut_at_shares(fp, leads, totals[:1], shares, cuts)
-    kernels.cut_at_shares(tp, leads, totals[1:], shares, cuts)
 
 
 def _weighed(steps: Steps, weights: tuple[float, float] | None) -> Steps:
@@ -71,12 +66,9 @@ class Summary:
     def __call__(self, steps: Steps) -> Blocks:
         steps = _weighed(steps, self.weights)
         points, (firsts, lasts, group) = steps.points, self._cut(steps)
-        mass = np.array([points.fp[lasts] - points.fp[firsts], points.tp[lasts] - points.tp[firsts]], float)
-        square = mass
-        if points.tp.dtype == float:
-            square = np.array([points.fp2[lasts] - points.fp2[firsts], points.tp2[lasts] - points.tp2[firsts]])
-        blocks = Blocks(self.groups, group, points.key[lasts], lasts - firsts == 1, mass, square, np.empty(mass.shape))
-        sweep.sum_wins(points.tp, points.fp, firsts, lasts, blocks.pairs)
+        sums = np.empty((6, len(group)))
+        sweep.sum_blocks(points, firsts, lasts, sums)
+        blocks = Blocks(self.groups, group, points.key[lasts], lasts - firsts == 1, sums[:2], sums[2:4], sums[4:])
         if self.placements:
             blocks.placements = np.empty((2, 2, len(group)))
             sweep.sum_placements(points, firsts, lasts, blocks.placements)
@@ -90,6 +82,11 @@ class Summary:
             sweep.sum_scores(scores, points.tp, points.fp, firsts, lasts, blocks.score)
         return blocks
 
+    @functools.cached_property
+    def _marks(self) -> Marks:
+        of_classes = tail_shares(self.rows, self.fine) if self.rows else NO_MARKS
+        return Marks(of_classes, BIN_ENDS if self.bins else NO_MARKS, np.array(sorted(self.limits), float))
+
     def _cut(self, steps: Steps) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each block's leading entry, its last entry, and its group."""
         (_, tp, fp, _, _), leads = steps.points, steps.leads
@@ -98,15 +95,9 @@ class Summary:
         if self.rows and steps.few and len(tp) <= FEW_SCORES + 1:
             return np.arange(len(tp) - 1), np.arange(1, len(tp)), np.zeros(len(tp) - 1, np.intp)
         cuts = np.zeros(len(tp), bool)
-        cuts[leads[:-1]] = cuts[leads[1:] - 1] = True
+        kernels.cut_at_marks(tp, fp, leads, steps.totals, self._marks, cuts)
         if self.rules:
             self._cut_at_best(steps, cuts)
-        if self.rows:
-            cut_classes(tp, fp, steps.totals[0], tail_shares(self.rows, self.fine), cuts)
-        if self.bins:
-            kernels.cut_at_shares(tp + fp, leads, steps.totals.sum(axis=1), BIN_ENDS, cuts)
-        if self.limits:
-            kernels.cut_at_shares(fp, leads, steps.totals[:, 0].copy(), np.sort(self.limits), cuts)
         edges = cuts.nonzero()[0]
         if len(leads) == 2:
             return edges[:-1], edges[1:], np.full(len(edges) - 1, steps.groups[0], np.intp)
