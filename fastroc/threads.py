@@ -136,4 +136,4 @@ def joined(arrays: Sequence[Any]) -> np.ndarray:
 
 def batch_rows(rows: int) -> int:
     """How many rows to handle at once: enough pieces for the threads, each worth a call from Python."""
-    return min(max(rows // 8 + 1, 2**16), 2**20)
+    return min(max(rows // 8 + 1, min(rows // 2 + 1, 2**18), 2**16), 2**20)

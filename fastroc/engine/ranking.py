@@ -24,7 +24,7 @@ RANGE_ROWS = 6_000  # a range, its copy and its slots stay near the L1 cache
 MOST_RANGES = 4096  # the scatter writes to one cache line of each, and these must stay in the L2 cache
 CROWDED_SLOT = 5  # a slot may hold this many ranges' worth of the sample, and still be sorted in the L2 cache
 SAMPLED = 8  # rows for each range, from which the ranges are planned
-STRETCH_ROWS = 2**17  # rows between two calls from Python: worth the call, yet their steps stay in the cache
+STRETCH_ROWS = 2**18  # rows between two calls from Python: worth the call, yet their steps stay in the cache
 REPEATS = 0.9  # a sample with a smaller share of distinct scores suggests that the log has few
 HASH_SLOTS = 2**15  # four for each of the distinct scores that are counted rather than sorted
 HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -107,6 +107,7 @@ class Ranking:
         self._weighted = pieces[0].weight is not None
         self._counted: Steps | None = None
         self._spans: list[slice] = []
+        self._spare: list[tuple[np.ndarray, ...]] = []
         wanted = min(self._rows // RANGE_ROWS, MOST_RANGES) + 1
         sample = sample_keys(pieces, order, SAMPLED * wanted if wanted == 1 else max(2048, SAMPLED * wanted))
         distinct = 1 + np.count_nonzero(sample[1:] != sample[:-1])
@@ -216,7 +217,7 @@ class Ranking:
         top = used > (plan.first[:-1] + ((np.uint64(middle) * plan.width) >> SHARE_BITS)).astype(np.int64)[group]
         starts = np.concatenate([[0], ends[used]])
         self._ranges, self._sorted = Ranges(starts, group, top.astype(np.uint64) << TOP), False
-        span_rows = min(max(self._rows // 16, STRETCH_ROWS // 2), 4 * STRETCH_ROWS)
+        span_rows = min(batch_rows(self._rows), STRETCH_ROWS - 2 * RANGE_ROWS)
         edges = [0, *(np.flatnonzero(np.diff(starts[:-1] // span_rows)) + 1).tolist(), len(used)]
         self._spans = [slice(*pair) for pair in itertools.pairwise(edges)]
 
@@ -228,20 +229,22 @@ class Ranking:
             self._totals = np.stack([np.bincount(group, column, len(plan.width)) for column in sums.T], axis=1)
         else:
             self._totals = context.totals
-        self._above = {}
-        for edge, begin in zip(edges[:-1], np.searchsorted(group, group[edges[:-1]]).tolist(), strict=True):
-            earlier = context.above if context and context.group == group[edge] else 0
-            self._above[edge] = sums[begin:edge].sum(axis=0) + earlier
+        self._above, above = {}, np.zeros(2) if context is None or context.group != group[0] else context.above
+        for span, begin in zip(self._spans, group.searchsorted(group[np.minimum(edges[1:], len(used) - 1)]), strict=True):
+            self._above[span.start] = above
+            goes_on = begin <= span.start  # the next span begins in the group that this one does
+            above = (above if goes_on else 0) + sums[max(begin, span.start) : span.stop].sum(axis=0)
 
     def _stretches(self, span: slice) -> Iterator[tuple[Steps, tuple[Ranges, int, int]]]:
         """Sort a span's ranges, and yield their steps while they are still in the cache."""
         starts, group, top = self._ranges
         start, end = int(starts[span.start]), int(starts[span.stop])
-        rows = min(end - start, STRETCH_ROWS)
-        parts = min(rows, int(group[span.stop - 1] - group[span.start]) + 1)
-        sums = np.empty((4, rows + parts + 1)) if self._weighted else np.empty((2, rows + parts + 1), np.int64)
-        out = Points(np.empty(sums.shape[1], np.uint64), sums[0], sums[1], sums[-2], sums[-1])
-        leads, groups = np.empty(parts + 1, np.int64), np.empty(parts, np.int32)
+        try:
+            buffers = self._spare.pop()
+        except IndexError:
+            buffers = self._buffers()
+        sums, keys, leads, groups = buffers
+        out = Points(keys, sums[0], sums[1], sums[-2], sums[-1])
         sums[:, 0] = 0
         out.fp[0], out.tp[0] = self._above[span.start]
         first = ready = span.start
@@ -256,11 +259,19 @@ class Ranking:
             order = self._order if self._weighted else None
             parts = sweep.collapse(self._words, order, *self._carried, *where, out, leads, groups)
             entries = leads[parts]
-            points = Points(*(column[:entries] for column in out))
+            points = Points._make([column[:entries] for column in out])
             here = groups[:parts].copy()
             yield Steps(points, leads[: parts + 1], here, self._totals[here], self._few), where
             start, first = stop, last if stop == starts[last] else last - 1
             sums[:, 0] = sums[:, entries - 1] if start < end and group[first] == here[-1] else 0
+        self._spare.append(buffers)
+
+    def _buffers(self) -> tuple[np.ndarray, ...]:
+        """Room for one stretch's sums, keys, leads and groups. Each thread reuses its own, which stays in its cache."""
+        rows = min(self._rows, STRETCH_ROWS)
+        parts = min(rows, len(self._totals))
+        sums = np.empty((4, rows + parts + 8)) if self._weighted else np.empty((2, rows + parts + 8), np.int64)
+        return sums, np.empty(sums.shape[1], np.uint64), np.empty(parts + 1, np.int64), np.empty(parts, np.int32)
 
 
 def pieces_of(scored: Scored) -> list[Scored]:

@@ -50,6 +50,26 @@ def cut_at_marks(tp: np.ndarray, fp: np.ndarray, leads: np.ndarray, totals: np.n
 
 
 @kernel
+def list_blocks(cuts: np.ndarray, leads: np.ndarray, groups: np.ndarray, out: np.ndarray) -> int:
+    """Each block's leading entry, last entry and group, as `out[:, block]`. Returns how many there are.
+
+    `cuts` is padded to a multiple of eight, since most are false and are skipped a word at a time.
+    """
+    words, blocks, part, previous = cuts.view(np.uint64), 0, 0, 0
+    for word in range(len(words)):
+        if words[word]:
+            for entry in range(max(8 * word, 1), 8 * word + 8):
+                if cuts[entry]:
+                    if entry == leads[part + 1]:
+                        part += 1
+                    else:
+                        out[0, blocks], out[1, blocks], out[2, blocks] = previous, entry, groups[part]
+                        blocks += 1
+                    previous = entry
+    return blocks
+
+
+@kernel
 def best_of_runs(worth: np.ndarray, tp: np.ndarray, fp: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
     """The entry of most worth between each two `starts`: the first, unless a later has more `tp` for the same `fp`."""
     for run in range(len(out)):

@@ -8,6 +8,8 @@ from fastroc.kernels.compiler import kernel
 from fastroc.kernels.keys import ONE, TOP, fill_keys
 from fastroc.kernels.sort import sort_ranges
 
+TILE = 1024
+HALF = np.uint64(32)
 FEW_SCORES = 2_000  # a curve with no more points is kept whole
 
 
@@ -63,7 +65,7 @@ def collapse(
     """
     keys, tps, fps, tp2s, fp2s = out
     tp, fp, tp2, fp2 = tps[0], fps[0], tp2s[0], fp2s[0]
-    entry, parts, r = np.uint64(0), 0, 0
+    entry, parts, r, packed = np.uint64(0), 0, 0, np.empty(TILE, np.uint64)
     while start < stop:
         if r == 0 or ranges.group[r] != ranges.group[r - 1]:
             if r:
@@ -73,20 +75,37 @@ def collapse(
             parts += 1
         end, top = min(stop, ranges.starts[r + 1]), ranges.top[r]
         previous = ~words[start]
-        for i in range(np.uint64(start), np.uint64(end)):
-            word = words[i]
-            entry += np.uint64(word ^ previous > ONE)
-            previous, label = word, np.int64(word & ONE)
+        for begin in range(start, end, TILE):
+            # Stores set the pace, so each row stores one word: the rows and the positives of its tile so far.
+            tile, sums = words[begin : min(begin + TILE, end)], np.uint64(0)
+            base, step = entry + np.uint64(tile[0] ^ previous > ONE), np.uint64(0)
+            previous = tile[0]
+            for i in range(len(tile)):
+                step += np.uint64(tile[i] ^ previous > ONE)
+                previous, sums = tile[i], sums + (tile[i] & ONE) + (ONE << HALF)
+                packed[step] = sums
+            steps, entry = np.int64(step) + 1, base + step
+            own_keys, own_tp, own_fp = keys[base:], tps[base:], fps[base:]
+            if steps == len(tile):
+                for i in range(steps):
+                    own_keys[i] = (tile[i] >> ONE) | top
+            else:
+                for i in range(steps):
+                    own_keys[i] = (tile[(packed[i] >> HALF) - ONE] >> ONE) | top
             if weight is None:
-                tp += label
-                fp += 1 - label
+                for i in range(steps):
+                    positives = np.int64(np.uint32(packed[i]))
+                    own_tp[i], own_fp[i] = tp + positives, fp + np.int64(packed[i] >> HALF) - positives
+                tp, fp = tps[entry], fps[entry]
             elif order is not None:
-                mass = weight[order[i]]
-                squared = mass * mass if square is None else square[order[i]]
-                tp, fp = tp + mass * label, fp + mass * (1 - label)
-                tp2, fp2 = tp2 + squared * label, fp2 + squared * (1 - label)
-                tp2s[entry], fp2s[entry] = tp2, fp2
-            keys[entry], tps[entry], fps[entry] = (word >> ONE) | top, tp, fp
+                step, previous = base, tile[0]
+                for i in range(len(tile)):
+                    step += np.uint64(tile[i] ^ previous > ONE)
+                    previous, label, row = tile[i], np.int64(tile[i] & ONE), order[np.uint64(begin + i)]
+                    mass, squared = weight[row], weight[row] * weight[row] if square is None else square[row]
+                    tp, fp = tp + mass * label, fp + mass * (1 - label)
+                    tp2, fp2 = tp2 + squared * label, fp2 + squared * (1 - label)
+                    tps[step], fps[step], tp2s[step], fp2s[step] = tp, fp, tp2, fp2
         start, r = end, r + 1
     leads[parts] = entry + ONE
     return parts

@@ -24,8 +24,12 @@ def _add_up(cells: np.ndarray, x: np.ndarray | None, y: np.ndarray | None, shift
 def _count_four(cells: np.ndarray) -> tuple[int, int, int]:
     """How many of these codes below 4 have their low bit set, their high bit, and both. This loop vectorises."""
     low = high = both = 0
-    for i in range(len(cells)):
-        low, high, both = low + (cells[i] & 1), high + (cells[i] >> 1), both + (cells[i] == 3)
+    for start in range(0, len(cells), 2**15):
+        tile = cells[start : start + 2**15]
+        a = b = c = np.uint16(0)
+        for i in range(len(tile)):
+            a, b, c = np.uint16(a + (tile[i] & 1)), np.uint16(b + (tile[i] >> 1)), np.uint16(c + (tile[i] == 3))
+        low, high, both = low + a, high + b, both + c
     return low, high, both
 
 

@@ -94,16 +94,13 @@ class Summary:
             return leads[:-1].copy(), leads[1:] - 1, steps.groups.astype(np.intp)
         if self.rows and steps.few and len(tp) <= FEW_SCORES + 1:
             return np.arange(len(tp) - 1), np.arange(1, len(tp)), np.zeros(len(tp) - 1, np.intp)
-        cuts = np.zeros(len(tp), bool)
+        cuts = np.zeros(len(tp) // 8 * 8 + 8, bool)
         kernels.cut_at_marks(tp, fp, leads, steps.totals, self._marks, cuts)
         if self.rules:
             self._cut_at_best(steps, cuts)
-        edges = cuts.nonzero()[0]
-        if len(leads) == 2:
-            return edges[:-1], edges[1:], np.full(len(edges) - 1, steps.groups[0], np.intp)
-        part = leads.searchsorted(edges, "right") - 1
-        inside = part[1:] == part[:-1]
-        return edges[:-1][inside], edges[1:][inside], steps.groups[part[1:][inside]].astype(np.intp)
+        found = np.empty((3, np.count_nonzero(cuts)), np.int64)
+        blocks = kernels.list_blocks(cuts, leads, steps.groups, found)
+        return found[0, :blocks], found[1, :blocks], found[2, :blocks]
 
     def _cut_at_best(self, steps: Steps, cuts: np.ndarray) -> None:
         """Cut after each rule's best step in each group or, for the bootstrap to choose from, in many short runs."""
