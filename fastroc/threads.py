@@ -17,6 +17,8 @@ import numpy as np
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+AHEAD = 3  # items in flight for each thread, so that none runs dry while the caller works on its own
+
 _worker = threading.local()
 
 
@@ -34,76 +36,82 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+class _Task:
+    """An item that whichever thread gets to it first works on."""
+
+    __slots__ = ("error", "item", "pending", "result")
+
+    def __init__(self, item: Any) -> None:
+        self.item, self.pending = item, threading.Lock()
+        self.result: Any = None
+        self.error: BaseException | None = None
+        self.pending.acquire()
+
+
 def imap(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Generator[Result, None, None]:
-    """`map` on the pool, in order, with few items in flight. A lone item, or a call from the pool, runs in place."""
+    """`map` on threads, in order, with few items in flight. A call from within `function` runs in place.
+
+    The caller is one of the threads, which spares waking it for each result, and only it draws from `items`.
+    """
     rest = iter(items)
     first = list(islice(rest, 2)) if threads > 1 and not hasattr(_worker, "abandoned") else []
-    if len(first) < 2:
-        for item in chain(first, rest):
+    alone, rest = len(first) < 2, chain((first.pop(0) for _ in range(len(first))), rest)
+    if alone:
+        for item in rest:
             if getattr(_worker, "abandoned", None):
                 raise CancelledError
             yield function(item)
         return
-    running: deque[Future[Result]] = deque()
-    abandoned: list[bool] = []
+    tasks: deque[_Task] = deque()
+    untaken: deque[_Task] = deque()
+    helpers: list[Future[None]] = []
+    abandoned: list[bool] = []  # after an error or Ctrl-C, long items stop at their next inner step
 
-    def run(item: Item) -> Result:
-        _worker.abandoned = abandoned
-        return function(item)
+    def work(once: bool) -> None:
+        while not abandoned:
+            try:
+                task = untaken.popleft()
+            except IndexError:
+                return
+            try:
+                _worker.abandoned = abandoned
+                task.result = function(task.item)
+            except BaseException as error:
+                task.error = error
+                if once and not isinstance(error, Exception):
+                    raise
+            finally:
+                del _worker.abandoned, task.item
+                task.pending.release()
+            if once:
+                return
 
     try:
-        for item in chain((first.pop(0) for _ in range(2)), rest):
-            running.append(_pool(threads).submit(run, item))
-            if len(running) > 2 * threads:
-                yield running[0].result()
-                running.popleft()
-        while running:
-            yield running[0].result()
-            running.popleft()
+        while True:
+            for item in islice(rest, AHEAD * threads - len(tasks)):
+                tasks.append(_Task(item))
+                untaken.append(tasks[-1])
+                helpers = [helper for helper in helpers if not helper.done()]
+                if len(helpers) < threads - 1:
+                    helpers.append(_pool(threads - 1).submit(work, False))
+            if not tasks:
+                return
+            if tasks[0].pending.acquire(blocking=not untaken):
+                if tasks[0].error:
+                    raise tasks[0].error
+                yield tasks.popleft().result
+            else:
+                work(True)
     finally:
-        abandoned.append(True)  # after an error or Ctrl-C, long items stop at their next inner step
-        _join(reversed(running))
+        abandoned.append(True)
+        for helper in helpers:
+            if not helper.cancel():
+                helper.exception()
 
 
 def each(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
-    """As `imap`, for items that can all be held. Threads take the next item themselves, and the caller is one."""
-    waiting = list(items)
-    if min(threads, len(waiting)) < 2 or hasattr(_worker, "abandoned"):
-        return list(imap(function, waiting, 1))
-    results: list[Any] = [None] * len(waiting)
-    queue = enumerate(waiting)
-    abandoned: list[bool] = []
-    errors: dict[int, Exception] = {}
-
-    def work() -> None:
-        _worker.abandoned = abandoned
-        for index, item in queue:
-            try:
-                results[index] = function(item)
-            except Exception as error:
-                errors[index] = error
-            if errors or abandoned:
-                return
-
-    helpers = [_pool(threads).submit(work) for _ in range(min(threads, len(waiting)) - 1)]
-    try:
-        work()
-        _join(helpers)
-    except BaseException:
-        abandoned.append(True)
-        _join(helpers)
-        raise
-    finally:
-        del _worker.abandoned
-    if errors:
-        raise errors[min(errors)]
-    return results
-
-
-def _join(futures: Iterable[Future[Any]]) -> None:
-    for future in futures:
-        if not future.cancel():
-            future.exception()
+    """The results of `imap`, as a list."""
+    return list(imap(function, items, threads))
 
 
 def stretches(rows: int, size: int) -> list[slice]:

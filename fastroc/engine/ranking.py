@@ -20,9 +20,9 @@ from fastroc.threads import batch_rows, each, joined, runs_of, stretches
 Result = TypeVar("Result")
 
 MOST_ROWS = 2**31 - 1  # places are 32-bit, and twice the pairs must fit int64
-RANGE_ROWS = 6_000  # a range, its copy and its slots stay near the L1 cache
+RANGE_ROWS = 10_000  # fewer ranges scatter faster, and smaller ones sort faster
 MOST_RANGES = 4096  # the scatter writes to one cache line of each, and these must stay in the L2 cache
-CROWDED_SLOT = 5  # a slot may hold this many ranges' worth of the sample, and still be sorted in the L2 cache
+CROWDED_SLOT = 4  # a slot may hold this many ranges' worth of the sample, and still be sorted in the L2 cache
 SAMPLED = 8  # rows for each range, from which the ranges are planned
 STRETCH_ROWS = 2**18  # rows between two calls from Python: worth the call, yet their steps stay in the cache
 REPEATS = 0.9  # a sample with a smaller share of distinct scores suggests that the log has few

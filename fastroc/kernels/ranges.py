@@ -63,6 +63,8 @@ def _find(
 
     Returns the range that all of them have, as in sorted input, or else -1.
     """
+    for line in range(0, TILE, 64 // bits.itemsize):  # the hardware stops reading ahead while a tile is worked on
+        prefetch(bits, np.uint64(TILE + line))
     fill_keys(bits, plan.floating, plan.flip, keys)
     fill_slots(keys[: len(bits)], plan.slots, found)
     if group is not None:
