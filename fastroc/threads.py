@@ -67,6 +67,9 @@ def imap(function: Callable[[Item], Result], items: Iterable[Item], threads: int
     helpers: list[Future[None]] = []
     abandoned: list[bool] = []  # after an error or Ctrl-C, long items stop at their next inner step
 
+    errors: Any = np.geterr()
+
+    @np.errstate(**errors)
     def work(once: bool) -> None:
         while not abandoned:
             try:

@@ -21,6 +21,7 @@ from fastroc.stats.catalog import Metric
 from fastroc.stats.cutoffs import SIDES, Rule
 from fastroc.stats.sweeps import FINE, Centre, Influences, Summary
 from fastroc.stats.tables import class_weights, defined
+from fastroc.threads import each
 
 CURVE_BUDGET = 1024  # with many classes, each curve is only this fraction as fine as `FINE` times their number
 
@@ -44,7 +45,7 @@ class Ranker:
     columns: np.ndarray  # the class of each column of probabilities
     grouping: Grouping
     balance: np.ndarray | None = None  # (group, class): a further weight
-    units: Numbering | None = None  # of the pairs of group and cluster, to rank within each
+    units: Numbering | None = None  # of the pairs of cluster and group, to rank within each
 
     @property
     def repeats(self) -> int:
@@ -64,13 +65,14 @@ class Ranker:
 
     def __call__(self, batch: Batch) -> Scored:
         model, _, cls = self.target
-        group = None if self.grouping.whole and self.units is None else self.grouping.of(batch)
+        group = None if self.grouping.whole else self.grouping.of(batch)
         mass, square = self.weighing.masses(batch, by_class=self.sides is None)
         if self.balance is not None:
             share = self.balance[0 if group is None else group, self.weighing.actual(batch)]
             mass, square = share if mass is None else mass * share, None if square is None else square * share**2
-        if self.units is not None and batch.cluster is not None:
-            group = self.units([group, batch.cluster.codes]).astype(np.int32, copy=False)  # type: ignore[list-item]
+        if self.target.kind == "cluster" and batch.cluster is not None:
+            units = batch.cluster.codes if self.units is None else self.units([batch.cluster.codes, self.grouping.of(batch)])
+            group = units.astype(np.int32, copy=False)
         others = (group, mass, square)
         if cls is None:
             score, positive = (
@@ -149,16 +151,25 @@ class Rankings:
                 metrics.setdefault(target, []).append(metric)
                 if self._traces(grouping, want, metric) and metric.influence:
                     traced.setdefault(target, {})[metric.influence] = None
-        for target, own in metrics.items():
+
+        def rank(target: Target) -> tuple[Ranker, Blocks, Any]:
             ranker = self._ranker(grouping, target, balance=balance if target.kind == "pairs" else None)
-            self._rank(ranker, grouping.size, own, list(traced.get(target, ())))
+            return ranker, *self._rank(ranker, grouping.size, metrics[target], list(traced.get(target, ())))
+
+        found = each(rank, metrics, self._log.rankings_at_once(len(metrics)))
+        for target, (ranker, blocks, values) in zip(metrics, found, strict=True):
+            self.rankers[grouping, target], self.blocks[grouping, target] = ranker, blocks
+            for line, influence in enumerate(traced.get(target, ())):
+                self._lines[grouping, target, influence] = len(self.values), line
+            self.values += [values] * (target in traced)
         for want, metric in wants.items():
             if self._traces(grouping, want, metric):
                 self._add_columns(grouping, want, metric)
 
     def within_clusters(self, grouping: Grouping, model: Model, group: np.ndarray, cluster: np.ndarray) -> Blocks:
         """The blocks of each of these pairs of group and cluster."""
-        units = Numbering([group, cluster], [grouping.size, len(self._study.survey.cluster)])
+        sizes = [len(self._study.survey.cluster), grouping.size]
+        units = None if grouping.whole else Numbering([cluster, group], sizes)
         ranker = self._ranker(grouping, Target(model, "cluster", self._study.positive), units=units)
         ranking = self._log.rank(ranker, ranker.order, len(group), False)
         return Blocks.join(ranking.sweep(Summary(len(group), ranker.order, ranker.sides)))
@@ -175,7 +186,8 @@ class Rankings:
     def _is_tallied(self, want: Want, metric: Metric) -> bool:
         return bool(self._study.layout.clustered or metric.average or (self._study.job.pairs and not want.per_class))
 
-    def _rank(self, ranker: Ranker, groups: int, metrics: list[Metric], traced: list[Callable[..., Any]]) -> None:
+    def _rank(self, ranker: Ranker, groups: int, metrics: list[Metric], traced: list[Callable[..., Any]]) -> tuple[Blocks, Any]:
+        """A ranking's blocks, and its rows' values of the `traced` influences."""
         study, grouping, target = self._study, ranker.grouping, ranker.target
         formulas = {metric.formula for metric in metrics}
         curve = grouping.whole and target.kind != "pairs"
@@ -197,15 +209,14 @@ class Rankings:
         )
         ranking = self._log.rank(ranker, ranker.order, groups, bool(traced))
         parts = ranking.sweep(view)
-        blocks = self.blocks[grouping, target] = Blocks.join(parts)
-        self.rankers[grouping, target] = ranker
+        blocks = Blocks.join(parts)
         if rule:
             study.cutoffs[target.model] = _cutoff(rule, blocks, ranker.order)
-        if traced:
-            ends = np.cumsum([len(part.group) for part in parts]) - 1
-            centres = tuple(_centre(influence, blocks, ends) for influence in traced)
-            self._lines |= {(grouping, target, own): (len(self.values), line) for line, own in enumerate(traced)}
-            self.values.append(ranking.per_row(Influences(centres, ranker.sides), len(traced)))
+        if not traced:
+            return blocks, None
+        ends = np.cumsum([len(part.group) for part in parts]) - 1
+        centres = tuple(_centre(influence, blocks, ends) for influence in traced)
+        return blocks, ranking.per_row(Influences(centres, ranker.sides), len(traced))
 
     def _add_columns(self, grouping: Grouping, want: Want, metric: Metric) -> None:
         own = targets(self._study, want, metric)
@@ -213,7 +224,7 @@ class Rankings:
         ranker = self.rankers[grouping, own[0]]
         if metric.average in ("macro", "weighted"):
             blocks = [self.blocks[grouping, target] for target in own]
-            shares = combined(metric, blocks, np.stack([defined(metric.formula(each)) for each in blocks], axis=1))
+            shares = combined(metric, blocks, np.stack([defined(metric.formula(one)) for one in blocks], axis=1))
             column = Column(lines, grouping, np.nan_to_num(shares), ranker.balance)
             name = column_name(grouping, want.model, metric)
             self.columns[name] = self.tallied[name] = column

@@ -13,12 +13,12 @@ from fastroc.analysis.scopes import Findings
 from fastroc.analysis.study import Study, Want
 from fastroc.engine import batches
 from fastroc.engine.log import Log
-from fastroc.engine.tally import Tally
 from fastroc.stats import blocks as ranked
 from fastroc.stats import bootstrap, formulas, intervals
 from fastroc.stats.blocks import Blocks
 from fastroc.stats.catalog import Metric
 from fastroc.stats.cutoffs import SIDES, Rule
+from fastroc.stats.influence import UNITS
 from fastroc.stats.tables import Tables, arguments, defined, mean_over_classes
 from fastroc.threads import each, joined
 
@@ -66,11 +66,11 @@ class Plan:
 class Bootstrap:
     """Resamples what the plan names, and puts the intervals into the overall findings."""
 
-    def __init__(self, study: Study, plan: Plan, findings: Findings, tally: Tally, rankings: Any) -> None:
+    def __init__(self, study: Study, plan: Plan, findings: Findings, rankings: Any) -> None:
         self._study, self._plan, self._findings, self._rankings = study, plan, findings, rankings
         self._whole, self._wants = findings.grouping, {want: study.wants[want] for want in plan.wants}
         from_tally = any(want not in plan.unpaired for want in plan.wants)
-        self._tally = tally.ungrouped() if from_tally else None
+        self._tally = findings.tally if from_tally else None
         metrics: dict[Target, list[Metric]] = {}
         for want, metric in self._wants.items():
             for target in self._targets(want):
@@ -137,11 +137,11 @@ class Bootstrap:
         residuals, of_clusters = {}, {}
         for want, metric in self._wants.items():
             if metric.ranks == "cluster":
-                of_clusters[want] = self._findings.measures[want].influence
+                of_clusters[want] = self._findings.measures[want].influence[UNITS]
             elif metric.influence:
                 for target, name in self._columns(want):
                     residuals[name] = Residual(rankings.columns[name], target)
-        keys = list(batches.columns(tally.entries)) if tally else []
+        keys = list(batches.columns(tally.entries, ("label", "preds"))) if tally else []
         named = {
             (want.model, name)
             for want, m in self._wants.items()
@@ -169,7 +169,6 @@ class Bootstrap:
         target = targets(self._study, want, metric)[0] if metric.average == "micro" else None
         return [(None, column_name(self._whole, want.model, metric, target))]
 
-    @np.errstate(all="ignore")
     def _replicates(self, drawn: Drawn) -> dict[Any, np.ndarray]:
         """Each result's value in these resamples, as (resample,) or (class, resample)."""
         blocks = {target: bootstrap.resampled(self._blocks[target], mass) for target, mass in drawn.masses.items()}

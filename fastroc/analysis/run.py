@@ -9,7 +9,6 @@ import numpy as np
 
 from fastroc.analysis import passes
 from fastroc.analysis.job import Job
-from fastroc.analysis.measures import Measures
 from fastroc.analysis.rankings import Rankings
 from fastroc.analysis.resampled import Bootstrap, Plan
 from fastroc.analysis.scopes import Findings
@@ -46,13 +45,13 @@ def analyse(job: Job, surveys: Surveys, kept: Callable[[], Log], threads: int) -
         assert log and rankings
         tally = passes.full_tally(study, log, columns, rankings.values)
 
-    found = [Findings(study, own, tally, Measures(study, own, tally, rankings)) for own in study.groupings]
+    found = [Findings(study, own, tally, rankings) for own in study.groupings]
     if plan.wants or plan.skipped:
-        Bootstrap(study, plan, found[0], tally, rankings).run(log)
+        Bootstrap(study, plan, found[0], rankings).run(log)
     for findings in found:
-        findings.annotate(tally)
+        findings.annotate()
     results = _results(study, found)
-    _add_tables(results, study, tally)
+    _add_tables(results, study, found[0].tally)
     if rankings:
         _add_curves(results, study, rankings)
     return results
@@ -90,9 +89,7 @@ def _results(study: Study, found: list[Findings]) -> Results:
 
 def _add_tables(results: Results, study: Study, tally: Tally) -> None:
     models = [model for model in study.job.models if model in study.predicting and study.cutoffs[model] is not None]
-    if models:
-        whole = tally.ungrouped()
-        results.confusion = {model.name: _cells(study, model, whole) for model in models}
+    results.confusion = {model.name: _cells(study, model, tally) for model in models}
 
 
 def _cells(study: Study, model: Model, tally: Tally) -> Cells:

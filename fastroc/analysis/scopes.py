@@ -5,44 +5,60 @@ from typing import Any
 import numpy as np
 
 from fastroc.analysis.measures import Measures
+from fastroc.analysis.rankings import Rankings
 from fastroc.analysis.study import Grouping, Study, Want
 from fastroc.engine.tally import Tally
 from fastroc.stats import folds, intervals
 from fastroc.stats.catalog import Metric
-from fastroc.stats.influence import Clusters
+from fastroc.stats.influence import Clusters, minus
 from fastroc.stats.intervals import Confidence, Measure, add_note
 from fastroc.stats.results import Differences, Estimates, Scope
+from fastroc.threads import each
+
+THREADED_ENTRIES = 50_000  # with fewer, NumPy's calls are too short to be worth a thread
 
 
 class Findings:
     """All results of one grouping."""
 
-    def __init__(self, study: Study, grouping: Grouping, tally: Tally, measures: Measures) -> None:
-        self.study, self.grouping, self.source = study, grouping, measures
-        self.rows = np.bincount(measures.group, tally.rows, grouping.size).astype(np.int64)
-        self.confidence = Confidence(study.options.level, measures.units.degrees, study.options.ci == "delong")
+    def __init__(self, study: Study, grouping: Grouping, tally: Tally, rankings: Rankings | None) -> None:
+        self.study, self.grouping, self.source = study, grouping, Measures(study, grouping, tally, rankings)
+        self.tally = self.source.tally
+        self.rows = np.bincount(self.source.group, self.tally.rows, grouping.size).astype(np.int64)
+        self.confidence = Confidence(study.options.level, self.source.units.degrees, study.options.ci == "delong")
+        threads = study.threads if len(tally.rows) > THREADED_ENTRIES else 1
         self.measures: dict[Want, Measure] = {}
         self.estimates: dict[Want, Estimates] = {}
-        self.diffs: dict[tuple[Want, Want], Differences] = {}
-        for want, metric in study.wants.items():
-            measure = measures.of(want, metric)
-            if study.cutoffs[want.model] is None and metric.needs == "prediction":
-                measure = Measure(measure.value * np.nan)
-            self.measures[want], self.estimates[want] = measure, intervals.closed_form(metric, measure, self.confidence)
-        for model, other in study.job.pairs:
-            for want, metric in study.wants.items():
-                twin = want._replace(model=other)
-                if want.model == model and not want.per_class and metric.family != "cutoff" and twin in study.wants:
-                    self.diffs[want, twin] = self._difference(metric, self.measures[want], self.measures[twin])
+        # What ranks within clusters does so on all threads itself.
+        ranking = [want for want, metric in study.wants.items() if metric.ranks == "cluster"]
+        others = [want for want in study.wants if want not in ranking]
+        found = dict(zip(ranking + others, [*map(self._estimate, ranking), *each(self._estimate, others, threads)], strict=True))
+        for want in study.wants:
+            self.measures[want], self.estimates[want] = found[want]
+        pairs = [
+            (want, twin)
+            for model, other in study.job.pairs
+            for want, metric in study.wants.items()
+            if want.model == model and not want.per_class and metric.family != "cutoff"
+            if (twin := want._replace(model=other)) in study.wants
+        ]
+        self.diffs = dict(zip(pairs, each(self._difference, pairs, threads), strict=True))
 
-    def _difference(self, metric: Metric, left: Measure, right: Measure) -> Differences:
-        units, variance = self.source.units, None
+    def _estimate(self, want: Want) -> tuple[Measure, Estimates]:
+        metric = self.study.wants[want]
+        measure = self.source.of(want, metric)
+        if self.study.cutoffs[want.model] is None and metric.needs == "prediction":
+            measure = Measure(measure.value * np.nan)
+        return measure, intervals.closed_form(metric, measure, self.confidence)
+
+    def _difference(self, pair: tuple[Want, Want]) -> Differences:
+        (left, right), variance = map(self.measures.__getitem__, pair), None
         if left.influence is not None and right.influence is not None:
-            variance = units.variance(units.minus(left.influence, right.influence))
-        method = "DeLong's paired test" if metric.interval == "delong" else "paired delta method"
+            variance = self.source.units.variance(minus(left.influence, right.influence))
+        method = "DeLong's paired test" if self.study.wants[pair[0]].interval == "delong" else "paired delta method"
         return intervals.difference(left.value - right.value, variance, self.confidence, method + self.confidence.unit)
 
-    def annotate(self, tally: Tally) -> None:
+    def annotate(self) -> None:
         """Add what a reader must know of each result, once its interval is final."""
         study, units, design = self.study, self.source.units, self.study.options.fold_design
         results: list[tuple[Want, Any]] = [*self.estimates.items(), *((w, d) for (w, _), d in self.diffs.items())]
@@ -62,7 +78,7 @@ class Findings:
                     add_note(found.note, known, f"optimistic: the cut-off was chosen on these rows, by {rule.text}")
         if self.grouping.whole:
             for want, found in self.estimates.items():
-                if want.name in ("log_loss", "normalized_entropy") and (clipped := tally.clipped[want.model]):
+                if want.name in ("log_loss", "normalized_entropy") and (clipped := self.tally.clipped[want.model]):
                     add_note(
                         found.note, True, f"{clipped:,} rows gave their class a probability under 2.2e-16: clipped"
                     )

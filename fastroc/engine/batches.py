@@ -11,7 +11,7 @@ from fastroc.inputs.coded import Coded, combine, cross, translate, unify
 from fastroc.kernels.compiler import frozen
 from fastroc.threads import joined
 
-KEYS = ("by", "fold", "cluster", "label", "preds")
+KEYS = ("cluster", "by", "fold", "label", "preds")
 NUMBERS = ("scores", "probas", "weight", "counts")
 DENSE_CELLS = 2**24  # up to here a table of all combinations is kept, rather than searched
 

@@ -45,6 +45,10 @@ class MemoryLog:
         """The log whose batches `function` returns."""
         return MemoryLog(function(self.parts, self.threads, *(own[0] for own in each_load)), self.threads)
 
+    def rankings_at_once(self, count: int) -> int:
+        """How many of `count` rankings to make side by side. Short ones would spend much of their time on one thread."""
+        return self.threads if count >= 2 * self.threads and self.sizes[0] * self.threads <= TASK_ROWS else 1
+
     def rank(self, ranker: Ranker, order: Order, groups: int, traced: bool) -> Ranking:
         progress.stage("Ranking")
         pieces = each(ranker, self.parts, self.threads) if ranker.works else list(map(ranker, self.parts))
@@ -114,6 +118,9 @@ class StoredLog:
         loads = [replace(load, changes=(*load.changes, own)) for load, own in zip(self.loads, arguments, strict=True)]
         sample = function(self.sample, 1, *arguments[0])
         return replace(self, loads=loads, sample=sample, changes=(*self.changes, function))
+
+    def rankings_at_once(self, count: int) -> int:
+        return 1
 
     def rank(self, ranker: Ranker, order: Order, groups: int, traced: bool) -> BucketedRanking:
         ranking = BucketedRanking(self.backend, order, groups, traced)

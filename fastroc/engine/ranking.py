@@ -23,6 +23,7 @@ MOST_ROWS = 2**31 - 1  # places are 32-bit, and twice the pairs must fit int64
 RANGE_ROWS = 10_000  # fewer ranges scatter faster, and smaller ones sort faster
 MOST_RANGES = 4096  # the scatter writes to one cache line of each, and these must stay in the L2 cache
 CROWDED_SLOT = 4  # a slot may hold this many ranges' worth of the sample, and still be sorted in the L2 cache
+PAGE_WORDS = 512
 SAMPLED = 8  # rows for each range, from which the ranges are planned
 STRETCH_ROWS = 2**18  # rows between two calls from Python: worth the call, yet their steps stay in the cache
 REPEATS = 0.9  # a sample with a smaller share of distinct scores suggests that the log has few
@@ -172,7 +173,7 @@ class Ranking:
         share = (((np.cumsum(sampled) - sampled) << int(SHARE_BITS)) // (len(sample) + 1)).astype(np.uint16)
         sizes = np.array([self._rows])
         if pieces[0].group is not None:
-            runs = runs_of([piece.group for piece in pieces], [len(piece.bits) for piece in pieces], 16 * groups)
+            runs = runs_of([piece.group for piece in pieces], [len(piece.bits) for piece in pieces], 4 * groups)
             sizes = np.sum(each(lambda run: add_up(joined(run), groups), runs, self._threads), axis=0)
         width = (-(-sizes * wanted // self._rows)).astype(np.uint32)
         first = np.concatenate([[0], np.cumsum(width + (sizes > 0))]).astype(np.uint32)
@@ -182,10 +183,16 @@ class Ranking:
 
     def _deal(self, pieces: Sequence[Scored], plan: Plan, traced: bool, context: Context | None) -> None:
         """Scatter the rows to their ranges. Each run of pieces has its own part of each range."""
-        runs = runs_of(range(len(pieces)), [len(piece.bits) for piece in pieces], 16 * int(plan.first[-1]))
+        runs = runs_of(range(len(pieces)), [len(piece.bits) for piece in pieces], min(8 * int(plan.first[-1]), self._rows // 2))
         counts = np.zeros((len(runs), plan.first[-1], 2), np.uint32)
 
+        self._words = np.empty(self._rows, np.uint64)
+        self._carried = [None if column is None else np.empty(self._rows) for column in pieces[0][3:]]
+
         def count(run: int) -> None:
+            # Each thread has the system hand out its own pages. In the scatter they would wait for the same ones.
+            for out in (own for own in (self._words, *self._carried) if own is not None):
+                out[self._rows * run // len(runs) : self._rows * (run + 1) // len(runs) : PAGE_WORDS] = 0
             for piece in (pieces[index] for index in runs[run]):
                 kernels.count_ranges(*piece[:3], plan, counts[run].reshape(-1))
 
@@ -193,10 +200,8 @@ class Ranking:
         sizes = counts[..., 0] + counts[..., 1]
         ends = np.cumsum(sizes.sum(axis=0, dtype=np.int64))
         cursors = (ends - np.cumsum(sizes[::-1], axis=0, dtype=np.int64)[::-1]).astype(np.uint32)
-        self._words = np.empty(self._rows, np.uint64)
         self._order = np.empty(self._rows, np.uint32) if traced else None
         self._places = [np.empty(len(piece.bits), np.uint32) for piece in pieces if traced]
-        self._carried = [None if column is None else np.empty(self._rows) for column in pieces[0][3:]]
 
         def scatter(run: int) -> None:
             for index in runs[run]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastroc.engine import batches
 from fastroc.inputs.batch import Batch
-from fastroc.inputs.coded import Coded, combine
+from fastroc.inputs.coded import Coded, combine, translate
 from fastroc.kernels.tally import add_up
 from fastroc.threads import each, joined
 
@@ -42,9 +42,10 @@ class Tally:
         products = {names: values * factor * factor for names, values in self.products.items()}
         return replace(self, sums=sums, products=products, exponent=exponent)
 
-    def ungrouped(self) -> "Tally":
-        """Summed over the slices, folds and clusters, with distinct, sorted entries."""
-        return _regrouped([self], Batch(self.entries.label, preds=self.entries.preds), 1)
+    def by_group(self, group: Coded | None, threads: int) -> tuple["Tally", np.ndarray]:
+        """The tally with `group` as its only slice key, and no folds or clusters; and each entry's place in it."""
+        cells = _Cells(Batch(self.entries.label, preds=self.entries.preds, by=(group,) if group else ()))
+        return _regrouped([self], cells, threads), cells.places()
 
 
 class _Cells:
@@ -66,6 +67,12 @@ class _Cells:
             self.rows = add_up(self._cells, self._size)
         self.rows = self.rows[self._used]
         self.entries = batches.with_keys(Batch(keys.label, **{name: getattr(keys, name) for name in _OTHERS}), entries)
+
+    def places(self) -> np.ndarray:
+        """Each row's entry, as int32."""
+        table = np.zeros(self._size, np.int32)
+        table[self._used] = np.arange(len(self.rows))
+        return translate(self._cells, table, 2**31).copy()
 
     def total(self, *factors: np.ndarray | None) -> np.ndarray:
         given = [factor for factor in factors if factor is not None]
@@ -111,12 +118,10 @@ def merge(tallies: Sequence[Tally], threads: int = 1) -> Tally:
         return tallies[0]
     top = max(part.exponent for part in tallies)
     tallies = [part.weighted(2.0 ** (part.exponent - top), top) if part.exponent < top else part for part in tallies]
-    return _regrouped(tallies, _joined_keys([part.entries for part in tallies]), threads)
+    return _regrouped(tallies, _Cells(_joined_keys([part.entries for part in tallies])), threads)
 
 
-def _regrouped(tallies: Sequence[Tally], keys: Batch, threads: int) -> Tally:
-    cells = _Cells(keys)
-
+def _regrouped(tallies: Sequence[Tally], cells: _Cells, threads: int) -> Tally:
     def added(tables: Sequence[dict]) -> dict:
         names = [name for name in tables[0] if all(name in table for table in tables)]
         found = each(lambda name: cells.total(joined([table[name] for table in tables])), names, threads)

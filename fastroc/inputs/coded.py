@@ -70,6 +70,8 @@ def code_integers(column: np.ndarray) -> Coded:
         codes = codes - np.uint8(low % 256) if low else codes
     elif high - low < min(DENSE * len(column), 2**31):
         codes = np.subtract(column, np.int64(low), out=np.empty(len(column), np.int32), dtype="i8", casting="unsafe")
+    elif (high - low + 1) << len(column).bit_length() < 2**63:
+        return _code_by_sorting(column, low)
     else:
         return _code_sparse(column.astype(np.int64, copy=False))
     if high - low < 2:
@@ -78,6 +80,18 @@ def code_integers(column: np.ndarray) -> Coded:
     kernels.mark_seen(frozen(codes), seen)
     present = np.flatnonzero(seen)
     return Coded(translate(codes, np.cumsum(seen) - 1, len(present)), present + low)
+
+
+def _code_by_sorting(column: np.ndarray, low: int) -> Coded:
+    """Sort each value together with its row's number. Where most values differ, that beats a hash table."""
+    bits = len(column).bit_length()
+    packed = np.subtract(column, low, dtype=np.int64, casting="unsafe")
+    packed <<= bits
+    packed |= np.arange(len(column))
+    packed.sort()
+    codes = np.empty(len(column), np.int32)
+    count = kernels.number_sorted(packed, bits, codes)
+    return Coded(frozen(codes.astype(code_type(count), copy=False)), packed[:count] + low)
 
 
 def _code_sparse(column: np.ndarray) -> Coded:
@@ -130,8 +144,14 @@ def locate(columns: Sequence[Values], among: Values) -> list[np.ndarray]:
         places = np.full(sum(map(len, filled)), -1)
     elif all(isinstance(column, np.ndarray) for column in (among, *filled)):
         wanted = np.concatenate(filled)
-        places = np.minimum(np.searchsorted(among, wanted), len(among) - 1)
-        places[among[places] != wanted] = -1
+        low, span = int(among[0]), int(among[-1]) - int(among[0]) + 1
+        if span <= DENSE * len(wanted) and low <= wanted.min() and wanted.max() < low + span:
+            table = np.full(span, -1, np.int32)
+            table[among - low] = np.arange(len(among))
+            places = table[wanted - low]
+        else:
+            places = np.minimum(np.searchsorted(among, wanted), len(among) - 1)
+            places[among[places] != wanted] = -1
     else:
         from fastroc.inputs import arrow
 

@@ -35,3 +35,14 @@ def translate(codes: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
     """`out = table[codes]`, without NumPy's widening of the codes to 64 bits."""
     for i in range(len(codes)):
         out[i] = table[np.uint32(codes[i])]
+
+
+@kernel
+def number_sorted(packed: np.ndarray, bits: int, codes: np.ndarray) -> int:
+    """From sorted values that have their row in the low `bits`: each row's code. The distinct values move to the front."""
+    code, previous = -1, -1
+    for i in range(len(packed)):
+        value, row = packed[i] >> bits, packed[i] & ((1 << bits) - 1)
+        code += value != previous
+        codes[np.uint64(row)], packed[np.uint64(code)], previous = code, value, value
+    return code + 1

@@ -61,7 +61,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
         fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(fetch, [address, word(1), word(3), word(1)])  # to write, into every level, as data
+        builder.call(fetch, [address, word(0), word(3), word(1)])  # to read, into every level, as data
 
     return numba.void(array, numba.uint64), generate
 

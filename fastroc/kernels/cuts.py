@@ -9,9 +9,9 @@ from fastroc.kernels.compiler import kernel, part
 
 @part
 def _cut_at(
-    tp: np.ndarray, fp: np.ndarray, of_tp: int, of_fp: int, total: float, shares: np.ndarray, cuts: np.ndarray
+    tp: np.ndarray, fp: np.ndarray, of_tp: int, of_fp: int, total: float, shares: np.ndarray, both: bool, cuts: np.ndarray
 ) -> None:
-    """Cut on both sides of each step at which `of_tp * tp + of_fp * fp` reaches one of these shares of `total`."""
+    """Cut after, or on `both` sides of, each step at which `of_tp * tp + of_fp * fp` reaches one of these shares of `total`."""
     entry, last = 0, len(tp) - 1
     k, stop = 0, len(shares)
     while k < stop:
@@ -25,7 +25,7 @@ def _cut_at(
             reach >>= 1
             middle = min(entry + reach, last)
             entry = middle if of_tp * tp[middle] + of_fp * fp[middle] < shares[k] * total else entry
-        cuts[entry] = cuts[entry + 1] = True
+        cuts[entry + 1 - both] = cuts[entry + 1] = True
         k += 1
 
 
@@ -35,6 +35,7 @@ class Marks(NamedTuple):
     of_classes: np.ndarray
     of_rows: np.ndarray
     of_negatives: np.ndarray
+    runs: np.ndarray  # also of each class, but so many that a cut after their step will do
 
 
 @kernel
@@ -43,10 +44,11 @@ def cut_at_marks(tp: np.ndarray, fp: np.ndarray, leads: np.ndarray, totals: np.n
     for g in range(len(totals)):
         own = slice(leads[g], leads[g + 1])
         cuts[leads[g]] = cuts[leads[g + 1] - 1] = True
-        for kind in range(4):
-            of_tp, of_fp = kind & 1, int(kind != 1)
+        for kind in range(6):
+            of_tp, of_fp = kind & 1, int(kind != 1 and kind != 5)
             shares = marks.of_classes if kind < 2 else marks.of_negatives if kind == 2 else marks.of_rows
-            _cut_at(tp[own], fp[own], of_tp, of_fp, of_tp * totals[g, 1] + of_fp * totals[g, 0], shares, cuts[own])
+            shares = shares if kind < 4 else marks.runs
+            _cut_at(tp[own], fp[own], of_tp, of_fp, of_tp * totals[g, 1] + of_fp * totals[g, 0], shares, kind < 4, cuts[own])
 
 
 @kernel

@@ -9,6 +9,7 @@ from fastroc.kernels.keys import ONE, TOP, fill_keys
 
 TILE = 512  # rows whose keys and ranges are worked out at once, in vector registers
 LINE = np.uint64(8)  # words in a cache line: a scatter fetches each range's next, or half its time is spent waiting
+MANY_RANGES = 2**13  # among more, a range's line has left the cache by the time of its next row
 SHARE_BITS = np.uint64(16)
 
 
@@ -48,11 +49,11 @@ class Plan(NamedTuple):
 def fill_slots(keys: np.ndarray, slots: Slots, out: np.ndarray) -> None:
     """Each key's slot. The two ends, where saturated scores lie, have their own, and none crosses the top bit."""
     low, gap_start, gap_stop, high, shift = slots
-    origin = low + gap_stop - ((ONE << shift) - ONE)
+    origin = low + gap_stop
     for i in range(len(keys)):
         key = keys[i]
         place = min(max(key, low), gap_start) + min(max(key, gap_stop), high) - origin
-        out[i] = (place >> shift) + (key >> TOP) + np.uint64(key >= high)
+        out[i] = (place >> shift) + np.uint64(place != 0) + (key >> TOP) + np.uint64(key >= high)
 
 
 @part
@@ -68,10 +69,12 @@ def _find(
     fill_keys(bits, plan.floating, plan.flip, keys)
     fill_slots(keys[: len(bits)], plan.slots, found)
     if group is not None:
-        share, first, width = plan.share, plan.first, plan.width
+        share, first = plan.share, plan.first
+        groups = group[start:]
         for i in range(len(bits)):
-            g = np.uint32(group[np.uint64(start + i)])
-            found[i] = first[g] + ((share[found[i]] * width[g]) >> SHARE_BITS) + (keys[i] >> TOP)
+            g = np.uint32(groups[i])
+            prefetch(first, g)  # also keeps the compiler from gathering, which is slower than loading one by one
+            found[i] = first[g] + ((share[found[i]] * (first[g + ONE] - first[g] - ONE)) >> SHARE_BITS) + (keys[i] >> TOP)
         return -1
     ranges, least, most = plan.ranges, found[0], found[len(bits) - 1]
     if ranges[least] == ranges[most]:
@@ -124,7 +127,7 @@ def scatter(
             continue
         for i in range(len(labels)):
             keys[i] = (keys[i] << ONE) | labels[i]
-        if group is not None:  # among many ranges the very line is not in the cache, let alone the next
+        if group is not None and len(cursors) > MANY_RANGES:
             for i in range(len(labels)):
                 prefetch(words, cursors[found[i]])
         for i in range(len(labels)):

@@ -24,7 +24,6 @@ def _mix(state: np.uint64) -> np.uint64:
 
 @part
 def _draw_poisson(state: np.uint64, count: float, noise: np.ndarray, halves: np.ndarray, draws: np.ndarray) -> None:
-    a, b, c, d, e, f, g, h, j = POISSON
     terms = int(min(count, TERMS))
     stretch = math.sqrt(count / terms)
     for lane in range(len(draws)):
@@ -35,7 +34,9 @@ def _draw_poisson(state: np.uint64, count: float, noise: np.ndarray, halves: np.
         state += np.uint64(len(noise)) * GOLDEN
         for lane in range(len(draws)):
             u = np.int32(halves[lane] & 0x7FFFFFFF)
-            passed = np.int32((u > a) + (u > b) + (u > c) + (u > d) + (u > e) + (u > f) + (u > g) + (u > h) + (u > j))
+            passed = np.int32(0)
+            for edge in POISSON:
+                passed = np.int32(passed - (np.int32(edge - u) >> 31))
             draws[lane] += stretch * passed
 
 

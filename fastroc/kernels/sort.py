@@ -49,12 +49,17 @@ def _settle(words: np.ndarray, order: np.ndarray | None, start: int) -> bool:
 
 
 @part
-def _exchange(words: np.ndarray) -> None:
+def _exchange(words: np.ndarray, order: np.ndarray | None, start: int) -> None:
     for turn in range(EXCHANGES):
         pairs = words[turn & 1 :]
+        if order is not None:
+            rows = order[start + (turn & 1) :]
         for i in range(len(pairs) // 2):
             left, right = pairs[2 * i], pairs[2 * i + 1]
             pairs[2 * i], pairs[2 * i + 1] = min(left, right), max(left, right)
+            if order is not None:
+                swap = (rows[2 * i] ^ rows[2 * i + 1]) * np.uint32(right < left)
+                rows[2 * i], rows[2 * i + 1] = rows[2 * i] ^ swap, rows[2 * i + 1] ^ swap
 
 
 @part
@@ -144,8 +149,7 @@ def sort_ranges(words: np.ndarray, order: np.ndarray | None, starts: np.ndarray)
             if shift == ONE:
                 continue
 
-            if order is None:
-                _exchange(here)
+            _exchange(here, order, start)
             done = begin = start
             if fullest > CROWDED:
                 for slot in range(used):

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastroc.kernels.compiler import kernel
+from fastroc.kernels.compiler import kernel, prefetch
 from fastroc.kernels.keys import ONE, TOP, fill_keys
 from fastroc.kernels.sort import sort_ranges
 
-TILE = 1024
+TILE = 512
 HALF = np.uint64(32)
 FEW_SCORES = 2_000  # a curve with no more points is kept whole
 
@@ -66,6 +66,7 @@ def collapse(
     keys, tps, fps, tp2s, fp2s = out
     tp, fp, tp2, fp2 = tps[0], fps[0], tp2s[0], fp2s[0]
     entry, parts, r, packed = np.uint64(0), 0, 0, np.empty(TILE, np.uint64)
+    running = np.empty(4 * TILE)
     while start < stop:
         if r == 0 or ranges.group[r] != ranges.group[r - 1]:
             if r:
@@ -74,7 +75,7 @@ def collapse(
             leads[parts], groups[parts] = entry, ranges.group[r]
             parts += 1
         end, top = min(stop, ranges.starts[r + 1]), ranges.top[r]
-        previous = ~words[start]
+        previous, ahead = ~words[start], end - start
         for begin in range(start, end, TILE):
             # Stores set the pace, so each row stores one word: the rows and the positives of its tile so far.
             tile, sums = words[begin : min(begin + TILE, end)], np.uint64(0)
@@ -98,14 +99,22 @@ def collapse(
                     own_tp[i], own_fp[i] = tp + positives, fp + np.int64(packed[i] >> HALF) - positives
                 tp, fp = tps[entry], fps[entry]
             elif order is not None:
-                step, previous = base, tile[0]
+                rows = order[begin:]
+                for line in range(0, TILE, 8):  # weights are picked at random within a range, so fetch the next range's
+                    prefetch(weight, np.uint64(begin + line + ahead))
                 for i in range(len(tile)):
-                    step += np.uint64(tile[i] ^ previous > ONE)
-                    previous, label, row = tile[i], np.int64(tile[i] & ONE), order[np.uint64(begin + i)]
-                    mass, squared = weight[row], weight[row] * weight[row] if square is None else square[row]
+                    mass, label = weight[rows[i]], float(np.int64(tile[i] & ONE))
+                    squared = mass * mass if square is None else square[rows[i]]
                     tp, fp = tp + mass * label, fp + mass * (1 - label)
                     tp2, fp2 = tp2 + squared * label, fp2 + squared * (1 - label)
-                    tps[step], fps[step], tp2s[step], fp2s[step] = tp, fp, tp2, fp2
+                    running[4 * i], running[4 * i + 1], running[4 * i + 2], running[4 * i + 3] = tp, fp, tp2, fp2
+                own_tp2, own_fp2 = tp2s[base:], fp2s[base:]
+                if steps < len(tile):
+                    for i in range(4 * steps):
+                        running[i] = running[np.uint64(4 * np.int64(packed[i >> 2] >> HALF) - 4 + (i & 3))]
+                for i in range(steps):
+                    own_tp[i], own_fp[i] = running[4 * i], running[4 * i + 1]
+                    own_tp2[i], own_fp2[i] = running[4 * i + 2], running[4 * i + 3]
         start, r = end, r + 1
     leads[parts] = entry + ONE
     return parts
@@ -126,6 +135,7 @@ def spread(
             entry += np.uint64(words[i] ^ previous > ONE)
             previous = words[i]
             out[order[i]] = values[previous & ONE, entry]
+            prefetch(out, i + np.uint64(end - start))
         start, r = end, r + 1
 
 

@@ -45,6 +45,13 @@ def add_up(cells: np.ndarray, size: int, x: np.ndarray | None = None, y: np.ndar
 
 
 @kernel
+def add_by_unit(unit: np.ndarray, entry: np.ndarray, slope: np.ndarray, sums: np.ndarray, out: np.ndarray) -> None:
+    """`out[unit] += slope[entry] * sums`."""
+    for i in range(len(unit)):
+        out[np.uint32(unit[i])] += slope[np.uint32(entry[i])] * sums[i]
+
+
+@kernel
 def binary_losses(score: np.ndarray, positive: np.ndarray, likelihood: np.ndarray, squared: np.ndarray) -> None:
     """Each row's probability of its own class, and its squared error."""
     for i in range(len(score)):

@@ -18,7 +18,7 @@ from fastroc.stats.catalog import Metric
 from fastroc.stats.cutoffs import Rule
 from fastroc.stats.intervals import NO_SPREAD, Confidence, add_note, newcombe_difference, texts
 from fastroc.stats.results import Differences, Estimates
-from fastroc.stats.sweeps import NO_MARKS, tail_shares
+from fastroc.stats.sweeps import NO_MARKS, run_shares, tail_shares
 
 HIDDEN_VARIANCE = 1e-3  # the share of the AUC's variance that may lie inside the blocks, unseen by resamples
 PRECISION_DEPTH = 0.1  # for average precision, a block holds at most this share of the rows above it
@@ -41,10 +41,10 @@ def draw(counts: np.ndarray, strata: np.ndarray | None, resamples: int, rng: np.
     return drawn
 
 
-def skeleton(blocks: Blocks, shares: np.ndarray) -> np.ndarray:
+def skeleton(blocks: Blocks, shares: np.ndarray, runs: np.ndarray = NO_MARKS) -> np.ndarray:
     """Whether to cut after each block of one group, for blocks that do not depend on how the sweep was shared out."""
     cuts, (fp, tp) = np.zeros(len(blocks.group) + 1, bool), np.hstack([np.zeros((2, 1)), blocks.reached])
-    marks = kernels.Marks(shares, NO_MARKS, NO_MARKS)
+    marks = kernels.Marks(shares, NO_MARKS, NO_MARKS, runs)
     kernels.cut_at_marks(tp, fp, np.array([0, len(tp)]), np.ascontiguousarray(blocks.totals.T), marks, cuts)
     return cuts[1:]
 
@@ -71,7 +71,7 @@ def coarsened(blocks: Blocks, rows: int, fine: int, metrics: Sequence[Metric], r
     """As few blocks as will do for resampling these metrics and rules: many where they are sensitive."""
     needed, kept = np.zeros(len(blocks.group), bool), skeleton(blocks, tail_shares(rows, fine))
     for rule in rules:
-        needed[_candidates(blocks, rule)] = True
+        needed[_candidates(blocks, rule, skeleton(blocks, tail_shares(rows, fine), run_shares(rows)))] = True
     if limit := max((metric.limit or 0 for metric in metrics), default=0):
         near = blocks.above[0] / blocks.totals[0] <= limit + 6 * np.sqrt(limit / blocks.sizes[0])
         needed |= _thinned(blocks, tail_shares(rows, PARTIAL_FINE), kept) & near
@@ -101,17 +101,17 @@ def _thinned(blocks: Blocks, shares: np.ndarray, allowed: np.ndarray) -> np.ndar
     return cuts
 
 
-def _candidates(blocks: Blocks, rule: Rule) -> np.ndarray:
+def _candidates(blocks: Blocks, rule: Rule, allowed: np.ndarray) -> np.ndarray:
     """The cut-offs that a resample might choose: the best of each of some runs of the plausible ones."""
-    near = np.flatnonzero(rule.plausible(blocks))
+    near, chosen = np.flatnonzero(rule.plausible(blocks) & allowed), rule.choose(blocks)[0].clip(0)
     if len(near) <= CANDIDATES:
-        return near
+        return np.append(near, chosen)
     counts = [count[near] for count in blocks.counts()]
     flagged = counts[0] + counts[1]
     starts = np.unique(flagged.searchsorted(np.linspace(flagged[0], flagged[-1], CANDIDATES, endpoint=False)))
     best = np.empty(len(starts), np.int64)
     kernels.best_of_runs(rule.gain(*counts), counts[0], counts[1], np.append(starts, len(near)), best)
-    return np.append(near[best], rule.choose(blocks)[0].clip(0))
+    return np.append(near[best], chosen)
 
 
 def resampled(blocks: Blocks, mass: np.ndarray) -> Blocks:

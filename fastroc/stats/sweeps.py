@@ -15,8 +15,8 @@ from fastroc.stats.blocks import BINS, Blocks
 from fastroc.stats.cutoffs import Rule
 
 FINE = 64  # a block holds at most this fraction of a class's rows between it and the nearer end of the ranking
-RUNS_PER_DEVIATION = 8  # candidate cut-offs kept for each standard deviation of a rate
-MOST_RUNS = 2**17
+RUNS_PER_DEVIATION = 4  # candidate cut-offs kept for each standard deviation of a rate
+MOST_RUNS = 2**18
 NO_MARKS = np.empty(0)
 BIN_ENDS = np.arange(1, BINS) / BINS
 
@@ -31,9 +31,15 @@ def tail_shares(rows: int, fine: int) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=2)
-def _run_shares(rows: int) -> np.ndarray:
+def run_shares(rows: int) -> np.ndarray:
     """Shares that lie equally many standard deviations apart."""
     return np.sin(np.linspace(0, np.pi / 2, min(int(RUNS_PER_DEVIATION * np.pi * rows**0.5), MOST_RUNS))) ** 2
+
+
+def _listed(cuts: np.ndarray, steps: Steps) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    found = np.empty((3, np.count_nonzero(cuts)), np.int64)
+    blocks = kernels.list_blocks(cuts, steps.leads, steps.groups, found)
+    return found[0, :blocks], found[1, :blocks], found[2, :blocks]
 
 
 def _weighed(steps: Steps, weights: tuple[float, float] | None) -> Steps:
@@ -85,7 +91,8 @@ class Summary:
     @functools.cached_property
     def _marks(self) -> Marks:
         of_classes = tail_shares(self.rows, self.fine) if self.rows else NO_MARKS
-        return Marks(of_classes, BIN_ENDS if self.bins else NO_MARKS, np.array(sorted(self.limits), float))
+        runs = run_shares(self.rows) if self.rows and self.rules else NO_MARKS
+        return Marks(of_classes, BIN_ENDS if self.bins else NO_MARKS, np.array(sorted(self.limits), float), runs)
 
     def _cut(self, steps: Steps) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each block's leading entry, its last entry, and its group."""
@@ -96,29 +103,33 @@ class Summary:
             return np.arange(len(tp) - 1), np.arange(1, len(tp)), np.zeros(len(tp) - 1, np.intp)
         cuts = np.zeros(len(tp) // 8 * 8 + 8, bool)
         kernels.cut_at_marks(tp, fp, leads, steps.totals, self._marks, cuts)
-        if self.rules:
-            self._cut_at_best(steps, cuts)
-        found = np.empty((3, np.count_nonzero(cuts)), np.int64)
-        blocks = kernels.list_blocks(cuts, leads, steps.groups, found)
-        return found[0, :blocks], found[1, :blocks], found[2, :blocks]
-
-    def _cut_at_best(self, steps: Steps, cuts: np.ndarray) -> None:
-        """Cut after each rule's best step in each group or, for the bootstrap to choose from, in many short runs."""
-        tp, fp, starts = steps.points.tp.astype(float), steps.points.fp.astype(float), steps.leads
-        negatives, positives = steps.totals[0] if len(starts) == 2 else steps.totals.T.repeat(np.diff(starts), axis=1)
-        if self.rows:
-            shares = _run_shares(self.rows)
-            ends = [
-                values.searchsorted(total * shares[slice(*shares.searchsorted(values[[0, -1]] / total))])
-                for values, total in ((tp, positives), (fp, negatives))
-            ]
-            starts = np.unique(np.concatenate([starts, *ends]))
-        best = np.empty(len(starts) - 1, np.int64)
+        blocks = _listed(cuts, steps)
         for rule in self.rules:
-            worth = rule.worth(tp, fp, positives - tp, negatives - fp)
-            worth[steps.leads[:-1]] = -np.inf
-            kernels.best_of_runs(worth, tp, fp, starts, best)
-            cuts[best] = True
+            self._cut_at_best(rule, steps, blocks, cuts)
+        return _listed(cuts, steps) if self.rules else blocks
+
+    def _cut_at_best(self, rule: Rule, steps: Steps, blocks: tuple[np.ndarray, ...], cuts: np.ndarray) -> None:
+        """Cut after the rule's best step in each group. Only blocks that might hold it are looked into."""
+        (_, tp, fp, _, _), (firsts, lasts, group) = steps.points, blocks
+        part = steps.groups.searchsorted(group)
+
+        def counts(of_tp: np.ndarray, of_fp: np.ndarray, part: np.ndarray) -> tuple[np.ndarray, ...]:
+            (negatives, positives), hit, false = steps.totals[part].T, tp[of_tp].astype(float), fp[of_fp].astype(float)
+            return hit, false, positives - hit, negatives - false
+
+        # Every rule rises or falls with tp and with fp, so it is best at a corner of the box that a block spans.
+        corners = counts(np.array([firsts + 1, lasts] * 2), np.array([firsts + 1] * 2 + [lasts] * 2), part)
+        gain, meets = np.fmax.reduce(rule.gain(*corners)), np.any(np.atleast_2d(rule.meets(*corners)), axis=0)
+        known = np.maximum.reduceat(rule.worth(*(own[-1] for own in corners)), part.searchsorted(range(len(steps.groups))))
+        open_ = np.flatnonzero(meets & (gain >= known[part]))
+        if len(open_):
+            sizes = (lasts - firsts)[open_]
+            entries = np.arange(sizes.sum()) + (lasts[open_] + 1 - sizes.cumsum()).repeat(sizes)
+            part = part[open_].repeat(sizes)
+            inside = counts(entries, entries, part)
+            starts = np.flatnonzero(np.diff(part, prepend=-1, append=-1))
+            kernels.best_of_runs(rule.worth(*inside), *inside[:2], starts, best := np.empty(len(starts) - 1, np.int64))
+            cuts[entries[best]] = True
 
 
 class Centre(NamedTuple):
