@@ -66,7 +66,7 @@ def collapse(
     keys, tps, fps, tp2s, fp2s = out
     tp, fp, tp2, fp2 = tps[0], fps[0], tp2s[0], fp2s[0]
     entry, parts, r, packed = np.uint64(0), 0, 0, np.empty(TILE, np.uint64)
-    running = np.empty(4 * TILE)
+    masses, running = np.empty(TILE), np.empty(4 * TILE)
     while start < stop:
         if r == 0 or ranges.group[r] != ranges.group[r - 1]:
             if r:
@@ -100,10 +100,11 @@ def collapse(
                 tp, fp = tps[entry], fps[entry]
             elif order is not None:
                 rows = order[begin:]
-                for line in range(0, TILE, 8):  # weights are picked at random within a range, so fetch the next range's
-                    prefetch(weight, np.uint64(begin + line + ahead))
                 for i in range(len(tile)):
-                    mass, label = weight[rows[i]], float(np.int64(tile[i] & ONE))
+                    masses[i] = weight[rows[i]]
+                    prefetch(weight, np.uint64(begin + ahead + i))  # the next range's, which is read at random too
+                for i in range(len(tile)):
+                    mass, label = masses[i], float(np.int64(tile[i] & ONE))
                     squared = mass * mass if square is None else square[rows[i]]
                     tp, fp = tp + mass * label, fp + mass * (1 - label)
                     tp2, fp2 = tp2 + squared * label, fp2 + squared * (1 - label)
