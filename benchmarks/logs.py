@@ -23,9 +23,9 @@ PARTLY_SORTED = ("sorted", "sorted in ten runs")
 
 @functools.lru_cache(maxsize=2)
 def binary(rows, shape="float64"):
-    """int64 labels and scores."""
+    """Bool labels, which every peer takes as they are, and scores."""
     rng = np.random.default_rng(rows)
-    y = (rng.random(rows) < (0.001 if shape == "rare positives" else 0.3)).astype(np.int64)
+    y = rng.random(rows) < (0.001 if shape == "rare positives" else 0.3)
     return y, SHAPES[shape](1 / (1 + np.exp(0.6 - y - rng.normal(size=rows))), rng)
 
 

@@ -35,6 +35,11 @@ OPTIONS = [
 ]
 
 
+def scored(rows):
+    y, s = logs.binary(rows)
+    return y.astype(np.int64), s
+
+
 def same(ours, theirs):
     if isinstance(theirs, tuple):
         return all(map(same, ours, theirs))
@@ -50,13 +55,13 @@ def compare(race, job, name, arguments, options, target):
 @pytest.mark.parametrize("name", TARGETS)
 @pytest.mark.parametrize("rows", SIZES)
 def test_targets(race, name, rows):
-    arguments = logs.classes(rows, 2) if name in OF_LABELS else logs.binary(rows)
+    arguments = logs.classes(rows, 2) if name in OF_LABELS else scored(rows)
     compare(race, f"`{name}`, {rows:,}", name, arguments, {}, TARGETS[name][SIZES.index(rows)])
 
 
 @pytest.mark.parametrize(("rows", "target"), [(10**5, 3), (1000, 2)])
 def test_small_auc(race, rows, target):
-    y, s = logs.binary(rows)
+    y, s = scored(rows)
     race(f"`roc_auc_score`, {rows:,}, beside scors", lambda: metrics.roc_auc_score(y, s), peers.aucs(y, s), target)
 
 
@@ -70,9 +75,9 @@ def test_options(race, name, form, options, rows):
         "object": lambda: [words.astype(object)[own] for own in pair],
         "lists": lambda: [own.tolist() for own in pair],
         "multilabel": lambda: [own.reshape(-1, 4) for own in logs.classes(4 * rows, 2)],
-        "scores": lambda: logs.binary(rows),
+        "scores": lambda: scored(rows),
         "proba": lambda: logs.probabilities(rows, 5),
-        "curve": lambda: sk.roc_curve(*logs.binary(rows))[:2],
+        "curve": lambda: sk.roc_curve(*scored(rows))[:2],
     }[form]()
     if form in ("classes", "scores", "text"):
         options = {**options, "sample_weight": np.arange(rows) % 4 + 1.0}

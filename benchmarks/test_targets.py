@@ -90,7 +90,8 @@ def test_confusion_table(race, classes, target):
 
 @pytest.mark.parametrize(("suffix", "rows", "target"), [("parquet", 10 * M, 8), ("csv", 5 * M, 2)])
 def test_file_to_auc(race, tmp_path, suffix, rows, target):
-    path, table = tmp_path / f"log.{suffix}", pa.table(dict(zip("ys", logs.binary(rows), strict=True)))
+    y, s = logs.binary(rows)
+    path, table = tmp_path / f"log.{suffix}", pa.table({"y": y.astype(np.int64), "s": s})
     pq.write_table(table, path) if suffix == "parquet" else pl.from_arrow(table).write_csv(path)
 
     def theirs():
@@ -108,7 +109,7 @@ def test_file_to_auc(race, tmp_path, suffix, rows, target):
 @pytest.mark.parametrize("form", ["Arrow", "pandas", "Polars"])
 def test_text_labels(race, form):
     y, s = logs.binary(5 * M)
-    columns = {"y": np.array(["ham", "spam"])[y], "s": s}
+    columns = {"y": np.array(["ham", "spam"])[y.astype(int)], "s": s}
     data = {"Arrow": pa.table, "pandas": pd.DataFrame, "Polars": pl.DataFrame}[form](columns)
     race(
         f"AUC with text labels from {form}, 5M",
@@ -136,7 +137,7 @@ def test_one_against_the_rest(race):
 
 @pytest.mark.parametrize(("what", "target"), [("index arrays", 5), ("assign", 15)])
 def test_stratified_folds(race, what, target):
-    y = logs.binary(10 * M)[0]
+    y = logs.binary(10 * M)[0].astype(np.int64)
 
     def sizes(splitter):
         return [len(test) for _, test in splitter.split(y, y)]

@@ -20,7 +20,7 @@ from fastroc.stats.blocks import Blocks
 from fastroc.stats.bootstrap import draw
 from fastroc.threads import joined, stretches, totals
 
-DRAWN_AT_ONCE = 2**18  # cells times resamples in one multinomial task, so that its arrays stay in the cache
+DRAWN_AT_ONCE = 2**16  # cells times resamples in one multinomial task, so that its arrays stay in the cache
 FEATURES_AT_ONCE = 2**19  # rows times features in one kernel call, so that Ctrl-C does not wait
 PASS_BYTES = 2**26  # of sums and draws in one pass over the log; more resamples take more passes
 
@@ -46,7 +46,7 @@ def multinomial(study: Study, tally: Tally | None, blocks: dict[Target, Blocks])
         found, resamples = Drawn({}, {}, {}), span.stop - span.start
         if tally:
             strata = tally.entries.label.codes if options.stratify else None
-            drawn = draw(tally.rows, strata, resamples, generator(options.seed, 0, span.start))
+            drawn = draw(tally.rows.astype(np.int64), strata, resamples, generator(options.seed, 0, span.start))
             found.sums[None] = drawn * (tally.sums[None] / tally.rows)
         for target, own in blocks.items():
             weight = np.nan_to_num(own.squares / own.totals, nan=1)

@@ -136,7 +136,10 @@ class Measures:
 
     def _of_several(self, found: Measure) -> Measure:
         """With cautious sizes for a score-type bound on several rankings: as for one, with even classes."""
-        rows, squares = (np.bincount(self.group, own, self._grouping.size) for own in (self.tally.sums[None], self.tally.products[WEIGHT]))
+        rows, squares = (
+            np.bincount(self.group, own, self._grouping.size)
+            for own in (self.tally.sums[None], self.tally.products[WEIGHT])
+        )
         found = self._sized(found, 1, usual=[rows * rows / squares])
         return found._replace(sizes=(found.sizes[0] / 2,) * 2)
 

@@ -71,7 +71,11 @@ class Ranker:
             share = self.balance[0 if group is None else group, self.weighing.actual(batch)]
             mass, square = share if mass is None else mass * share, None if square is None else square * share**2
         if self.target.kind == "cluster" and batch.cluster is not None:
-            units = batch.cluster.codes if self.units is None else self.units([batch.cluster.codes, self.grouping.of(batch)])
+            units = (
+                batch.cluster.codes
+                if self.units is None
+                else self.units([batch.cluster.codes, self.grouping.of(batch)])
+            )
             group = units.astype(np.int32, copy=False)
         others = (group, mass, square)
         if cls is None:
@@ -186,7 +190,9 @@ class Rankings:
     def _is_tallied(self, want: Want, metric: Metric) -> bool:
         return bool(self._study.layout.clustered or metric.average or (self._study.job.pairs and not want.per_class))
 
-    def _rank(self, ranker: Ranker, groups: int, metrics: list[Metric], traced: list[Callable[..., Any]]) -> tuple[Blocks, Any]:
+    def _rank(
+        self, ranker: Ranker, groups: int, metrics: list[Metric], traced: list[Callable[..., Any]]
+    ) -> tuple[Blocks, Any]:
         """A ranking's blocks, and its rows' values of the `traced` influences."""
         study, grouping, target = self._study, ranker.grouping, ranker.target
         formulas = {metric.formula for metric in metrics}

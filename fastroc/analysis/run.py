@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from fastroc.engine.log import Log
 from fastroc.engine.survey import Codebook, Surveys
 from fastroc.engine.tally import Tally
 from fastroc.inputs.batch import Model
+from fastroc.inputs.coded import cross
 from fastroc.stats import curves
 from fastroc.stats.intervals import Confidence
 from fastroc.stats.results import Cells, Deferred, Results
@@ -95,12 +95,20 @@ def _add_tables(results: Results, study: Study, tally: Tally) -> None:
 def _cells(study: Study, model: Model, tally: Tally) -> Cells:
     tables = study.tables(model, False, tally.entries, np.zeros(len(tally.rows), np.intp), 1, tally.sums)
     width = tables.shape[1]
-    cells, cell = np.unique(tables.actual * np.int64(width) + tables.predicted, return_inverse=True)
-    counts: Any = np.ldexp(np.bincount(cell, tables.weight), tally.exponent)
+    actual, predicted, counts = tables.actual, tables.predicted, np.ldexp(tables.weight, tally.exponent)
+    cells = actual * np.int64(width) + predicted
+    if not (cells[1:] > cells[:-1]).all():
+        cell, (actual, predicted) = cross([actual, predicted], (width, width))
+        counts = np.bincount(cell, counts)
     names = study.classes.names
     if width != study.count:
         names = (f"not {names[study.positive or 0]}", names[study.positive or 0])
-    return Cells(names, *np.divmod(cells, width), counts if study.weighted else counts.astype(np.int64))
+    return Cells(
+        names,
+        actual.astype(np.int64),
+        predicted.astype(np.int64),
+        counts if study.weighted else counts.astype(np.int64),
+    )
 
 
 def _add_curves(results: Results, study: Study, rankings: Rankings) -> None:

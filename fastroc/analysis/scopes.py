@@ -32,7 +32,9 @@ class Findings:
         # What ranks within clusters does so on all threads itself.
         ranking = [want for want, metric in study.wants.items() if metric.ranks == "cluster"]
         others = [want for want in study.wants if want not in ranking]
-        found = dict(zip(ranking + others, [*map(self._estimate, ranking), *each(self._estimate, others, threads)], strict=True))
+        found = dict(
+            zip(ranking + others, [*map(self._estimate, ranking), *each(self._estimate, others, threads)], strict=True)
+        )
         for want in study.wants:
             self.measures[want], self.estimates[want] = found[want]
         pairs = [

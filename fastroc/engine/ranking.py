@@ -183,7 +183,9 @@ class Ranking:
 
     def _deal(self, pieces: Sequence[Scored], plan: Plan, traced: bool, context: Context | None) -> None:
         """Scatter the rows to their ranges. Each run of pieces has its own part of each range."""
-        runs = runs_of(range(len(pieces)), [len(piece.bits) for piece in pieces], min(8 * int(plan.first[-1]), self._rows // 2))
+        runs = runs_of(
+            range(len(pieces)), [len(piece.bits) for piece in pieces], min(8 * int(plan.first[-1]), self._rows // 2)
+        )
         counts = np.zeros((len(runs), plan.first[-1], 2), np.uint32)
 
         self._words = np.empty(self._rows, np.uint64)
@@ -235,7 +237,9 @@ class Ranking:
         else:
             self._totals = context.totals
         self._above, above = {}, np.zeros(2) if context is None or context.group != group[0] else context.above
-        for span, begin in zip(self._spans, group.searchsorted(group[np.minimum(edges[1:], len(used) - 1)]), strict=True):
+        for span, begin in zip(
+            self._spans, group.searchsorted(group[np.minimum(edges[1:], len(used) - 1)]), strict=True
+        ):
             self._above[span.start] = above
             goes_on = begin <= span.start  # the next span begins in the group that this one does
             above = (above if goes_on else 0) + sums[max(begin, span.start) : span.stop].sum(axis=0)

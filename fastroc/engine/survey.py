@@ -15,7 +15,7 @@ from fastroc.inputs.numbers import EXACT, widest_type
 from fastroc.threads import each
 
 MOST_SLICES = 10_000_000
-PENDING = 2**20  # entries that may wait to be merged, beyond twice those already merged
+PENDING = 2**21  # entries that may wait to be merged, beyond twice those already merged
 
 
 @dataclass
@@ -130,7 +130,7 @@ class Surveys:
             self.dropped += found
             return
         self.parts.append(found)
-        self._waiting += found.entries + 4096  # a part costs that much however small it is
+        self._waiting += found.entries + 8192  # a part costs that much however small it is
         if self._waiting > PENDING + 2 * self.parts[0].entries:
             self.parts, self._waiting = [merge(self.parts)], 0
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastroc.engine import batches
 from fastroc.inputs.batch import Batch
-from fastroc.inputs.coded import Coded, combine, translate
+from fastroc.inputs.coded import Coded, combine, separate, translate
 from fastroc.kernels.tally import add_up
 from fastroc.threads import each, joined
 
@@ -30,7 +30,7 @@ class Tally:
     """One entry for each combination of keys that occurs. Weights are in units of `2 ** exponent`."""
 
     entries: Batch
-    rows: np.ndarray  # as if repeated
+    rows: np.ndarray  # as if repeated; float64, like the sums
     sums: dict[Hashable, np.ndarray]  # of weight times a column; the column None is 1
     products: dict[frozenset, np.ndarray]  # of squared weight times two columns, or one twice
     exponent: int
@@ -55,12 +55,12 @@ class _Cells:
         columns = list(batches.columns(keys))
         shape = [len(column.values) for column in columns]
         self._size = math.prod(shape)
-        if self._size <= max(2 * batches.size(keys), 4096):
+        if self._size <= max(4 * batches.size(keys), 4096):
             self._cells = combine([column.codes for column in columns], shape)
             self.rows = add_up(self._cells, self._size)
-            self._used: Any = self.rows.nonzero()[0]
-            found = zip(columns, np.unravel_index(self._used, shape), strict=True)
-            entries = [Coded(codes.astype(column.codes.dtype), column.values) for column, codes in found]
+            self._used: Any = (self.rows > 0).nonzero()[0]
+            found = zip(columns, separate(self._used, shape), strict=True)
+            entries = [Coded(codes.astype(column.codes.dtype, copy=False), column.values) for column, codes in found]
         else:
             self._cells, entries = batches.distinct(columns)
             self._size, self._used = len(entries[0].codes), slice(None)
@@ -108,7 +108,7 @@ def tally(parts: Sequence[Lines], products: Iterable[frozenset], exponent: int, 
 
     wanted = [names for names in {WEIGHT, *products} if names <= values.keys()]
     found = dict(zip(wanted, each(product, wanted, threads), strict=True))
-    rows = cells.rows if counts is None else cells.total(counts).astype(np.int64)
+    rows = sums[None] if weight is None else cells.total(counts)
     return Tally(cells.entries, rows, sums, found, exponent, sum((part.clipped for part in parts), Counter()))
 
 
@@ -122,12 +122,14 @@ def merge(tallies: Sequence[Tally], threads: int = 1) -> Tally:
 
 
 def _regrouped(tallies: Sequence[Tally], cells: _Cells, threads: int) -> Tally:
-    def added(tables: Sequence[dict]) -> dict:
-        names = [name for name in tables[0] if all(name in table for table in tables)]
-        found = each(lambda name: cells.total(joined([table[name] for table in tables])), names, threads)
-        return dict(zip(names, found, strict=True))
-
-    rows = cells.total(joined([part.rows for part in tallies]).astype(float)).astype(np.int64)
-    sums, products = added([part.sums for part in tallies]), added([part.products for part in tallies])
+    names = [name for name in tallies[0].sums if all(name in part.sums for part in tallies)]
+    pairs = [pair for pair in tallies[0].products if all(pair in part.products for part in tallies)]
+    columns = [[part.sums[name] for part in tallies] for name in names]
+    columns += [[part.products[pair] for part in tallies] for pair in pairs] + [[part.rows for part in tallies]]
+    # Without weights several columns are the very same arrays.
+    distinct = {tuple(map(id, column)): column for column in columns}
+    added = dict(zip(distinct, each(lambda own: cells.total(joined(own)), distinct.values(), threads), strict=True))
+    found = (added[tuple(map(id, column))] for column in columns)
+    sums, products, rows = dict(zip(names, found, strict=False)), dict(zip(pairs, found, strict=False)), next(found)
     clipped = sum((part.clipped for part in tallies), Counter())
     return Tally(cells.entries, rows, sums, products, tallies[0].exponent, clipped)

@@ -109,6 +109,9 @@ def code_few(data: Any, offsets: np.ndarray) -> Coded | None:
     """Code the bytes between offsets, if few differ. The values are rows in which each code occurs."""
     if data is None or len(data) < 8:
         return None
+    if offsets[-1] - offsets[0] == len(offsets) - 1 and (offsets[1:] > offsets[:-1]).all():  # one byte each: 0 and 1
+        codes, values = code_integers(np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]])
+        return Coded(codes, np.array([(codes == code).argmax() for code in range(len(values))]))
     words = np.ndarray(len(data) - 7, np.uint64, data, strides=1)
     words.setflags(write=False)
     codes, firsts = np.empty(len(offsets) - 1, np.uint8), np.empty(FEW, np.int64)
@@ -179,7 +182,7 @@ def cross(columns: Sequence[np.ndarray], sizes: Sequence[int]) -> tuple[np.ndarr
         numbers, (first, *rest) = cross([head, *columns[2:]], [len(rows[0]), *sizes[2:]])
         return numbers, [*(row[first] for row in rows), *rest]
     coded = code_integers(combine(columns, sizes))
-    return coded.codes, [np.asarray(row) for row in np.unravel_index(coded.values, tuple(sizes))]
+    return coded.codes, separate(coded.values, sizes)
 
 
 def combine(columns: Sequence[np.ndarray], sizes: Sequence[int]) -> np.ndarray:
@@ -192,3 +195,13 @@ def combine(columns: Sequence[np.ndarray], sizes: Sequence[int]) -> np.ndarray:
         joint *= size
         np.add(joint, column, out=joint, casting="unsafe")
     return joint
+
+
+def separate(cells: np.ndarray, sizes: Sequence[int]) -> list[np.ndarray]:
+    """The reverse of `combine`. `np.unravel_index` is several times slower."""
+    rest = cells.astype(np.int32 if math.prod(sizes) < 2**31 else np.int64)
+    columns: list[np.ndarray] = []
+    for size in sizes[:0:-1]:
+        higher = rest // size
+        rest, columns = higher, [rest - higher * size, *columns]
+    return [rest, *columns]

@@ -9,7 +9,14 @@ from fastroc.kernels.compiler import kernel, part
 
 @part
 def _cut_at(
-    tp: np.ndarray, fp: np.ndarray, of_tp: int, of_fp: int, total: float, shares: np.ndarray, both: bool, cuts: np.ndarray
+    tp: np.ndarray,
+    fp: np.ndarray,
+    of_tp: int,
+    of_fp: int,
+    total: float,
+    shares: np.ndarray,
+    both: bool,
+    cuts: np.ndarray,
 ) -> None:
     """Cut after, or on `both` sides of, each step at which `of_tp * tp + of_fp * fp` reaches one of these shares of `total`."""
     entry, last = 0, len(tp) - 1
@@ -39,7 +46,9 @@ class Marks(NamedTuple):
 
 
 @kernel
-def cut_at_marks(tp: np.ndarray, fp: np.ndarray, leads: np.ndarray, totals: np.ndarray, marks: Marks, cuts: np.ndarray) -> None:
+def cut_at_marks(
+    tp: np.ndarray, fp: np.ndarray, leads: np.ndarray, totals: np.ndarray, marks: Marks, cuts: np.ndarray
+) -> None:
     """Cut at the ends of each group's points, and around each step that reaches a mark. See `sweep.Steps`."""
     for g in range(len(totals)):
         own = slice(leads[g], leads[g + 1])
@@ -48,7 +57,9 @@ def cut_at_marks(tp: np.ndarray, fp: np.ndarray, leads: np.ndarray, totals: np.n
             of_tp, of_fp = kind & 1, int(kind != 1 and kind != 5)
             shares = marks.of_classes if kind < 2 else marks.of_negatives if kind == 2 else marks.of_rows
             shares = shares if kind < 4 else marks.runs
-            _cut_at(tp[own], fp[own], of_tp, of_fp, of_tp * totals[g, 1] + of_fp * totals[g, 0], shares, kind < 4, cuts[own])
+            _cut_at(
+                tp[own], fp[own], of_tp, of_fp, of_tp * totals[g, 1] + of_fp * totals[g, 0], shares, kind < 4, cuts[own]
+            )
 
 
 @kernel

@@ -74,7 +74,9 @@ def _find(
         for i in range(len(bits)):
             g = np.uint32(groups[i])
             prefetch(first, g)  # also keeps the compiler from gathering, which is slower than loading one by one
-            found[i] = first[g] + ((share[found[i]] * (first[g + ONE] - first[g] - ONE)) >> SHARE_BITS) + (keys[i] >> TOP)
+            found[i] = (
+                first[g] + ((share[found[i]] * (first[g + ONE] - first[g] - ONE)) >> SHARE_BITS) + (keys[i] >> TOP)
+            )
         return -1
     ranges, least, most = plan.ranges, found[0], found[len(bits) - 1]
     if ranges[least] == ranges[most]:

@@ -159,7 +159,12 @@ def sum_blocks(points: Points, firsts: np.ndarray, lasts: np.ndarray, out: np.nd
                 lost += (tps[i + 1] - tps[i]) * ((fps[i + 1] - fp0) + (fps[i] - fp0))
         if not isinstance(tp0, float):
             lost = 2 * (tp[last] - tp0) * (fp[last] - fp0) - won
-        out[0, b], out[1, b], out[2, b], out[3, b] = fp[last] - fp0, tp[last] - tp0, fp2[last] - fp2[first], tp2[last] - tp2[first]
+        out[0, b], out[1, b], out[2, b], out[3, b] = (
+            fp[last] - fp0,
+            tp[last] - tp0,
+            fp2[last] - fp2[first],
+            tp2[last] - tp2[first],
+        )
         out[4, b], out[5, b] = won / 2, lost / 2
 
 

@@ -47,6 +47,10 @@ class Blocks:
         return self.group.searchsorted(np.arange(self.groups + 1))
 
     @cached_property
+    def _filled(self) -> np.ndarray:
+        return self.starts[1:] > self.starts[:-1]
+
+    @cached_property
     def reached(self) -> np.ndarray:
         """(label, block): `fp` and `tp` at the end of each block."""
         return running(self.mass, self.starts)
@@ -59,7 +63,7 @@ class Blocks:
     @cached_property
     def totals(self) -> np.ndarray:
         """(label, group): the negatives and the positives."""
-        return np.where(self.starts[1:] > self.starts[:-1], self.reached[:, self.starts[1:] - 1], 0)
+        return np.where(self._filled, self.reached[:, self.starts[1:] - 1], 0)
 
     @cached_property
     def squares(self) -> np.ndarray:
@@ -79,11 +83,13 @@ class Blocks:
         return np.minimum(place + 1e-12, BINS - 1).astype(np.int64)
 
     def total(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self.group, values, self.groups)
+        if self.groups == 1:
+            return values.sum(keepdims=True)
+        return np.where(self._filled, np.add.reduceat(np.append(values, 0), self.starts[:-1]), 0)
 
     def counts(self) -> tuple[np.ndarray, ...]:
         """`tp`, `fp`, `fn` and `tn` with the cut-off at the end of each block."""
-        (fp, tp), (negatives, positives) = self.reached, self.totals[:, self.group]
+        (fp, tp), (negatives, positives) = self.reached, self.totals.repeat(np.diff(self.starts), axis=1)
         return tp, fp, positives - tp, negatives - fp
 
     def pull_below(self) -> np.ndarray:

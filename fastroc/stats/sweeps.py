@@ -120,7 +120,9 @@ class Summary:
         # Every rule rises or falls with tp and with fp, so it is best at a corner of the box that a block spans.
         corners = counts(np.array([firsts + 1, lasts] * 2), np.array([firsts + 1] * 2 + [lasts] * 2), part)
         gain, meets = np.fmax.reduce(rule.gain(*corners)), np.any(np.atleast_2d(rule.meets(*corners)), axis=0)
-        known = np.maximum.reduceat(rule.worth(*(own[-1] for own in corners)), part.searchsorted(range(len(steps.groups))))
+        known = np.maximum.reduceat(
+            rule.worth(*(own[-1] for own in corners)), part.searchsorted(range(len(steps.groups)))
+        )
         open_ = np.flatnonzero(meets & (gain >= known[part]))
         if len(open_):
             sizes = (lasts - firsts)[open_]

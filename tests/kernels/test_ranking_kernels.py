@@ -32,7 +32,10 @@ SHAPES = {
     "periodic": lambda s, rng: (np.arange(len(s)) % 50_000) * 1e-300 + (np.arange(len(s)) % 300 == 0),
     "infinite": lambda s, rng: np.where(s > 0.7, np.inf, np.where(s < 0.2, -np.inf, s)),
     "int64": lambda s, rng: rng.integers(-(2**63), 2**63 - 1, len(s)),
-    "all of uint64": lambda s, rng: rng.choice(np.uint64([0, 2**64 - 1, *rng.integers(2**64, size=98, dtype="u8")]), len(s)) ^ (rng.random(len(s)) * 2**20).astype("u8"),
+    "all of uint64": lambda s, rng: (
+        rng.choice(np.uint64([0, 2**64 - 1, *rng.integers(2**64, size=98, dtype="u8")]), len(s))
+        ^ (rng.random(len(s)) * 2**20).astype("u8")
+    ),
     "uint64": lambda s, rng: rng.choice(np.uint64([0, 1, 2**63 - 1, 2**63, 2**64 - 2, 2**64 - 1]), len(s)),
 }
 
