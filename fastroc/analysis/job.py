@@ -10,7 +10,7 @@ import numpy as np
 
 from fastroc.engine import batches, survey, tally
 from fastroc.engine.survey import Survey
-from fastroc.engine.tally import Lines
+from fastroc.engine.tally import WEIGHT, Lines
 from fastroc.errors import InputError, unknown
 from fastroc.inputs.batch import Batch, Layout, Model
 from fastroc.inputs.classes import ClassRules
@@ -103,9 +103,9 @@ class Job:
     def products(self, kinds: list[Any]) -> list[frozenset]:
         """The products that variances need, of columns named `(model, kind)`."""
         if self.options.ci is None or self.layout.clustered:
-            return []
+            return [WEIGHT] if self.options.ci else []
         own = [{(model, kind), other} for model in self.models for kind in kinds for other in (None, (model, kind))]
-        return list(map(frozenset, own + [{(a, kind), (b, kind)} for a, b in self.pairs for kind in kinds]))
+        return [WEIGHT, *map(frozenset, own + [{(a, kind), (b, kind)} for a, b in self.pairs for kind in kinds])]
 
     def lines(self, batch: Batch, cutoffs: Mapping[Model, Any]) -> Lines:
         """The batch with one prediction for each model, and its rows' losses."""

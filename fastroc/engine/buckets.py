@@ -153,7 +153,7 @@ class BucketedRanking:
         rows = [int(self._sums.rows[bucket].sum()) for bucket in self._parts]
         progress.stage(text, sum(rows))
         calls = [(parts, int(self._edges.group[bucket]), self._above[bucket]) for bucket, parts in self._parts.items()]
-        return partial(_rank, self._order, self._sums.totals, self._few, may_count=not self._traced), calls, rows
+        return partial(_rank, self._order, self._sums.totals, self._few, shortcuts=not self._traced), calls, rows
 
     def _ties(self) -> Iterator[tuple[int, Steps]]:
         for bucket in sorted(set(np.flatnonzero(self._sums.rows.sum(axis=1)).tolist()) - set(self._loaded)):

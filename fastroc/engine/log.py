@@ -46,7 +46,7 @@ class MemoryLog:
         return MemoryLog(function(self.parts, self.threads, *(own[0] for own in each_load)), self.threads)
 
     def rankings_at_once(self, count: int) -> int:
-        """How many of `count` rankings to make side by side. Short ones would spend much of their time on one thread."""
+        """How many of `count` rankings to make side by side. A short one spends much of its time on one thread."""
         return self.threads if count >= 2 * self.threads and self.sizes[0] * self.threads <= TASK_ROWS else 1
 
     def rank(self, ranker: Ranker, order: Order, groups: int, traced: bool) -> Ranking:

@@ -9,7 +9,8 @@ from typing import Any, Protocol
 
 from fastroc.engine import batches, progress
 from fastroc.engine.log import LEAST_TASK_ROWS, Kept, Log, MemoryLog, StoredLog, task_rows
-from fastroc.engine.ranking import MOST_ROWS, scattered
+from fastroc.engine.ranges import scattered
+from fastroc.engine.ranking import MOST_ROWS
 from fastroc.engine.spill import Spill
 from fastroc.engine.survey import Survey, Surveys
 from fastroc.inputs.batch import Batch, Loader, Piece

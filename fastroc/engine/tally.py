@@ -106,7 +106,7 @@ def tally(parts: Sequence[Lines], products: Iterable[frozenset], exponent: int, 
             return sums[second if first is None else first]
         return cells.total(*([mass, mass] if square is None else [square]), values[first], values[second])
 
-    wanted = [names for names in {WEIGHT, *products} if names <= values.keys()]
+    wanted = [names for names in dict.fromkeys(products) if names <= values.keys()]
     found = dict(zip(wanted, each(product, wanted, threads), strict=True))
     rows = sums[None] if weight is None else cells.total(counts)
     return Tally(cells.entries, rows, sums, found, exponent, sum((part.clipped for part in parts), Counter()))

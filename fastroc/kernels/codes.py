@@ -39,7 +39,7 @@ def translate(codes: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
 
 @kernel
 def number_sorted(packed: np.ndarray, bits: int, codes: np.ndarray) -> int:
-    """From sorted values that have their row in the low `bits`: each row's code. The distinct values move to the front."""
+    """Each row's code, from sorted values with their row in the low `bits`. The distinct ones move to the front."""
     code, previous = -1, -1
     for i in range(len(packed)):
         value, row = packed[i] >> bits, packed[i] & ((1 << bits) - 1)

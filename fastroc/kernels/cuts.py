@@ -18,7 +18,7 @@ def _cut_at(
     both: bool,
     cuts: np.ndarray,
 ) -> None:
-    """Cut after, or on `both` sides of, each step at which `of_tp * tp + of_fp * fp` reaches one of these shares of `total`."""
+    """Cut after, or on `both` sides of, each step where `of_tp * tp + of_fp * fp` reaches a share of `total`."""
     entry, last = 0, len(tp) - 1
     k, stop = 0, len(shares)
     while k < stop:

@@ -107,6 +107,35 @@ def count_ranges(
 
 
 @kernel
+def lay_out(
+    plan: Plan,
+    middle: np.uint16,
+    counts: np.ndarray,
+    cursors: np.ndarray,
+    starts: np.ndarray,
+    group: np.ndarray,
+    top: np.ndarray,
+    totals: np.ndarray,
+) -> int:
+    """From `counts[run, range, label]`: each run's cursors, and the ranges that have rows. Returns their number.
+
+    `middle` is the share of the slot in which the keys gain their top bit.
+    """
+    place = used = starts[0] = 0
+    for g in range(len(plan.width)):
+        for r in range(np.int64(plan.first[g]), np.int64(plan.first[g + 1])):
+            negatives = positives = 0
+            for run in range(len(counts)):
+                cursors[run, r] = place + negatives + positives
+                negatives, positives = negatives + counts[run, r, 0], positives + counts[run, r, 1]
+            place += negatives + positives
+            starts[used + 1], group[used], totals[used, 0], totals[used, 1] = place, g, negatives, positives
+            top[used] = np.uint64(r - np.int64(plan.first[g]) > (np.int64(middle) * plan.width[g]) >> 16) << TOP
+            used += negatives + positives > 0
+    return used
+
+
+@kernel
 def scatter(
     bits: np.ndarray,
     positive: np.ndarray,
@@ -158,15 +187,39 @@ def take(values: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
-def weigh_ranges(words: np.ndarray, weights: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
-    """The weight of each range's negatives and positives, from words and weights as they were scattered."""
+def weigh_ranges(words: np.ndarray, weights: np.ndarray | None, starts: np.ndarray, out: np.ndarray) -> None:
+    """The number, or the weight, of each range's negatives and positives, before it is sorted."""
     for r in range(len(out)):
-        negative = positive = 0.0
-        for i in range(np.uint64(starts[r]), np.uint64(starts[r + 1])):
-            share = weights[i] * np.int64(words[i] & ONE)
-            positive += share
-            negative += weights[i] - share
-        out[r, 0], out[r, 1] = negative, positive
+        own, rows, negative, positive = words[starts[r] : starts[r + 1]], 0, 0.0, 0.0
+        for i in range(len(own)):
+            rows += np.int64(own[i] & ONE)
+            if weights is not None:
+                weight = weights[np.uint64(starts[r] + i)]
+                share = weight * np.int64(own[i] & ONE)
+                negative, positive = negative + (weight - share), positive + share
+        out[r, 0], out[r, 1] = (float(len(own) - rows), float(rows)) if weights is None else (negative, positive)
+
+
+@kernel
+def pack_in_order(
+    bits: np.ndarray, positive: np.ndarray, floating: bool, flip: np.uint64, backwards: bool, words: np.ndarray
+) -> int:
+    """Write the rows' words, in their own order or `backwards`. Returns the keys without a top bit; -1 if unsorted."""
+    keys, lower = np.empty(TILE + 1, np.uint64), 0
+    for start in range(0, len(bits), TILE):
+        tile, labels, wrong = bits[start : start + TILE + 1], positive[start : start + TILE], False
+        fill_keys(tile, floating, flip, keys)
+        for i in range(len(tile) - 1):
+            wrong |= keys[i] < keys[i + 1] if backwards else keys[i] > keys[i + 1]
+        if wrong:
+            return -1
+        for i in range(len(labels)):
+            lower += np.int64(~keys[i] >> TOP)
+            keys[i] = (keys[i] << ONE) | labels[i]
+        out = words[len(bits) - start - len(labels) if backwards else start :]
+        for i in range(len(labels)):
+            out[i] = keys[np.uint64(len(labels) - 1 - i)] if backwards else keys[i]
+    return lower
 
 
 @kernel

@@ -29,6 +29,8 @@ SHAPES = {
     "constant": lambda s, rng: np.zeros(len(s)),
     "rising": lambda s, rng: np.sort(s),
     "falling": lambda s, rng: np.sort(s)[::-1],
+    "rising through zero, with ties": lambda s, rng: np.sort(s - 0.4).round(5),
+    "rising but for one row": lambda s, rng: np.where(np.arange(len(s)) == len(s) // 3 // 512 * 512, 0.01, np.sort(s)),
     "periodic": lambda s, rng: (np.arange(len(s)) % 50_000) * 1e-300 + (np.arange(len(s)) % 300 == 0),
     "infinite": lambda s, rng: np.where(s > 0.7, np.inf, np.where(s < 0.2, -np.inf, s)),
     "int64": lambda s, rng: rng.integers(-(2**63), 2**63 - 1, len(s)),

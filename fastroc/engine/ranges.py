@@ -1,0 +1,153 @@
+"""Rows as words in consecutive ranges of keys, each of which can then be sorted in the cache."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastroc.kernels import ranges as kernels
+from fastroc.kernels.keys import ONE, TOP, Order
+from fastroc.kernels.ranges import SHARE_BITS, Plan, Scored, Slots
+from fastroc.kernels.sweep import Ranges
+from fastroc.kernels.tally import add_up
+from fastroc.threads import each, joined, runs_of
+
+RANGE_ROWS = 10_000  # fewer ranges scatter faster, and smaller ones sort faster
+MOST_RANGES = 4096  # the scatter writes to one cache line of each, and these must stay in the L2 cache
+CROWDED_SLOT = 4  # a slot may hold this many ranges' worth of the sample, and still be sorted in the L2 cache
+PAGE_WORDS = 512
+SAMPLED = 8  # rows for each range, from which the ranges are planned
+
+
+class Dealt(NamedTuple):
+    """Rows in their ranges."""
+
+    words: np.ndarray
+    ranges: Ranges
+    counts: np.ndarray  # (range, label)
+    carried: list[np.ndarray | None]  # the weights and squares, in the order of `words`
+    places: list[np.ndarray]  # where each piece's rows went, if that was asked for
+    in_order: bool = False
+
+
+def sample_keys(pieces: Sequence[Scored], order: Order, rows: int) -> np.ndarray:
+    """The keys of enough rows to plan ranges by, in the order of the rows."""
+    rate = (SAMPLED if rows < RANGE_ROWS else max(2048, SAMPLED * _wanted(rows))) / rows
+    picked = [piece.bits[scattered(len(piece.bits), int(rate * len(piece.bits)) + 1)] for piece in pieces]
+    return order.keys(joined(picked))
+
+
+@functools.lru_cache(maxsize=16)
+def scattered(rows: int, count: int) -> np.ndarray:
+    """`count` rising positions below `rows`: one in each of as many equal parts, at an uneven place in it.
+
+    So no period in the log can hide from a sample.
+    """
+    parts = np.arange(count)
+    return ((parts + parts * parts * 0.6180339887498949 % 1) * (rows / count)).astype(np.int64)
+
+
+def _wanted(rows: int) -> int:
+    return min(rows // RANGE_ROWS, MOST_RANGES) + 1
+
+
+def _slot_of(key: np.uint64, slots: Slots) -> int:
+    out = np.empty(1, np.uint32)
+    kernels.fill_slots(np.array([key]), slots, out)
+    return int(out[0])
+
+
+def _slots_for(sample: np.ndarray, ranges: int) -> tuple[Slots, np.ndarray]:
+    """As few slots as can make even ranges, since their table should stay in the L1 cache, and the sample in each."""
+    trim = len(sample) // 400  # outliers must not stretch the slots, nor may the few keys around zero fill the gap
+    inner, found = sample[trim : len(sample) - trim], np.empty(len(sample), np.uint32)
+    gap = int(np.argmax(inner[trim + 1 :] - inner[: -trim - 1])) if len(inner) > 1 else -1
+    ends = inner[0], inner[gap], inner[gap + trim + 1], inner[-1]
+    span = int(ends[1] - ends[0]) + int(ends[3] - ends[2])
+    distinct = np.concatenate([[True], sample[1:] != sample[:-1]])
+    for bits in range(min(ranges.bit_length() + 1, 16), 17):
+        slots = Slots(*ends, np.uint64(min(max(span.bit_length() - bits, 0), 62)))
+        kernels.fill_slots(sample, slots, found)
+        if np.bincount(found, distinct).max() <= CROWDED_SLOT * len(sample) / ranges:
+            break
+    return slots, np.bincount(found, minlength=(span >> int(slots.shift)) + 4)
+
+
+def _plan(pieces: Sequence[Scored], order: Order, sample: np.ndarray, groups: int, threads: int) -> Plan:
+    lengths = [len(piece.bits) for piece in pieces]
+    sizes, wanted = np.array([sum(lengths)]), _wanted(sum(lengths))
+    slots, sampled = _slots_for(sample, wanted)
+    share = (((sampled.cumsum() - sampled) << int(SHARE_BITS)) // (len(sample) + 1)).astype(np.uint16)
+    if pieces[0].group is not None:
+        runs = runs_of([piece.group for piece in pieces], lengths, 4 * groups)
+        sizes = np.sum(each(lambda run: add_up(joined(run), groups), runs, threads), axis=0)
+    width = (-(-sizes * wanted // sum(lengths))).astype(np.uint32)
+    first = np.zeros(len(sizes) + 1, np.uint32)
+    np.cumsum(width + (sizes > 0), out=first[1:])
+    ranges = (share.astype(np.uint32) * wanted) >> SHARE_BITS
+    ranges[_slot_of(ONE << TOP, slots) :] += 1
+    return Plan(order.floating, order.flip, slots, share, ranges.astype(np.uint16), first, width)
+
+
+def deal(pieces: Sequence[Scored], order: Order, sample: np.ndarray, groups: int, traced: bool, threads: int) -> Dealt:
+    """Scatter the rows to ranges that are planned from a sorted sample. Each run of pieces has its part of each."""
+    plan, lengths = _plan(pieces, order, sample, groups, threads), [len(piece.bits) for piece in pieces]
+    rows = sum(lengths)
+    runs = runs_of(range(len(pieces)), lengths, min(8 * int(plan.first[-1]), rows // 2))
+    counts, words = np.zeros((len(runs), plan.first[-1], 2), np.uint32), np.empty(rows, np.uint64)
+    carried = [None if column is None else np.empty(rows) for column in pieces[0][3:]]
+    places = [np.empty(length, np.uint32) for length in lengths if traced]
+
+    def count(run: int) -> None:
+        # Each thread has the system hand out its own pages. In the scatter they would wait for the same ones.
+        for out in (own for own in (words, *carried) if own is not None):
+            out[rows * run // len(runs) : rows * (run + 1) // len(runs) : PAGE_WORDS] = 0
+        for index in runs[run]:
+            kernels.count_ranges(*pieces[index][:3], plan, counts[run].reshape(-1))
+
+    def scatter(run: int) -> None:
+        for index in runs[run]:
+            kernels.scatter(*pieces[index][:3], plan, cursors[run], words, places[index] if traced else None)
+            for column, out in zip(pieces[index][3:], carried, strict=True):
+                if column is not None:
+                    kernels.put(column, places[index], out)
+
+    each(count, range(len(runs)), threads)
+    cursors, starts, totals = (
+        np.empty(counts.shape[:2], np.uint32),
+        np.empty(counts.shape[1] + 1, np.int64),
+        np.empty(counts.shape[1:]),
+    )
+    ranges = Ranges(starts, np.empty(len(totals), np.int32), np.empty(len(totals), np.uint64))
+    used = kernels.lay_out(plan, plan.share[_slot_of(ONE << TOP, plan.slots)], counts, cursors, *ranges, totals)
+    each(scatter, range(len(runs)), threads)
+    return Dealt(
+        words, Ranges(starts[: used + 1], ranges.group[:used], ranges.top[:used]), totals[:used], carried, places
+    )
+
+
+def keep_order(pieces: Sequence[Scored], order: Order, backwards: bool, threads: int) -> Dealt | None:
+    """One group's rows as they are, or `backwards`, if they are then in order. Else None."""
+    step = -1 if backwards else 1
+    pieces = pieces[::step]
+    ends = order.keys(joined([piece.bits[[0, -1]][::step] for piece in pieces]))
+    if (ends[1:] < ends[:-1]).any():
+        return None
+    offsets = np.cumsum([0, *(len(piece.bits) for piece in pieces)])
+    words, lower = np.empty(offsets[-1], np.uint64), []
+
+    def pack(index: int) -> None:
+        if -1 not in lower:
+            out = words[offsets[index] : offsets[index + 1]]
+            lower.append(kernels.pack_in_order(*pieces[index][:2], order.floating, order.flip, backwards, out))
+
+    each(pack, range(len(pieces)), threads)
+    if -1 in lower:
+        return None
+    middle, edges = sum(lower), {0}
+    for start, half in ((0, words[:middle]), (middle, words[middle:])):  # by the keys' top bit, which words lack
+        edges |= {start + len(half), *(start + half.searchsorted(half[:: 4 * RANGE_ROWS] | ONE, "right")).tolist()}
+    starts = np.array(sorted(edges))
+    ranges = Ranges(starts, np.zeros(len(starts) - 1, np.int32), (starts[:-1] >= middle).astype(np.uint64) << TOP)
+    return Dealt(words, ranges, np.empty((len(starts) - 1, 2)), [None, None], [], in_order=True)
