@@ -33,6 +33,13 @@ class Drawn(NamedTuple):
     shifts: dict[Hashable, np.ndarray]  # by column: the first-order change that `masses` do not show
 
 
+def edges_of(blocks: Blocks) -> Edges:
+    """Where the blocks of one group begin."""
+    return Edges(
+        np.zeros(len(blocks.key), np.int32), np.append(np.uint64(0), blocks.key[:-1] + np.uint64(1)), blocks.key
+    )
+
+
 def generator(seed: int, *stream: int) -> np.random.Generator:
     return np.random.default_rng([seed, *stream])
 
@@ -75,14 +82,14 @@ class Featurer:
     entries: Any  # the `Numbering` of the tally's entries, if they are resampled
     sums: tuple[Hashable, ...]
     entry_count: int
-    blocks: dict[Target, tuple[Ranker, np.ndarray]]  # with the last key of each block
+    blocks: dict[Target, tuple[Ranker, Edges]]
     residuals: dict[Hashable, Residual]
     stratify: bool
 
     @property
     def sizes(self) -> list[int]:
         """The bins of each feature."""
-        own = [2 * len(keys) for _, keys in self.blocks.values()]
+        own = [2 * len(edges.key) for _, edges in self.blocks.values()]
         return [*[self.entry_count] * len(self.sums), *own, *[1] * len(self.residuals), *self.class_bins]
 
     @property
@@ -102,17 +109,14 @@ class Featurer:
             entry = self.entries([key.codes for key in batches.columns(keys, ("label", "preds"))])
             found += [(entry, weight if name is None else weight * row_values[name]) for name in self.sums]
         bins: dict[Target | None, np.ndarray] = {None: self.weighing.actual(batch)}
-        for target, (ranker, ends) in self.blocks.items():
+        for target, (ranker, edges) in self.blocks.items():
             scored = ranker(batch)
-            edges = Edges(
-                np.zeros(len(ends), np.int32), np.concatenate([np.zeros(1, np.uint64), ends[:-1] + np.uint64(1)])
-            )
-            bins[target] = edges.find(ranker.order.keys(scored.bits), None) + scored.positive * np.int32(len(ends))
+            bins[target] = edges.find(ranker.order.keys(scored.bits), None) + scored.positive * np.int32(len(edges.key))
             found.append((bins[target], weight))
         plain = []
         for column, within in self.residuals.values():
             influence = column.of(values, batch, start, self.weighing)
-            size = self.class_bins[0] if within is None else 2 * len(self.blocks[within][1])
+            size = self.class_bins[0] if within is None else 2 * len(self.blocks[within][1].key)
             plain.append(np.array([np.bincount(bins[within], own, size) for own in (mass, mass * influence)]))
             found.append((0, weight * influence))
         found += [(bins[None], weight)] * len(self.class_bins)

@@ -155,7 +155,10 @@ class Bootstrap:
             tally and batches.Numbering([key.codes for key in keys], [len(key.values) for key in keys]),
             tuple(losses),
             len(tally.rows) if tally else 0,
-            {target: (rankings.rankers[self._whole, target], own.key) for target, own in self._blocks.items()},
+            {
+                target: (rankings.rankers[self._whole, target], draws.edges_of(own))
+                for target, own in self._blocks.items()
+            },
             residuals,
             study.options.stratify,
         )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from fastroc.engine import progress
+from fastroc.engine.ranges import slots_between, slots_of
 from fastroc.engine.ranking import Context, Ranking, steps_of_counts
 from fastroc.kernels import ranges as kernels
 from fastroc.kernels.compiler import frozen
@@ -16,6 +17,7 @@ from fastroc.kernels.sweep import FEW_SCORES, Steps
 from fastroc.kernels.tally import add_up
 from fastroc.threads import each, joined, totals
 
+EDGE_SLOT_BITS = 12
 HEAVY = 0.25  # a score with this share of a bucket's rows gets a bucket of its own, which holds only its counts
 
 
@@ -45,19 +47,26 @@ class Ranker(Protocol):
     def __call__(self, batch: Any) -> Scored: ...
 
 
-class Edges(NamedTuple):
-    """Where each bucket begins, by group and key."""
+class Edges:
+    """Where each bucket begins, by group and key. The first begins at (0, 0). `sample` has some rows' keys."""
 
-    group: np.ndarray
-    key: np.ndarray
+    def __init__(self, group: np.ndarray, key: np.ndarray, sample: np.ndarray) -> None:
+        self.group, self.key = group, key
+        self._slots = slots_between(np.sort(sample), EDGE_SLOT_BITS)
+        self._passed = _passed(slots_of(key, self._slots), 2**EDGE_SLOT_BITS + 4)
 
     def find(self, keys: np.ndarray, group: np.ndarray | None) -> np.ndarray:
         """Each row's bucket, as int32."""
-        pad = (1 << (len(self.key) - 1).bit_length()) - len(self.key)
-        found = np.empty(len(keys), np.int32)
-        kernels.find_buckets(keys, group, np.pad(self.key, (pad, 0)), np.pad(self.group, (pad, 0)), found)
-        found -= pad
+        if group is None:
+            found, passed = slots_of(keys, self._slots).view(np.int32), self._passed
+        else:
+            found, passed = group.copy(), _passed(self.group, int(group.max()) + 1)
+        kernels.find_buckets(keys, self.key, passed, found)
         return found
+
+
+def _passed(slots: np.ndarray, count: int) -> np.ndarray:
+    return slots[1:].searchsorted(np.arange(count + 1, dtype=slots.dtype)).astype(np.int32)
 
 
 class _Part(NamedTuple):
@@ -111,7 +120,9 @@ class BucketedRanking:
         edges, ties = ({(int(group[i]), int(keys[i])) for i in firsts[which]} for which in (begins, heavy))
         edges |= {(0, 0)} | ties | {divmod((g << 64) + key + 1, 2**64) for g, key in ties}
         in_order = sorted(edges)
-        self._edges = Edges(np.array([g for g, _ in in_order], np.int32), np.array([k for _, k in in_order], np.uint64))
+        self._edges = Edges(
+            np.array([g for g, _ in in_order], np.int32), np.array([k for _, k in in_order], np.uint64), keys
+        )
         self._loaded = [bucket for bucket, edge in enumerate(in_order) if edge not in ties]
         self._few, self._weighted = len(firsts) <= FEW_SCORES, sample[0].weight is not None
 

@@ -17,7 +17,7 @@ from fastroc.kernels.keys import Order
 from fastroc.threads import each, runs_of
 
 Pass = Callable[..., Any]  # takes a load's batches, the threads that it may use, and the load's own arguments
-TASK_ROWS = 2**23  # where memory allows: enough to dwarf a task's overhead, few enough to sort at full speed
+TASK_ROWS = 4_000_000  # where memory allows: enough to dwarf a task's overhead, and its arrays are still reused
 LEAST_TASK_ROWS = 2**16
 MOST_TASKS = 128  # where memory allows. Every load sends a part to every bucket, so the parts grow as its square
 
@@ -47,7 +47,7 @@ class MemoryLog:
 
     def rankings_at_once(self, count: int) -> int:
         """How many of `count` rankings to make side by side. A short one spends much of its time on one thread."""
-        return self.threads if count >= 2 * self.threads and self.sizes[0] * self.threads <= TASK_ROWS else 1
+        return self.threads if count >= 2 * self.threads and self.sizes[0] * self.threads <= 2 * TASK_ROWS else 1
 
     def rank(self, ranker: Ranker, order: Order, groups: int, traced: bool) -> Ranking:
         progress.stage("Ranking")
@@ -132,11 +132,11 @@ class StoredLog:
 Log = MemoryLog | StoredLog
 
 
-def task_rows(kept: Sequence[Kept], room: int) -> int:
+def task_rows(kept: Sequence[Kept], room: int, usual: int = TASK_ROWS) -> int:
     """The rows of a task that may use `room` bytes."""
     rows = sum(part.rows for part in kept)
     fitting = room * rows // sum(part.cost for part in kept)
-    return max(min(fitting, max(TASK_ROWS, rows // MOST_TASKS), 2**29), LEAST_TASK_ROWS)
+    return max(min(fitting, max(usual, rows // MOST_TASKS), 2**29), LEAST_TASK_ROWS)
 
 
 def _run(function: Pass, changes: tuple[Pass, ...], load: Load, values: list[Any] | None, *arguments: Any) -> Any:

@@ -19,6 +19,8 @@ CROWDED_SLOT = 4  # a slot may hold this many ranges' worth of the sample, and s
 PAGE_WORDS = 512
 SAMPLED = 8  # rows for each range, from which the ranges are planned
 
+_MIDDLE = np.array([ONE << TOP])  # the first key with a top bit
+
 
 class Dealt(NamedTuple):
     """Rows in their ranges."""
@@ -52,26 +54,30 @@ def _wanted(rows: int) -> int:
     return min(rows // RANGE_ROWS, MOST_RANGES) + 1
 
 
-def _slot_of(key: np.uint64, slots: Slots) -> int:
-    out = np.empty(1, np.uint32)
-    kernels.fill_slots(np.array([key]), slots, out)
-    return int(out[0])
+def slots_between(keys: np.ndarray, bits: int) -> Slots:
+    """Up to `2**bits` slots, and four more, over the span of a sorted sample."""
+    trim = len(keys) // 400  # outliers must not stretch the slots, nor may the few keys around zero fill the gap
+    inner = keys[trim : len(keys) - trim]
+    gap = int(np.argmax(inner[trim + 1 :] - inner[: -trim - 1])) if len(inner) > 1 else -1
+    ends = inner[0], inner[gap], inner[gap + trim + 1], inner[-1]
+    span = int(ends[1] - ends[0]) + int(ends[3] - ends[2])
+    return Slots(*ends, np.uint64(max(span.bit_length() - bits, 0)))
+
+
+def slots_of(keys: np.ndarray, slots: Slots) -> np.ndarray:
+    out = np.empty(len(keys), np.uint32)
+    kernels.fill_slots(keys, slots, out)
+    return out
 
 
 def _slots_for(sample: np.ndarray, ranges: int) -> tuple[Slots, np.ndarray]:
     """As few slots as can make even ranges, since their table should stay in the L1 cache, and the sample in each."""
-    trim = len(sample) // 400  # outliers must not stretch the slots, nor may the few keys around zero fill the gap
-    inner, found = sample[trim : len(sample) - trim], np.empty(len(sample), np.uint32)
-    gap = int(np.argmax(inner[trim + 1 :] - inner[: -trim - 1])) if len(inner) > 1 else -1
-    ends = inner[0], inner[gap], inner[gap + trim + 1], inner[-1]
-    span = int(ends[1] - ends[0]) + int(ends[3] - ends[2])
     distinct = np.concatenate([[True], sample[1:] != sample[:-1]])
     for bits in range(min(ranges.bit_length() + 1, 16), 17):
-        slots = Slots(*ends, np.uint64(min(max(span.bit_length() - bits, 0), 62)))
-        kernels.fill_slots(sample, slots, found)
+        found = slots_of(sample, slots := slots_between(sample, bits))
         if np.bincount(found, distinct).max() <= CROWDED_SLOT * len(sample) / ranges:
             break
-    return slots, np.bincount(found, minlength=(span >> int(slots.shift)) + 4)
+    return slots, np.bincount(found, minlength=2**bits + 4)
 
 
 def _plan(pieces: Sequence[Scored], order: Order, sample: np.ndarray, groups: int, threads: int) -> Plan:
@@ -86,7 +92,7 @@ def _plan(pieces: Sequence[Scored], order: Order, sample: np.ndarray, groups: in
     first = np.zeros(len(sizes) + 1, np.uint32)
     np.cumsum(width + (sizes > 0), out=first[1:])
     ranges = (share.astype(np.uint32) * wanted) >> SHARE_BITS
-    ranges[_slot_of(ONE << TOP, slots) :] += 1
+    ranges[slots_of(_MIDDLE, slots)[0] :] += 1
     return Plan(order.floating, order.flip, slots, share, ranges.astype(np.uint16), first, width)
 
 
@@ -120,7 +126,7 @@ def deal(pieces: Sequence[Scored], order: Order, sample: np.ndarray, groups: int
         np.empty(counts.shape[1:]),
     )
     ranges = Ranges(starts, np.empty(len(totals), np.int32), np.empty(len(totals), np.uint64))
-    used = kernels.lay_out(plan, plan.share[_slot_of(ONE << TOP, plan.slots)], counts, cursors, *ranges, totals)
+    used = kernels.lay_out(plan, plan.share[slots_of(_MIDDLE, plan.slots)[0]], counts, cursors, *ranges, totals)
     each(scatter, range(len(runs)), threads)
     return Dealt(
         words, Ranges(starts[: used + 1], ranges.group[:used], ranges.top[:used]), totals[:used], carried, places

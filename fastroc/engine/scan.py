@@ -18,7 +18,8 @@ from fastroc.threads import batch_rows, imap, runs_of
 
 UNKNOWN_ROWS = 2**22  # assumed of a piece that cannot tell before it is read
 BATCHES_IN_LIMIT = 256  # bytes of the limit for each row of a batch: a few are in flight, with their working arrays
-SCAN_TASKS = 8  # for each thread of a cluster
+CLUSTER_TASK_ROWS = 14_000_000  # each part that passes between tasks costs the scheduler a millisecond
+SCAN_TASKS = 4  # for each thread of a cluster
 
 
 class Job(Protocol):
@@ -42,11 +43,16 @@ class Budget:
     """The memory that a job may use, and what follows from it. Nothing that shapes a sum depends on the threads."""
 
     limit: int
-    rows: int  # of the log, as far as is known
+    rows: int  # of the log, in part a guess
+    known: int = 0  # the rows that it surely has
 
     @staticmethod
     def of(limit: int, pieces: Sequence[Piece]) -> "Budget":
-        return Budget(limit, sum(UNKNOWN_ROWS if piece.rows is None else piece.rows for piece in pieces))
+        return Budget(
+            limit,
+            sum(UNKNOWN_ROWS if piece.rows is None else piece.rows for piece in pieces),
+            sum(piece.rows or 0 for piece in pieces),
+        )
 
     @property
     def batch_rows(self) -> int:
@@ -74,7 +80,8 @@ class Keeper:
         """Keep a batch, which `loader`, if there is one, gives again."""
         self._held.append((batch, loader))
         self._cost, self._rows = self._cost + self._job.cost(batch), self._rows + batches.size(batch)
-        if self._cost > self._budget.limit or self._rows > MOST_ROWS:
+        rows = max(self._rows, self._budget.known)
+        if self._spill or self._cost * rows > self._budget.limit * self._rows or rows > MOST_ROWS:
             self._spill = self._spill or Spill(self._cleanup, self._threads)
             while self._held:
                 held, again = self._held.pop(0)
@@ -127,7 +134,7 @@ def scan_on_cluster(job: Job, pieces: Sequence[Piece], room: int, cluster: Any) 
 
     def log() -> Log:
         shared = sum(part.rows for part in kept) // (2 * cluster.threads)
-        return StoredLog.of(kept, cluster, min(task_rows(kept, room), max(shared, LEAST_TASK_ROWS)))
+        return StoredLog.of(kept, cluster, min(task_rows(kept, room, CLUSTER_TASK_ROWS), max(shared, LEAST_TASK_ROWS)))
 
     return surveys, log
 

@@ -249,26 +249,21 @@ def count_distinct(
 
 @kernel
 def find_buckets(
-    keys: np.ndarray, group: np.ndarray | None, edge_keys: np.ndarray, edge_groups: np.ndarray, out: np.ndarray
+    keys: np.ndarray,
+    edges: np.ndarray,
+    passed: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """For each row, the last edge that is not after it, by group and then key. Edge 0 is not after any row.
+    """For each row, the last edge that is not after it, by its slot or group and then its key.
 
-    The number of edges is a power of two, so that the search has no branch and runs on a tile of rows at once.
+    `out` comes with those slots, and `passed` has the last edge before each, which mostly leaves nothing to search.
     """
-    for start in range(0, len(keys), TILE):
-        tile, found = keys[start : start + TILE], out[start : start + TILE]
-        for i in range(len(tile)):
-            found[i] = 0
-        step = np.uint32(len(edge_keys) // 2)
-        while step:
-            for i in range(len(tile)):
-                edge = np.uint32(found[i]) + step
-                passed = edge_keys[edge] <= tile[i]
-                if group is not None:
-                    g = group[np.uint64(start + i)]
-                    passed = (edge_groups[edge] < g) | ((edge_groups[edge] == g) & passed)
-                found[i] += step * passed
-            step = np.uint32(step // 2)
+    for i in range(len(keys)):
+        low, high = passed[np.uint32(out[i])], passed[np.uint32(out[i]) + ONE]
+        while low < high:
+            edge = (low + high + 1) >> 1
+            low, high = (edge, high) if edges[edge] <= keys[i] else (low, edge - 1)
+        out[i] = low
 
 
 @kernel

@@ -9,6 +9,7 @@ from fastroc.kernels.keys import ONE, TOP, fill_keys
 from fastroc.kernels.sort import sort_ranges
 
 TILE = 512
+LANES = 128
 HALF = np.uint64(32)
 FEW_SCORES = 2_000  # a curve with no more points is kept whole
 
@@ -176,17 +177,23 @@ def sum_placements(points: Points, firsts: np.ndarray, lasts: np.ndarray, out: n
     sum of squared weight times placement to the power k + 1.
     """
     _, tp, fp, tp2, fp2 = points
+    once, twice = np.empty(LANES), np.empty(LANES)  # a sum for each vector lane, since none may be reordered
     for b in range(len(firsts)):
-        first = np.uint64(firsts[b])
-        x1 = x2 = y1 = y2 = 0.0
-        for i in range(first, np.uint64(lasts[b])):
-            x, y = (
-                float((fp[i + ONE] - fp[first]) + (fp[i] - fp[first])),
-                float((tp[i + ONE] - tp[first]) + (tp[i] - tp[first])),
-            )
-            px, qy = (tp2[i + ONE] - tp2[i]) * x, (fp2[i + ONE] - fp2[i]) * y
-            x1, x2, y1, y2 = x1 + px, x2 + px * x, y1 + qy, y2 + qy * y
-        out[0, 0, b], out[0, 1, b], out[1, 0, b], out[1, 1, b] = y1 / 2, y2 / 4, x1 / 2, x2 / 4
+        for label in range(2):
+            other, own = (fp, tp2) if label else (tp, fp2)
+            first, lanes, origin = firsts[b], min(lasts[b] - firsts[b], LANES), other[firsts[b]]
+            for i in range(lanes):
+                once[i] = twice[i] = 0
+            for start in range(first, lasts[b], LANES):
+                above, squares = other[start:], own[start:]
+                for i in range(min(lasts[b] - start, LANES)):
+                    doubled = float((above[i + 1] - origin) + (above[i] - origin))
+                    term = (squares[i + 1] - squares[i]) * doubled
+                    once[i], twice[i] = once[i] + term, twice[i] + term * doubled
+            total = squared = 0.0
+            for i in range(lanes):
+                total, squared = total + once[i], squared + twice[i]
+            out[label, 0, b], out[label, 1, b] = total / 2, squared / 4
 
 
 @kernel
