@@ -53,7 +53,7 @@ class Accumulator:
             batch = job.load(loader)
             return copy.deepcopy(job.survey(batch)), [batches.copied(batch)] if job.keeps_rows else []
 
-        size, surveys = Budget.of(memory.default_limit(), source.pieces).batch_rows, Surveys()
+        size, surveys = Budget.of(job, memory.default_limit(), source.pieces).batch_rows, Surveys()
         found = each(read, (loader for piece in source.pieces for loader in piece.loaders(size)), self._threads)
         for own, _ in found:
             surveys.add(own)

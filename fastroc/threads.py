@@ -48,7 +48,9 @@ class _Task:
         self.pending.acquire()
 
 
-def imap(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Generator[Result, None, None]:
+def imap(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int, ahead: int = AHEAD
+) -> Generator[Result, None, None]:
     """`map` on threads, in order, with few items in flight. A call from within `function` runs in place.
 
     The caller is one of the threads, which spares waking it for each result, and only it draws from `items`.
@@ -91,7 +93,7 @@ def imap(function: Callable[[Item], Result], items: Iterable[Item], threads: int
 
     try:
         while True:
-            for item in islice(rest, AHEAD * threads - len(tasks)):
+            for item in islice(rest, ahead * threads + 1 - len(tasks)):
                 tasks.append(_Task(item))
                 untaken.append(tasks[-1])
                 helpers = [helper for helper in helpers if not helper.done()]

@@ -82,17 +82,22 @@ class Job:
         return found
 
     def cost(self, batch: Batch) -> int:
-        """A generous estimate of the bytes that the batch, one ranking of it and all its rows' influences take."""
-        layout, width = self.layout, batch.probas[0].shape[1] if batch.probas else 1
+        width = batch.probas[0].shape[1] if batch.probas else None
+        return batches.nbytes(batch) + self.row_cost(width) * batches.size(batch)
+
+    def row_cost(self, width: int | None = None) -> int:
+        """A generous estimate of the bytes for each row of one ranking, of all influences, and of the tally."""
+        layout, matrix = self.layout, self.models[0].proba is not None
+        width = width or (len(layout.proba_classes or self.rules.classes or range(10)) if matrix else 1)
         grouped = bool(layout.by) + bool(layout.folded or self.options.random_folds)
         weights = (layout.weighted or layout.counted or bool(self.options.class_weights)) + layout.counted
-        working = 12 + 8 * bool(grouped) + 8 * bool(batch.probas) + 24 * weights
+        working = 12 + 8 * bool(grouped) + 8 * matrix + 24 * weights
         if self.options.ci and (layout.clustered or layout.weighted or width > 1 or len(self.models) > 1):
             columns = sum(metric.influence is not None for metric in self.metrics)
             working += 8 + 8 * columns * (2 + (1 + grouped) * len(self.models) * width)
         if not self.tallies_at_once:
             working += 16 + 16 * len(self.row_values) * len(self.models)
-        return batches.nbytes(batch) + working * batches.size(batch)
+        return working
 
     def probable(self, model: Model, spans: tuple[tuple[float, float], ...]) -> bool:
         """Whether a model's scores, which have these spans, can be probabilities."""

@@ -34,8 +34,10 @@ class Measures:
         rows = (grouping.size, self.group, self.tally.sums, self.tally.products)
         self.units = Rows(*rows)
         if keys.cluster:
-            unit, *units = units_of(grouping.size, group, keys.cluster.codes, len(study.survey.cluster))
-            self.units = Clusters(*rows, Shares(unit, entry, tally.sums), *units)
+            unit, unit_group, unit_cluster = units_of(
+                grouping.size, group, keys.cluster.codes, len(study.survey.cluster)
+            )
+            self.units = Clusters(*rows, Shares(unit, entry, tally.sums), unit_group, unit_cluster)
 
     def tables(self, model: Model, losses: bool = False) -> Tables:
         if (model, losses) not in self._tables:

@@ -125,9 +125,12 @@ def evaluate_files(
     delivery = Delivery(as_json, out, require, in_slices)
     also = delivery.prepare(arguments, models=len(flags.model_names(arguments)), inputs=files)
 
+    from fastroc.engine.progress import compile_notice
     from fastroc.evaluation import evaluate
 
     with contextlib.ExitStack() as stack:
+        if given["progress"] is not False:
+            stack.enter_context(compile_notice())
         if scheduler is not None:
             from fastroc.engine.dask import connect
 
@@ -189,11 +192,12 @@ def demo(rows: int, as_json: bool, out: tuple[str, ...], require: tuple[str, ...
     """Write a synthetic Parquet log to a temporary folder, and evaluate it with bootstrap intervals."""
     from fastroc.cli.delivery import Delivery
     from fastroc.demo import LABEL, SCORE, write_log
+    from fastroc.engine.progress import compile_notice
     from fastroc.evaluation import evaluate
 
     delivery = Delivery(as_json, out, require)
     also = delivery.prepare({})
-    with tempfile.TemporaryDirectory(prefix="fastroc-demo-") as folder:
+    with tempfile.TemporaryDirectory(prefix="fastroc-demo-") as folder, compile_notice():
         path = Path(folder, "log.parquet")
         write_log(path, rows)
         notify(f"Wrote a log of {rows:,} synthetic rows. Now running:")

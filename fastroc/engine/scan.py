@@ -14,10 +14,11 @@ from fastroc.engine.ranking import MOST_ROWS
 from fastroc.engine.spill import Spill
 from fastroc.engine.survey import Survey, Surveys
 from fastroc.inputs.batch import Batch, Loader, Piece
-from fastroc.threads import batch_rows, imap, runs_of
+from fastroc.threads import AHEAD, batch_rows, imap, runs_of
 
 UNKNOWN_ROWS = 2**22  # assumed of a piece that cannot tell before it is read
-BATCHES_IN_LIMIT = 256  # bytes of the limit for each row of a batch: a few are in flight, with their working arrays
+BATCHES_IN_LIMIT = 4  # a few are in flight at once
+COLUMN_BYTES = 48  # of a row while it is read, as a guess
 CLUSTER_TASK_ROWS = 14_000_000  # each part that passes between tasks costs the scheduler a millisecond
 SCAN_TASKS = 4  # for each thread of a cluster
 
@@ -37,6 +38,9 @@ class Job(Protocol):
     def cost(self, batch: Batch) -> int:
         """The bytes that the batch and the work on it take."""
 
+    def row_cost(self) -> int:
+        """The bytes of the work on one row, as far as is known before any is read."""
+
 
 @dataclass(frozen=True)
 class Budget:
@@ -45,18 +49,19 @@ class Budget:
     limit: int
     rows: int  # of the log, in part a guess
     known: int = 0  # the rows that it surely has
+    row_cost: int = 0
 
     @staticmethod
-    def of(limit: int, pieces: Sequence[Piece]) -> "Budget":
-        return Budget(
-            limit,
-            sum(UNKNOWN_ROWS if piece.rows is None else piece.rows for piece in pieces),
-            sum(piece.rows or 0 for piece in pieces),
-        )
+    def of(job: Job, limit: int, pieces: Sequence[Piece]) -> "Budget":
+        known = sum(piece.rows or 0 for piece in pieces)
+        return Budget(limit, known + UNKNOWN_ROWS * sum(piece.rows is None for piece in pieces), known, job.row_cost())
 
     @property
     def batch_rows(self) -> int:
-        return min(batch_rows(self.rows), max(self.limit // BATCHES_IN_LIMIT, LEAST_TASK_ROWS))
+        return min(
+            batch_rows(self.rows),
+            max(self.limit // (BATCHES_IN_LIMIT * (COLUMN_BYTES + self.row_cost)), LEAST_TASK_ROWS),
+        )
 
     def kept(self, job: Job, read: Callable[[], list[Batch]], parts: Sequence[Batch]) -> Kept:
         """Batches that `read` gives again, with a sample that has some hundreds of rows for each bucket."""
@@ -100,7 +105,7 @@ def scan(
     job: Job, pieces: Sequence[Piece], limit: int, threads: int, cleanup: contextlib.ExitStack
 ) -> tuple[Surveys, Callable[[], Log]]:
     """Read the pieces here, on threads. Returns their surveys, and a way to get the log if the job keeps rows."""
-    budget, surveys = Budget.of(limit, pieces), Surveys()
+    budget, surveys = Budget.of(job, limit, pieces), Surveys()
     keeper = Keeper(job, budget, threads, cleanup)
     progress.stage("Reading", None if any(piece.rows is None for piece in pieces) else budget.rows)
 
@@ -109,7 +114,7 @@ def scan(
         return job.survey(batch), batch if job.keeps_rows else None, loader if loader.repeatable else None
 
     loaders = (loader for piece in pieces for loader in piece.loaders(budget.batch_rows))
-    readers = min(threads, max(2, 2 * limit // (BATCHES_IN_LIMIT * budget.batch_rows)))
+    readers = min(threads, max(2, limit // (AHEAD * COLUMN_BYTES * budget.batch_rows)))
     with contextlib.closing(imap(read, loaders, readers)) as results:
         for found, batch, loader in results:
             surveys.add(found)
@@ -122,7 +127,7 @@ def scan(
 
 def scan_on_cluster(job: Job, pieces: Sequence[Piece], room: int, cluster: Any) -> tuple[Surveys, Callable[[], Log]]:
     """As `scan`, but workers read the pieces, now and in each later pass. A task may use `room` bytes."""
-    budget, surveys, kept = Budget.of(2 * room, pieces), Surveys(), []
+    budget, surveys, kept = Budget.of(job, 2 * room, pieces), Surveys(), []
     sizes = [UNKNOWN_ROWS if piece.rows is None else piece.rows for piece in pieces]
     runs = runs_of(range(len(pieces)), sizes, max(budget.rows // (SCAN_TASKS * cluster.threads), 1))
     progress.stage("Reading", budget.rows)

@@ -67,7 +67,9 @@ class Spill:
         return stored
 
     def gather(self, function: Callable[..., Any], calls: Sequence[tuple], rows: Sequence[int]) -> Iterator[Any]:
-        with contextlib.closing(imap(lambda call: function(*map(_read, call)), calls, self.threads)) as results:
+        with contextlib.closing(
+            imap(lambda call: function(*map(_read, call)), calls, self.threads, ahead=1)
+        ) as results:
             for result, done in zip(results, rows, strict=True):
                 progress.advance(done)
                 yield result

@@ -199,7 +199,7 @@ def combine(columns: Sequence[np.ndarray], sizes: Sequence[int]) -> np.ndarray:
 
 def separate(cells: np.ndarray, sizes: Sequence[int]) -> list[np.ndarray]:
     """The reverse of `combine`. `np.unravel_index` is several times slower."""
-    rest = cells.astype(np.int32 if math.prod(sizes) < 2**31 else np.int64)
+    rest: np.ndarray = cells.astype(np.int32 if math.prod(sizes) < 2**31 else np.int64)
     columns: list[np.ndarray] = []
     for size in sizes[:0:-1]:
         higher = rest // size

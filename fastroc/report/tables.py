@@ -1,6 +1,6 @@
 """Every table of a report, built from whole arrays: the work per slice or class is NumPy's."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -171,7 +171,7 @@ def _tests(results: Results) -> Columns:
     }
 
 
-def _by_ranking(held: dict[tuple[str, Any], Any], points: Callable[[Any], dict[str, np.ndarray]]) -> Columns:
+def _by_ranking(held: Mapping[tuple[str, Any], Any], points: Callable[[Any], dict[str, np.ndarray]]) -> Columns:
     parts = [points(ranking) for ranking in held.values()]
     sizes = [len(next(iter(part.values()))) for part in parts]
     return {

@@ -16,7 +16,7 @@ from fastroc.kernels.tally import add_by_unit, add_up
 from fastroc.stats.blocks import ROUNDING
 from fastroc.stats.tables import Tables
 
-Influence = dict[Hashable, Any]  # by column, each entry's slope. Under `UNITS`, each unit's influence as it is
+Influence = dict[Any, Any]  # by column, each entry's slope. Under `UNITS`, each unit's influence as it is
 UNITS = "units"
 
 
