@@ -65,6 +65,8 @@ def evaluate(
     >>> evaluate(label=[1, 0, 1, 0], score=[0.9, 0.6, 0.4, 0.1])["auc"].value
     0.75
 
+    `loose` lets text name classes that are numbers, as on a command line. `fold_design` is set by `cross_validate`.
+
     Raises `InputError` for data or options that cannot be used, and `FileNotFoundError` for a missing file.
     """
     job, source = prepare(data, dict(locals()))

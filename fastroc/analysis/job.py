@@ -18,14 +18,13 @@ from fastroc.inputs.coded import Coded, code_type, translate
 from fastroc.kernels.compiler import frozen
 from fastroc.options import Cutoff, Options
 from fastroc.stats import losses
-from fastroc.stats.catalog import METRICS, Metric
+from fastroc.stats.catalog import STANDARD, Metric
 from fastroc.stats.cutoffs import Rule
 from fastroc.stats.tables import ROW_VALUES, arguments
 
 DEFAULT_CUTOFF = 0.5
 ALL_PAIRS = 10  # up to this many models, any may be compared with any; past it, each with the baseline
 FLAGS = np.array([False, True])
-STANDARD_SET = tuple(metric for metric in METRICS if metric.standard)
 PLAIN_MEANS = ("log_loss", "brier")  # their large-sample interval is as good as the bootstrap's
 
 
@@ -50,7 +49,7 @@ class Job:
         if any(model.score is None and not self.higher[model] for model in self.models):
             raise InputError("direction says which end of a score means positive, but there is no score.")
 
-        self.metrics: tuple[Metric, ...] = (*(options.metrics or STANDARD_SET), *options.also)
+        self.metrics: tuple[Metric, ...] = (*(options.metrics or STANDARD), *options.also)
         losing = [metric for metric in self.metrics if metric.family == "losses"]
         self.row_values = [name for name in ROW_VALUES if any(name in arguments(m.formula) for m in losing)]
         self.predicts = options.cutoff is not None or any(metric.needs == "prediction" for metric in self.metrics)

@@ -19,6 +19,8 @@ from fastroc.inputs.coded import Coded, translate
 from fastroc.kernels.tally import add_up
 from fastroc.threads import each, runs_of
 
+MOST_TALLIED = 12_000_000  # rows at once, so that Ctrl-C does not wait
+
 
 def full_tally(study: Study, log: Log, columns: dict[Any, Column], values: list[Any]) -> Tally:
     """The log's tally by every key, with the rows' losses and these influences."""
@@ -57,7 +59,7 @@ def _tally(
         own = [part._replace(values={name: part.values[name] for name in common}) for part in own]
         return tally.tally(own, products, exponent, threads)
 
-    return tally.merge(each(of_run, runs_of(range(len(parts)), sizes, 16 * keys), threads), threads)
+    return tally.merge(each(of_run, runs_of(range(len(parts)), sizes, min(16 * keys, MOST_TALLIED)), threads), threads)
 
 
 def _merged(tallies: Iterable[Tally]) -> Tally:

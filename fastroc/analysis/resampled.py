@@ -32,8 +32,14 @@ class Plan:
 
     def __init__(self, study: Study) -> None:
         self._study = study
-        needed = [
+        self.own = {
             want for want, metric in study.wants.items() if study.groupings[0].intervals and self._needs(want, metric)
+        }
+        names = {
+            want[1:] for want in self.own
+        }  # a difference needs both models' resamples, even if only one has a rule
+        needed = [
+            want for want in study.wants if want in self.own or (want[1:] in names and study.wants[want].interval)
         ]
         # Results of a ranking are paired only by drawing the same rows; a tally's entries pair the others.
         self.unpaired = [want for want in needed if study.wants[want].family == "ranking" or self.rule(want)]
@@ -118,9 +124,9 @@ class Bootstrap:
                 study.threads,
             )
         replicates = {key: joined([part[key] for part in found]) for key in (found[0] if self._wants else ())}
-        for want in self._wants:
+        for want in filter(self._plan.own.__contains__, self._wants):
             self._set_interval(want, replicates, how)
-        for want in self._plan.skipped:
+        for want in filter(self._plan.own.__contains__, self._plan.skipped):
             intervals.withhold(findings.estimates[want], True, TOO_SLOW)
         for (want, twin), closed in findings.diffs.items():
             shared = self._plan.by_unit or not {want, twin} & set(self._plan.unpaired)

@@ -144,8 +144,9 @@ class Study:
         rule = self.job.cutoff_rules.get(model)
         left_out: dict[str, list[str]] = {}
         named = {metric.name for metric in (*(self.options.metrics or ()), *self.options.also)}
+        implied = [] if rule is None else ["cost", "cutoff"] if rule.costs else ["cutoff"]
         whose = f" of model {quoted(model.name)}" if len(self.job.models) > 1 else ""
-        for metric in (*self.job.metrics, *([lookup("cost"), lookup("cutoff")] if rule and rule.costs else [])):
+        for metric in (*self.job.metrics, *map(lookup, implied)):
             why = self._obstacle(model, metric)
             if why is None:
                 self.wants |= dict(self._forms(model, rule.priced(metric) if rule else metric))

@@ -7,19 +7,19 @@ from fastroc.inputs import arrow, columnar, delimited, json_lines
 from fastroc.inputs.batch import Piece, Source
 from fastroc.inputs.numbers import widest_type, working_type
 from fastroc.inputs.paths import find_files
-from fastroc.inputs.request import CLASS_ROLES, Job, column_list
+from fastroc.inputs.request import CLASS_ROLES, Draft, column_list
 
 _COLUMNAR = ("parquet", "ipc")
 _FIRST_ROWS = 2**16
 
 
-def open_files(job: Job, data: Any, *, header: bool, encoding: str) -> Source:
+def open_files(draft: Draft, data: Any, *, header: bool, encoding: str) -> Source:
     """The source of these paths. Parquet and IPC files have their columns checked now, and text when it is read."""
     _check_encoding(encoding)
     files = find_files(data)
     formats = [file.format() for file in files]
-    wanted = column_list(job.uses)
-    scores = [use.column for use in job.uses if use.role == "score"]
+    wanted = column_list(draft.uses)
+    scores = [use.column for use in draft.uses if use.role == "score"]
     footers = {
         file.path: columnar.read_footer(file, format, wanted, scores)
         for file, format in zip(files, formats, strict=True)
@@ -34,16 +34,16 @@ def open_files(job: Job, data: Any, *, header: bool, encoding: str) -> Source:
         if formats[0] != "json":
             return False
         # A pipe cannot be looked into, but one column of probabilities can only hold lists.
-        lone = sum(use.role == "proba" for use in job.uses) == 1
+        lone = sum(use.role == "proba" for use in draft.uses) == 1
         return lone or (not files[0].once and json_lines.describe(files[0], encoding).get(name) == "list")
 
-    classes = [use.column for use in job.uses if use.role in CLASS_ROLES]
+    classes = [use.column for use in draft.uses if use.role in CLASS_ROLES]
     from_folders = any(
         name in file.partition and (file.path not in footers or name not in footers[file.path].types)
         for file in files
         for name in classes
     )
-    request = job.request(holds_lists, from_text="text" in formats or from_folders)
+    request = draft.request(holds_lists, from_text="text" in formats or from_folders)
     pieces: list[Piece] = []
     for file, format in zip(files, formats, strict=True):
         if format in _COLUMNAR:

@@ -11,7 +11,7 @@ from fastroc.inputs.arrays import as_column, as_columns, belongs
 from fastroc.inputs.batch import Batch, Source
 from fastroc.inputs.checking import Rows, check
 from fastroc.inputs.faults import ColumnFault, reading
-from fastroc.inputs.request import Job, Request, column_list, find_column
+from fastroc.inputs.request import Draft, Request, column_list, find_column
 
 SMALL = 2**15  # chunks of fewer rows are joined: copying them costs less than a batch's Python
 DATA = "the data"
@@ -93,17 +93,17 @@ class Stream:
                 first += table.num_rows
 
 
-def open_columns(job: Job, given: Mapping[str, Any]) -> Source:
+def open_columns(draft: Draft, given: Mapping[str, Any]) -> Source:
     """The source of arrays, by the names that the job's uses give them."""
     columns = as_columns(given)
-    request = job.request(lambda name: _word_for(columns[name]) == "list")
-    used = [columns[use.column] for use in job.uses]
+    request = draft.request(lambda name: _word_for(columns[name]) == "list")
+    used = [columns[use.column] for use in draft.uses]
     return Source(request.layout, [Columns(request, used, len(used[0]))])
 
 
-def open_table(job: Job, data: Any) -> Source:
+def open_table(draft: Draft, data: Any) -> Source:
     """The source of a table, a dict of arrays or a stream."""
-    wanted = column_list(job.uses)
+    wanted = column_list(draft.uses)
     if belongs(data, "polars", "LazyFrame"):
         import polars as pl
 
@@ -112,14 +112,14 @@ def open_table(job: Job, data: Any) -> Source:
     keys = _keys(data)
     if keys is not None:
         known = list(map(str, keys))
-        return open_columns(job, {name: data[keys[find_column(name, known, DATA)]] for name in wanted})
+        return open_columns(draft, {name: data[keys[find_column(name, known, DATA)]] for name in wanted})
     from fastroc.inputs import arrow
 
     if belongs(data, "duckdb", "DuckDBPyRelation"):
         data = data.project(", ".join(f"#{find_column(name, data.columns, DATA) + 1}" for name in wanted))
     reader = _reader(data)
     kinds = {name: reader.schema.field(find_column(name, reader.schema.names, DATA)).type for name in wanted}
-    request = job.request(lambda name: arrow.word_for(kinds[name]) == "list")
+    request = draft.request(lambda name: arrow.word_for(kinds[name]) == "list")
     return Source(request.layout, [Stream(request, reader)])
 
 

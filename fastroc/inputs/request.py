@@ -100,7 +100,7 @@ def find_column(name: str, known: Sequence[str], where: str) -> int:
     return known.index(name)
 
 
-class Job(NamedTuple):
+class Draft(NamedTuple):
     """A request, short of what only the data can tell."""
 
     uses: list[Use]

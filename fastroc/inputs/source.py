@@ -8,7 +8,7 @@ from fastroc.errors import InputError, unknown
 from fastroc.inputs import memory
 from fastroc.inputs.batch import Source
 from fastroc.inputs.classes import ClassRules
-from fastroc.inputs.request import Job, array_uses, named_uses
+from fastroc.inputs.request import Draft, array_uses, named_uses
 
 _ON_MISSING = ("error", "drop")
 
@@ -41,14 +41,14 @@ def open_source(
     }  # fmt: skip
     arguments = {role: value for role, value in given.items() if value is not None}
     uses, arrays = array_uses(arguments) if data is None else (named_uses(arguments), {})
-    job = Job(uses, rules, drop=missing == "drop", keyed_proba=isinstance(proba, Mapping))
+    draft = Draft(uses, rules, drop=missing == "drop", keyed_proba=isinstance(proba, Mapping))
     if data is None:
-        return memory.open_columns(job, arrays)
+        return memory.open_columns(draft, arrays)
     if not _names_files(data):
-        return memory.open_table(job, data)
+        return memory.open_table(draft, data)
     from fastroc.inputs import files
 
-    return files.open_files(job, data, header=header, encoding=encoding)
+    return files.open_files(draft, data, header=header, encoding=encoding)
 
 
 def column_names(data: Any, *, header: bool = True, encoding: str = "utf-8") -> dict[str, str]:

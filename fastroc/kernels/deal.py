@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastroc.kernels.compiler import kernel, part
+from fastroc.kernels.resample import mix
 
 FRACTION_BITS = 52  # a share is a float64, so more would add nothing
 STEERED_BITS = 10  # below these a fraction may be rounding noise, which steering would blow up into a row
@@ -33,14 +34,6 @@ class Tray(NamedTuple):
     costs: np.ndarray  # by part
 
 
-@part
-def _mix(value: np.uint64) -> np.uint64:
-    """SplitMix64's output function (Steele, Lea and Flood, 2014)."""
-    value = (value ^ (value >> u64(30))) * u64(0xBF58476D1CE4E5B9)
-    value = (value ^ (value >> u64(27))) * u64(0x94D049BB133111EB)
-    return value ^ (value >> u64(31))
-
-
 @kernel
 def round_fractions(cells: np.ndarray, leans: np.ndarray, key: np.uint64, mates: np.ndarray, open_: np.ndarray) -> None:
     """Round each cell of a flat table to 0 or `2 ** FRACTION_BITS`, and keep the sum of every row and column.
@@ -64,7 +57,7 @@ def round_fractions(cells: np.ndarray, leans: np.ndarray, key: np.uint64, mates:
                 open_[at % columns] = at if above < 0 else -1
         for start in range(len(cells)):
             if cells[start] & unit:
-                key = _mix(key + u64(1))
+                key = mix(key + u64(1))
                 step = unit if key & u64(1) else -unit
                 if start < columns and bit >= FRACTION_BITS - STEERED_BITS:
                     step = unit * leans[start]
@@ -93,7 +86,7 @@ def _permute(places: np.ndarray, rows: np.uint64, bits: np.uint64, key: np.uint6
     width = u64(1) << bits
     height = (rows + width - u64(1)) >> bits
     for _ in range((MIXED_BITS - 1) // np.int64(bits) + 1):
-        key = _mix(key + u64(1))
+        key = mix(key + u64(1))
         for at in range(len(places)):
             low = places[at] & (width - u64(1))
             high = (places[at] >> bits) + _draw(low, key, height)
@@ -148,7 +141,7 @@ def draw_parts(
     for code in range(len(counts)):
         for done in range(0, counts[code], TILE):
             size = counts[code] - done if counts[code] - done < TILE else TILE
-            _shuffle(tile[:size], before[code] + done, u64(ends[code, -1]), _mix(key + u64(code)))
+            _shuffle(tile[:size], before[code] + done, u64(ends[code, -1]), mix(key + u64(code)))
             _locate(tile[:size], ends[code], drawn[filled : filled + size])
             filled += size
 

@@ -15,7 +15,7 @@ POISSON = tuple(np.int32(2**31 * sum(math.exp(-1) / math.factorial(j) for j in r
 
 
 @part
-def _mix(state: np.uint64) -> np.uint64:
+def mix(state: np.uint64) -> np.uint64:
     """SplitMix64's output function (Steele, Lea and Flood, 2014)."""
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -30,7 +30,7 @@ def _draw_poisson(state: np.uint64, count: float, noise: np.ndarray, halves: np.
         draws[lane] = count - stretch * terms
     for _ in range(terms):
         for pair in range(len(noise)):
-            noise[pair] = _mix(state + np.uint64(pair) * GOLDEN)
+            noise[pair] = mix(state + np.uint64(pair) * GOLDEN)
         state += np.uint64(len(noise)) * GOLDEN
         for lane in range(len(draws)):
             u = np.int32(halves[lane] & 0x7FFFFFFF)
@@ -66,7 +66,7 @@ def add_drawn(features: Features, seed: np.uint64, table: np.ndarray, scales: np
             for lane in range(lanes):
                 draws[lane] = drawn[lane]
         elif i == 0 or units[i] != units[i - 1] or strata.size:
-            state = _mix(seed + np.uint64(units[i]) * GOLDEN)
+            state = mix(seed + np.uint64(units[i]) * GOLDEN)
             _draw_poisson(state, counts[i] if counts.size else 1.0, noise, halves, draws)
             if strata.size:
                 scale = scales[strata[i]]
@@ -86,4 +86,4 @@ def draw_rows(cells: np.ndarray, seed: np.uint64, out: np.ndarray) -> None:
         counts = out[resample]
         for _ in range(rows):
             seed += GOLDEN
-            counts[cells[((_mix(seed) >> np.uint64(24)) * rows) >> np.uint64(40)]] += 1
+            counts[cells[((mix(seed) >> np.uint64(24)) * rows) >> np.uint64(40)]] += 1

@@ -165,7 +165,7 @@ METRICS = (
 )
 # fmt: on
 
-STANDARD = tuple(metric.name for metric in METRICS if metric.standard)
+STANDARD = tuple(metric for metric in METRICS if metric.standard)
 _BY_NAME = {name: metric for metric in METRICS for name in (metric.name, *metric.aliases)}
 
 

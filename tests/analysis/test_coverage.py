@@ -14,13 +14,11 @@ from tests import naive
 
 LOGS = 200
 TRUE_AUC = NormalDist().cdf(0.5**0.5)
-BINARY = {**naive.SMOOTH, **naive.ROUGH}
 
 
 @functools.cache
 def population():
-    y, s = naive.log(1_500_000, seed=10**6)
-    return y, s, np.ones(len(y))
+    return naive.log(1_500_000, seed=10**6)
 
 
 def assert_covers(estimates, truth, name="", least=0.89):
@@ -87,6 +85,10 @@ def test_what_a_rule_chooses():
     assert_covers([report["sensitivity"] for report in held], NormalDist().cdf(1 - NormalDist().inv_cdf(0.9)))
     best = [fr.evaluate(**plain(seed), cutoff="youden", **options)["youden"] for seed in range(LOGS)]
     assert_covers(best, 2 * NormalDist().cdf(0.5) - 1)
+    truth = fr.evaluate(label=population()[0], score=population()[1], cutoff="f1", metrics="f1", ci=None)["f1"].value
+    assert_covers(
+        [fr.evaluate(**plain(seed), cutoff="f1", metrics="f1", resamples=256)["f1"] for seed in range(LOGS)], truth
+    )
 
 
 def test_averages_over_classes():

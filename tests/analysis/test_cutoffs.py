@@ -78,3 +78,11 @@ def test_flagging_nobody_spares_an_infinite_score():
 @pytest.mark.parametrize(("cutoff", "flagged"), [(2**60 + 1, 2), (1.5, 3), ("-inf", 4), (1e300, 0)])
 def test_integer_scores_meet_a_cutoff_exactly(cutoff, flagged):
     assert fr.evaluate(label=[1] * 4, score=[2**60 + 2, 2**60 + 1, 2**60, 1], cutoff=cutoff)["tp"].value == flagged
+
+
+def test_a_difference_from_a_given_cutoff_counts_the_rules_luck():
+    y, s = naive.log(3_000)
+    best = fr.evaluate(label=y, score=s, cutoff="youden", metrics="recall")
+    report = fr.evaluate(label=y, score={"a": s, "b": s}, cutoff={"a": best["cutoff"].value, "b": "youden"})
+    assert report.diff("recall", "b").value == 0 and report.diff("recall", "b").se > 0.5 * best["recall"].se
+    assert report.get("recall", model="a").method == "Wilson"
