@@ -147,6 +147,11 @@ def joined(arrays: Sequence[Any]) -> np.ndarray:
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=-1)
 
 
+def even_share(rows: int, most: int) -> int:
+    """The size, up to `most`, of an even number of equal parts, so that no thread is left waiting for a last one."""
+    return rows // (2 * (rows // (2 * most) + 1)) + 1
+
+
 def batch_rows(rows: int) -> int:
     """How many rows to handle at once: enough pieces for the threads, each worth a call from Python."""
-    return min(max(rows // 8 + 1, min(rows // 2 + 1, 2**18), 2**16), 2**20)
+    return max(even_share(rows, 2**19 if rows < 2**22 else 2**20), 2**16)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastroc.inputs.batch import Batch
-from fastroc.inputs.coded import Coded, combine, cross, translate, unify
+from fastroc.inputs.coded import Coded, Values, combine, cross, translate, unify
 from fastroc.kernels.compiler import frozen
 from fastroc.threads import joined
 
@@ -59,9 +59,15 @@ def nbytes(batch: Batch) -> int:
     return keys + sum(column.nbytes for column in columns(batch, NUMBERS))
 
 
+def _same(left: Values, right: Values) -> bool:
+    """Whether two batches have the very same values, as far as that is quickly told."""
+    plain = isinstance(left, np.ndarray) and isinstance(right, np.ndarray) and left.dtype == right.dtype
+    return left is right or (plain and np.array_equal(left, right))
+
+
 def concatenated(parts: Sequence[Coded], *, sort: bool = False) -> Coded:
     """Coded columns end to end."""
-    if not sort and all(part.values is parts[0].values for part in parts):
+    if not sort and all(_same(part.values, parts[0].values) for part in parts):
         return Coded(joined([part.codes for part in parts]), parts[0].values)
     values, places = unify([part.values for part in parts], sort=sort)
     return Coded(

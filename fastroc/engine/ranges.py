@@ -101,20 +101,23 @@ def deal(pieces: Sequence[Scored], order: Order, sample: np.ndarray, groups: int
     plan, lengths = _plan(pieces, order, sample, groups, threads), [len(piece.bits) for piece in pieces]
     rows = sum(lengths)
     runs = runs_of(range(len(pieces)), lengths, min(8 * int(plan.first[-1]), rows // 2))
-    counts, words = np.zeros((len(runs), plan.first[-1], 2), np.uint32), np.empty(rows, np.uint64)
+    counts, words = np.empty((len(runs), plan.first[-1], 2), np.uint32), np.empty(rows, np.uint64)
     carried = [None if column is None else np.empty(rows) for column in pieces[0][3:]]
     places = [np.empty(length, np.uint32) for length in lengths if traced]
 
     def count(run: int) -> None:
         # Each thread has the system hand out its own pages. In the scatter they would wait for the same ones.
-        for out in (own for own in (words, *carried) if own is not None):
+        for out in (column for column in (words, *carried) if column is not None):
             out[rows * run // len(runs) : rows * (run + 1) // len(runs) : PAGE_WORDS] = 0
+        own = np.zeros(counts[run].size, np.uint32)  # apart from the next run's, or threads would fight over a line
         for index in runs[run]:
-            kernels.count_ranges(*pieces[index][:3], plan, counts[run].reshape(-1))
+            kernels.count_ranges(*pieces[index][:3], plan, own)
+        counts[run] = own.reshape(-1, 2)
 
     def scatter(run: int) -> None:
+        own = cursors[run].copy()
         for index in runs[run]:
-            kernels.scatter(*pieces[index][:3], plan, cursors[run], words, places[index] if traced else None)
+            kernels.scatter(*pieces[index][:3], plan, own, words, places[index] if traced else None)
             for column, out in zip(pieces[index][3:], carried, strict=True):
                 if column is not None:
                     kernels.put(column, places[index], out)

@@ -14,7 +14,7 @@ from fastroc.kernels.keys import ONE, Order
 from fastroc.kernels.ranges import Scored
 from fastroc.kernels.sort import sort_ranges
 from fastroc.kernels.sweep import FEW_SCORES, Points, Ranges, Steps
-from fastroc.threads import batch_rows, each, runs_of, stretches
+from fastroc.threads import batch_rows, each, even_share, runs_of, stretches
 
 Result = TypeVar("Result")
 
@@ -135,7 +135,7 @@ class Ranking:
     def _share_out(self, dealt: Dealt, groups: int, context: Context | None) -> list[slice]:
         """The spans of ranges that threads take. Also notes each group's totals, and what lies above each span."""
         (starts, group, _), sums = dealt.ranges, dealt.counts
-        span_rows = min(batch_rows(self._rows), STRETCH_ROWS - 4 * RANGE_ROWS)
+        span_rows = max(even_share(self._rows, STRETCH_ROWS - RANGE_ROWS), 4 * RANGE_ROWS)
         edges = sorted({*starts.searchsorted(range(0, self._rows, span_rows)).tolist(), len(group)})
         spans = [slice(*pair) for pair in itertools.pairwise(edges)]
         if self._weighted or dealt.in_order:

@@ -234,6 +234,7 @@ def count_distinct(
     for i in range(len(bits)):
         value = np.uint64(bits[i])
         slot = (((value ^ (value >> np.uint64(32))) * multiplier) >> np.uint64(40)) & mask
+        prefetch(bits, np.uint64(i + TILE))
         while seen[slot] != value:
             if slot != 0 and seen[slot] == 0:
                 seen[slot] = value
