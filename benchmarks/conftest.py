@@ -37,14 +37,15 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if item.path.name != "test_large.py"]
 
 
-def best_time(call, rounds=2):
+def best_time(call, rounds=2, seconds=SECONDS):
     """The least time of some calls, and the answer."""
-    times = []
-    while len(times) < (rounds if sum(times) < 5 else 1) or sum(times) < SECONDS:
+    best, spent, calls = math.inf, 0.0, 0
+    while calls < (rounds if spent < 2 else 1) or spent < seconds:
         start = time.perf_counter()
         answer = call()
-        times.append(time.perf_counter() - start)
-    return min(times), answer
+        took = time.perf_counter() - start
+        best, spent, calls = min(best, took), spent + took, calls + 1
+    return best, answer
 
 
 @pytest.fixture
@@ -52,8 +53,9 @@ def timed(benchmark):
     """The least time of fastroc's call, once compiled, and its answer."""
 
     def run(call, rounds=None):
-        call()
-        rounds = rounds or min(max(int(SECONDS / best_time(call, 1)[0]), LEAST_ROUNDS), 2000)
+        if rounds is None:
+            call()
+            rounds = min(max(int(SECONDS / best_time(call, 1, 0)[0]), LEAST_ROUNDS), 2000)
         answer = benchmark.pedantic(call, rounds=rounds)
         return benchmark.stats.stats.min, answer
 

@@ -173,11 +173,11 @@ def test_feature(timed, tmp_path, rows, name, interface):
     theirs, expected = computing(rows, name)
     if interface in ("pandas", "Polars"):
         data = (pd if interface == "pandas" else pl).DataFrame(data)
-        theirs += best_time(lambda: [data[column].to_numpy() for column in data.columns])[0]
+        theirs += best_time(lambda: [data[column].to_numpy() for column in data.columns], 2, 0.05)[0]
     elif interface != "arrays":
         kind = "csv" if interface == "CSV" else "parquet"
         getattr(pl.DataFrame(data), f"write_{kind}")(data := tmp_path / f"log.{kind}")
-        theirs += best_time(lambda: [own.to_numpy() for own in getattr(pl, f"read_{kind}")(data)])[0]
+        theirs += best_time(lambda: [own.to_numpy() for own in getattr(pl, f"read_{kind}")(data)], 2, 0.05)[0]
 
     def ours():
         if interface == "command":
@@ -185,7 +185,8 @@ def test_feature(timed, tmp_path, rows, name, interface):
         report = fr.evaluate(data, **feature.options)
         return report.get(feature.options.get("metrics", ["auc"])[0], model=report.models[0]).value
 
-    seconds, answer = timed(ours, rounds=2 if rows > 10**6 or interface == "command" else None)
+    large = (1 if feature.resampled and theirs > 200 else 3) if rows > 10**6 else None  # smaller sizes compiled it
+    seconds, answer = timed(ours, rounds=large or (2 if interface == "command" else 20))
     assert answer == pytest.approx(expected, rel=1e-5)
     theirs += starting() if interface == "command" else 0
     ROWS.append(

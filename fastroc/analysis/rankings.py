@@ -175,7 +175,7 @@ class Rankings:
         sizes = [len(self._study.survey.cluster), grouping.size]
         units = None if grouping.whole else Numbering([cluster, group], sizes)
         ranker = self._ranker(grouping, Target(model, "cluster", self._study.positive), units=units)
-        ranking = self._log.rank(ranker, ranker.order, len(group), False)
+        ranking = self._log.rank(ranker, ranker.order, len(group), traced=False, squares=False)
         return Blocks.join(ranking.sweep(Summary(len(group), ranker.order, ranker.sides)))
 
     def _ranker(self, grouping: Grouping, target: Target, **extras: Any) -> Ranker:
@@ -213,7 +213,7 @@ class Rankings:
             limits=tuple(metric.limit for metric in metrics if metric.limit),
             rules=(*([rule] if rule else []), *(SIDES if ranked.ks in formulas else ())),
         )
-        ranking = self._log.rank(ranker, ranker.order, groups, bool(traced))
+        ranking = self._log.rank(ranker, ranker.order, groups, bool(traced), squares=study.options.ci is not None)
         parts = ranking.sweep(view)
         blocks = Blocks.join(parts)
         if rule:

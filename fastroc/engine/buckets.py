@@ -102,7 +102,8 @@ class Tied(NamedTuple):
 class BucketedRanking:
     """As `Ranking`, whose code computes every sum. Row values stay in the backend, until `gathered`."""
 
-    def __init__(self, backend: Backend, order: Order, groups: int, traced: bool) -> None:
+    def __init__(self, backend: Backend, order: Order, groups: int, traced: bool, squares: bool) -> None:
+        self._squares = squares
         self._backend, self._order, self._groups, self._traced = backend, order, groups, traced
 
     def plan(self, sample: Sequence[Scored], represented: np.ndarray, bucket_rows: int) -> None:
@@ -164,7 +165,13 @@ class BucketedRanking:
         rows = [int(self._sums.rows[bucket].sum()) for bucket in self._parts]
         progress.stage(text, sum(rows))
         calls = [(parts, int(self._edges.group[bucket]), self._above[bucket]) for bucket, parts in self._parts.items()]
-        return partial(_rank, self._order, self._sums.totals, self._few, shortcuts=not self._traced), calls, rows
+        return (
+            partial(
+                _rank, self._order, self._sums.totals, self._few, shortcuts=not self._traced, squares=self._squares
+            ),
+            calls,
+            rows,
+        )
 
     def _ties(self) -> Iterator[tuple[int, Steps]]:
         for bucket in sorted(set(np.flatnonzero(self._sums.rows.sum(axis=1)).tolist()) - set(self._loaded)):

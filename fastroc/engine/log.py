@@ -49,10 +49,10 @@ class MemoryLog:
         """How many of `count` rankings to make side by side. A short one spends much of its time on one thread."""
         return self.threads if count >= 2 * self.threads and self.sizes[0] * self.threads <= 2 * TASK_ROWS else 1
 
-    def rank(self, ranker: Ranker, order: Order, groups: int, traced: bool) -> Ranking:
+    def rank(self, ranker: Ranker, order: Order, groups: int, traced: bool, squares: bool) -> Ranking:
         progress.stage("Ranking")
         pieces = each(ranker, self.parts, self.threads) if ranker.works else list(map(ranker, self.parts))
-        return Ranking(pieces, order, groups=groups, traced=traced, threads=self.threads)
+        return Ranking(pieces, order, groups=groups, traced=traced, squares=squares, threads=self.threads)
 
 
 class Kept(NamedTuple):
@@ -122,8 +122,8 @@ class StoredLog:
     def rankings_at_once(self, count: int) -> int:
         return 1
 
-    def rank(self, ranker: Ranker, order: Order, groups: int, traced: bool) -> BucketedRanking:
-        ranking = BucketedRanking(self.backend, order, groups, traced)
+    def rank(self, ranker: Ranker, order: Order, groups: int, traced: bool, squares: bool) -> BucketedRanking:
+        ranking = BucketedRanking(self.backend, order, groups, traced, squares)
         ranking.plan(list(map(ranker, self.sample)), np.array(self.represented) * ranker.repeats, self.task_rows)
         ranking.fill(partial(_scored, ranker, self.changes), self.loads, self.sizes)
         return ranking

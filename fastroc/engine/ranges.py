@@ -1,6 +1,7 @@
 """Rows as words in consecutive ranges of keys, each of which can then be sorted in the cache."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -159,4 +160,8 @@ def keep_order(pieces: Sequence[Scored], order: Order, backwards: bool, threads:
         edges |= {start + len(half), *(start + half.searchsorted(half[:: 4 * RANGE_ROWS] | ONE, "right")).tolist()}
     starts = np.array(sorted(edges))
     ranges = Ranges(starts, np.zeros(len(starts) - 1, np.int32), (starts[:-1] >= middle).astype(np.uint64) << TOP)
-    return Dealt(words, ranges, np.empty((len(starts) - 1, 2)), [None, None], [], in_order=True)
+    labels = joined([piece.positive for piece in pieces[::step]])  # as they were read: an eighth of the words
+    as_read = (len(words) - starts[::-1] if backwards else starts).tolist()
+    positives = np.array([np.count_nonzero(labels[start:stop]) for start, stop in itertools.pairwise(as_read)])[::step]
+    counts = np.column_stack([np.diff(starts) - positives, positives]).astype(float)
+    return Dealt(words, ranges, counts, [None, None], [], in_order=True)

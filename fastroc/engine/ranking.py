@@ -1,6 +1,7 @@
 """Ranking rows that are in memory: sort their ranges, and show the steps to a view."""
 
 import itertools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -69,8 +70,8 @@ class Ranking:
     """The rows of `pieces`, none of them empty, in the order of their group and score.
 
     With `traced`, values can be handed back from the steps to the rows. With `shortcuts`, a log of few scores is
-    counted and a sorted one is left as it is, so its stretches differ from a traced one's. No result depends on
-    `threads`.
+    counted and a sorted one is left as it is, so its stretches differ from a traced one's. Without `squares`, squared
+    weights are not summed. No result depends on `threads`.
     """
 
     def __init__(
@@ -81,11 +82,13 @@ class Ranking:
         groups: int = 1,
         traced: bool = False,
         shortcuts: bool = True,
+        squares: bool = True,
         threads: int = 1,
         context: Context | None = None,
     ) -> None:
         self._threads, self._rows = threads, sum(len(piece.bits) for piece in pieces)
         self._weighted = pieces[0].weight is not None
+        self._lines = 4 if self._weighted and squares else 2
         self._whole: Steps | None = None
         self._spare: list[tuple[np.ndarray, ...]] = []
         as_read = sample_keys(pieces, order, self._rows)
@@ -109,9 +112,11 @@ class Ranking:
         """What `view` makes of each stretch of steps, in order."""
         if self._whole is not None:
             return [view(self._whole)]
-        found = each(lambda span: [view(steps) for steps, _ in self._stretches(span)], self._spans, self._threads)
+        found = each(
+            lambda span: (span.start, [view(own) for own, _ in self._stretches(span)]), self._spans, self._threads
+        )
         self._sorted = True
-        return [result for results in found for result in results]
+        return [result for _, results in sorted(found, key=operator.itemgetter(0)) for result in results]
 
     def per_row(self, view: Callable[[Steps], Sequence[np.ndarray]], columns: int) -> np.ndarray:
         """Values as (column, row), in the order of the pieces. `view` gives each column as (label, entry)."""
@@ -138,7 +143,7 @@ class Ranking:
         span_rows = max(even_share(self._rows, STRETCH_ROWS - RANGE_ROWS), 4 * RANGE_ROWS)
         edges = sorted({*starts.searchsorted(range(0, self._rows, span_rows)).tolist(), len(group)})
         spans = [slice(*pair) for pair in itertools.pairwise(edges)]
-        if self._weighted or dealt.in_order:
+        if self._weighted:
             each(
                 lambda span: kernels.weigh_ranges(dealt.words, dealt.carried[0], starts[span.start :], sums[span]),
                 spans,
@@ -153,7 +158,8 @@ class Ranking:
         for span, begin in zip(spans, begins, strict=True):
             self._above[span.start] = above
             above = (above if begin <= span.start else 0) + sums[max(begin, span.start) : span.stop].sum(axis=0)
-        return spans
+        # One that a saturated score swells goes first, or the other threads would wait for it at the end.
+        return sorted(spans, key=lambda span: starts[span.stop] - starts[span.start] <= 2 * span_rows)
 
     def _stretches(self, span: slice) -> Iterator[tuple[Steps, tuple[Ranges, int, int]]]:
         """Sort a span's ranges, and yield their steps while they are still in the cache."""
@@ -177,7 +183,7 @@ class Ranking:
             stop += int(self._words[stop : starts[last]].searchsorted(self._words[stop - 1] | ONE, "right"))
             where = (Ranges(starts[first:], group[first:], top[first:]), start, stop)
             order = self._order if self._weighted else None
-            parts = sweep.collapse(self._words, order, *self._carried, *where, out, leads, groups)
+            parts = sweep.collapse(self._words, order, *self._carried, *where, out, self._lines == 4, leads, groups)
             entries = leads[parts]
             points = Points._make([column[:entries] for column in out])
             here = groups[:parts].copy()
@@ -190,7 +196,7 @@ class Ranking:
         """Room for one stretch's sums, keys, leads and groups. Each thread reuses its own, which stays in its cache."""
         rows = min(self._rows, STRETCH_ROWS)
         parts = min(rows, len(self._totals))
-        sums = np.empty((4, rows + parts + 8)) if self._weighted else np.empty((2, rows + parts + 8), np.int64)
+        sums = np.empty((self._lines, rows + parts + 8), float if self._weighted else np.int64)
         return sums, np.empty(sums.shape[1], np.uint64), np.empty(parts + 1, np.int64), np.empty(parts, np.int32)
 
 

@@ -64,7 +64,7 @@ def survey(batch: Batch) -> Survey:
         grades=batch.grades,
         types=tuple(column.dtype for column in (*batch.scores, *batch.probas)),
         width=batch.probas[0].shape[1] if batch.probas else None,
-        exponent=0 if batch.weight is None else batches.exponent_of(batch.weight.max()),
+        exponent=batches.exponent_of(batch.heaviest),
     )
 
 

@@ -21,6 +21,7 @@ class Batch(NamedTuple):
     preds: tuple[Coded, ...] = ()
     probas: tuple[np.ndarray, ...] = ()  # float32 or float64 within [0, 1], rows by classes
     weight: np.ndarray | None = None  # float64
+    heaviest: float = 1  # the largest weight
     counts: np.ndarray | None = None  # whole float64
     cluster: Coded | None = None
     by: tuple[Coded, ...] = ()  # a null among the values is a slice of its own

@@ -87,6 +87,7 @@ def check(request: Request, given: Sequence[Any], where: Where) -> Batch:
         preds=tuple(found.get("pred", ())),
         probas=tuple(found.get("proba", ())),
         weight=found.get("weight", absent)[0],
+        heaviest=next((column.span[1] for column in columns if column.use.role == "weight"), 1),
         counts=found.get("count", absent)[0],
         cluster=found.get("cluster", absent)[0],
         by=tuple(found.get("by", ())),

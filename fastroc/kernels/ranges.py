@@ -187,17 +187,14 @@ def take(values: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
-def weigh_ranges(words: np.ndarray, weights: np.ndarray | None, starts: np.ndarray, out: np.ndarray) -> None:
-    """The number, or the weight, of each range's negatives and positives, before it is sorted."""
+def weigh_ranges(words: np.ndarray, weights: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
+    """The weight of each range's negatives and positives, before it is sorted."""
     for r in range(len(out)):
-        own, rows, negative, positive = words[starts[r] : starts[r + 1]], 0, 0.0, 0.0
-        for i in range(len(own)):
-            rows += np.int64(own[i] & ONE)
-            if weights is not None:
-                weight = weights[np.uint64(starts[r] + i)]
-                share = weight * np.int64(own[i] & ONE)
-                negative, positive = negative + (weight - share), positive + share
-        out[r, 0], out[r, 1] = (float(len(own) - rows), float(rows)) if weights is None else (negative, positive)
+        negative = positive = 0.0
+        for i in range(np.uint64(starts[r]), np.uint64(starts[r + 1])):
+            share = weights[i] * np.int64(words[i] & ONE)
+            negative, positive = negative + (weights[i] - share), positive + share
+        out[r, 0], out[r, 1] = negative, positive
 
 
 @kernel

@@ -56,6 +56,7 @@ def collapse(
     start: int,
     stop: int,
     out: Points,
+    squares: bool,
     leads: np.ndarray,
     groups: np.ndarray,
 ) -> int:
@@ -63,6 +64,7 @@ def collapse(
 
     `ranges` begins with the one that holds `start`, and entry 0 of `out` holds what lies above that row.
     `leads` receives each group's leading entry and then the number of entries, and `groups` which group it is.
+    Squared weights are written only with `squares`.
     """
     keys, tps, fps, tp2s, fp2s = out
     tp, fp, tp2, fp2 = tps[0], fps[0], tp2s[0], fp2s[0]
@@ -82,10 +84,18 @@ def collapse(
             tile, sums = words[begin : min(begin + TILE, end)], np.uint64(0)
             base, step = entry + np.uint64(tile[0] ^ previous > ONE), np.uint64(0)
             previous = tile[0]
-            for i in range(len(tile)):
-                step += np.uint64(tile[i] ^ previous > ONE)
-                previous, sums = tile[i], sums + (tile[i] & ONE) + (ONE << HALF)
-                packed[step] = sums
+            ties = False
+            for i in range(len(tile) - 1):
+                ties |= tile[i] ^ tile[i + 1] <= ONE
+            if ties:
+                for i in range(len(tile)):
+                    step += np.uint64(tile[i] ^ previous > ONE)
+                    previous, sums = tile[i], sums + (tile[i] & ONE) + (ONE << HALF)
+                    packed[step] = sums
+            else:
+                for i in range(len(tile)):
+                    packed[i] = sums = sums + ((tile[i] & ONE) | (ONE << HALF))
+                step, previous = np.uint64(len(tile) - 1), tile[-1]
             steps, entry = np.int64(step) + 1, base + step
             own_keys, own_tp, own_fp = keys[base:], tps[base:], fps[base:]
             if steps == len(tile):
@@ -116,6 +126,7 @@ def collapse(
                         running[i] = running[np.uint64(4 * np.int64(packed[i >> 2] >> HALF) - 4 + (i & 3))]
                 for i in range(steps):
                     own_tp[i], own_fp[i] = running[4 * i], running[4 * i + 1]
+                for i in range(steps * squares):
                     own_tp2[i], own_fp2[i] = running[4 * i + 2], running[4 * i + 3]
         start, r = end, r + 1
     leads[parts] = entry + ONE
@@ -264,7 +275,7 @@ def rank_at_once(
     skip = np.int64(front == 0)
     out[1, 0] = out[2, 0] = 0
     ranges, points = Ranges(starts[skip:], group[skip:], top[skip:]), Points(keys, out[1], out[2], out[1], out[2])
-    collapse(words, None, None, None, ranges, np.int64(0), rows, points, leads, group[2:])
+    collapse(words, None, None, None, ranges, np.int64(0), rows, points, np.bool_(False), leads, group[2:])
     starts[0] = leads[1] - 1
     sum_blocks(points, leads[:1], starts[:1], wins)
     return leads[1], np.int64(2 * wins[4, 0])

@@ -93,4 +93,4 @@ def rank(rows: Rows) -> tuple[Ranking, Order, int]:
             positive, scores, weight = positive[kept], scores[kept], weight[kept]
             group = None if group is None else group[kept]
     scored = Scored(order.bits(scores), positive, group, weight)
-    return Ranking(pieces_of(scored), order, groups=groups, threads=usable_cores()), order, exponent
+    return Ranking(pieces_of(scored), order, groups=groups, squares=False, threads=usable_cores()), order, exponent

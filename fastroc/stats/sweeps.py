@@ -14,7 +14,7 @@ from fastroc.kernels.sweep import FEW_SCORES, Points, Steps
 from fastroc.stats.blocks import BINS, Blocks
 from fastroc.stats.cutoffs import Rule
 
-FINE = 64  # a block holds at most this fraction of a class's rows between it and the nearer end of the ranking
+FINE = 48  # a block holds at most this fraction of a class's rows between it and the nearer end of the ranking
 RUNS_PER_DEVIATION = 4  # candidate cut-offs kept for each standard deviation of a rate
 MOST_RUNS = 2**18
 NO_MARKS = np.empty(0)

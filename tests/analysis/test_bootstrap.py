@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import fastroc as fr
+from fastroc.stats import bootstrap
 from tests import naive
 from tests.analysis.test_cutoffs import search
 
@@ -105,3 +106,17 @@ def test_large_logs_are_not_resampled_row_by_row_unasked():
     assert math.isnan(weighted.low) and 'ci="bootstrap"' in weighted.note
     two = fr.evaluate(label=y, score={"a": s, "b": s.round(2)}, metrics="ks")
     assert two.get("ks", model="b").low > 0 and 'ci="bootstrap"' in two.diff("ks", "b").note
+
+
+@pytest.mark.parametrize(("rate", "gap", "decimals"), [(0.5, 0, 15), (0.3, 1, 2), (0.001, 2, 15), (0.4, 6, 15)])
+def test_blocks_hide_at_most_a_thousandth_of_the_variance(rate, gap, decimals, monkeypatch):
+    def spy(blocks, mass):
+        seen.append(blocks)
+        return resampled(blocks, mass)
+
+    seen, resampled = [], bootstrap.resampled
+    monkeypatch.setattr(bootstrap, "resampled", spy)
+    y, s = naive.log(400_000, rate=rate, gap=gap)
+    fr.bootstrap_auc(y, s.round(decimals), resamples=10)
+    (q, p), se = seen[0].mass, fr.evaluate(label=y, score=s.round(decimals), metrics="auc")["auc"].se
+    assert np.sum(p * q * (p + q + 1) / 4 * ~seen[0].single) <= 1e-3 * (se * p.sum() * q.sum()) ** 2 and len(p) < 400
