@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pytest
 
 SECONDS = 0.4  # spent on each contender, or one call if that takes longer
-LEAST_ROUNDS = 5  # of fastroc
+LEAST_ROUNDS = 20  # of fastroc: after a peer, fresh memory is slow to come by for some calls on a virtual machine
 
 
 class Row(NamedTuple):
