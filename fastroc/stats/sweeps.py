@@ -17,6 +17,7 @@ from fastroc.stats.cutoffs import Rule
 FINE = 48  # a block holds at most this fraction of a class's rows between it and the nearer end of the ranking
 RUNS_PER_DEVIATION = 4  # candidate cut-offs kept for each standard deviation of a rate
 MOST_RUNS = 2**18
+ALL = 1 - 1e-12  # of a class, short of what summed weights may round away
 NO_MARKS = np.empty(0)
 BIN_ENDS = np.arange(1, BINS) / BINS
 
@@ -27,7 +28,7 @@ def tail_shares(rows: int, fine: int) -> np.ndarray:
     first = min(fine / rows, 0.5)
     half = np.geomspace(first, 0.5, int(np.log(0.5 / first) / np.log1p(1 / fine)) + 2)
     half = np.concatenate([np.arange(1, fine) * first / fine, half])
-    return np.concatenate([half, 1 - half[::-1], [1]])
+    return np.concatenate([half, np.minimum(1 - half[::-1], ALL), [ALL]])
 
 
 @functools.lru_cache(maxsize=2)
