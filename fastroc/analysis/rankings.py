@@ -23,7 +23,7 @@ from fastroc.stats.sweeps import FINE, Centre, Influences, Summary
 from fastroc.stats.tables import class_weights, defined
 from fastroc.threads import each
 
-CURVE_BUDGET = 1024  # with many classes, each curve is only this fraction as fine as `FINE` times their number
+CURVE_BUDGET = 1024  # shared among the classes in place of `FINE`, so that many curves stay small
 
 
 class Target(NamedTuple):
