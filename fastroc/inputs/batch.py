@@ -27,6 +27,8 @@ class Batch(NamedTuple):
     by: tuple[Coded, ...] = ()  # a null among the values is a slice of its own
     fold: Coded | None = None
     dropped: int = 0  # rows left out as missing; with counts, as if repeated
+    dropped_by: tuple[Coded, ...] = ()  # each `by` column's keys in the rows left out as missing, if there are any
+    dropped_counts: np.ndarray | None = None  # with counts and `dropped_by`: how many rows each of those stands for
 
 
 class Model(NamedTuple):

@@ -62,7 +62,8 @@ def check(request: Request, given: Sequence[Any], where: Where) -> Batch:
             columns.append(_read(request, use, column))
         except ColumnFault as fault:
             raise explain(fault, use, where) from None
-    kept, dropped = _kept_rows(request, columns, where)
+    kept, missing = _kept_rows(request, columns, where)
+    dropped = _dropped(columns, missing, where)
     if kept is not None:
         columns = [column.take(kept) for column in columns]
     found: dict[str, list[Any]] = {}
@@ -92,7 +93,9 @@ def check(request: Request, given: Sequence[Any], where: Where) -> Batch:
         cluster=found.get("cluster", absent)[0],
         by=tuple(found.get("by", ())),
         fold=found.get("folds", absent)[0],
-        dropped=dropped,
+        dropped=dropped.rows,
+        dropped_by=dropped.by,
+        dropped_counts=dropped.counts,
     )
 
 
@@ -132,35 +135,51 @@ def _check_shape(request: Request, use: Use, values: np.ndarray, grades: list[An
         raise ColumnFault(f"holds {values.shape[1]} values in each row", remedy)
 
 
-def _kept_rows(request: Request, columns: list[_Column], where: Where) -> tuple[np.ndarray | None, int]:
-    """The rows that count, unless all do, and how many were left out as missing."""
+def _kept_rows(request: Request, columns: list[_Column], where: Where) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """The numbers of the rows that count, unless all do, and a mask of those left out as missing, if any is."""
     gaps = [column for column in columns if column.missing is not None]
     zeros = [column for column in columns if column.use.role in ("weight", "count") and not column.span[0] > 0]
     if not gaps and not zeros:
-        return None, 0
+        return None, None
     masks: list[Any] = [column.missing for column in gaps]
     absent = np.zeros(len(columns[0].data.codes), bool)
     for column in zeros:
         absent |= column.data == 0 if column.missing is None else (column.data == 0) & ~column.missing
     missing = np.logical_or.reduce([np.zeros_like(absent), *masks]) & ~absent
-    dropped = int(np.count_nonzero(missing))
-    if dropped and not request.drop:
+    if missing.any() and not request.drop:
         row = int(missing.argmax())
         use = next(column.use for column, mask in zip(gaps, masks, strict=True) if mask[row])
         remedy = 'Fill it in, or leave such rows out with missing="drop" (--missing drop).'
         raise explain(ColumnFault("has a missing value (null, NaN or empty)", remedy, row), use, where)
-    for column in columns:
-        if dropped and column.use.role == "count":
-            dropped = _repeats(column, missing, where)
     left_out = missing | absent
-    return (np.flatnonzero(~left_out) if left_out.any() else None), dropped
+    return (np.flatnonzero(~left_out) if left_out.any() else None), (missing if missing.any() else None)
 
 
-def _repeats(counts: _Column, rows: np.ndarray, where: Where) -> int:
-    """How many rows these stand for. One whose count is itself missing stands for one."""
-    values = np.where(rows, counts.data if counts.missing is None else np.where(counts.missing, 1, counts.data), 0)
+class _Dropped(NamedTuple):
+    """The rows that were left out as missing, as a batch records them."""
+
+    rows: int = 0
+    by: tuple[Coded, ...] = ()
+    counts: np.ndarray | None = None
+
+
+def _dropped(columns: list[_Column], missing: np.ndarray | None, where: Where) -> _Dropped:
+    if missing is None:
+        return _Dropped()
+    rows = np.flatnonzero(missing)
+    by = tuple(column.data.take(rows) for column in columns if column.use.role == "by")
+    for column in columns:
+        if column.use.role == "count":
+            counts = frozen(_repeats(column, missing, where)[rows])
+            return _Dropped(int(counts.sum()), by, counts if by else None)
+    return _Dropped(len(rows), by)
+
+
+def _repeats(counts: _Column, mask: np.ndarray, where: Where) -> np.ndarray:
+    """How many rows each row in the mask stands for. One whose count is itself missing stands for one."""
+    values = np.where(mask, counts.data if counts.missing is None else np.where(counts.missing, 1, counts.data), 0)
     try:
-        return int(numbers.as_weights(values, numbers.span(values), whole=True).sum())
+        return numbers.as_weights(values, numbers.span(values), whole=True)
     except ColumnFault as fault:
         raise explain(fault, counts.use, where) from None
 

@@ -12,7 +12,8 @@ import pytest
 
 from fastroc import InputError
 from fastroc.inputs.batch import Model
-from fastroc.inputs.source import column_names
+from fastroc.inputs.classes import ClassRules
+from fastroc.inputs.source import column_names, open_source
 from tests.inputs.loading import load
 
 Y, S, WORDS = [1, 0, 0, 1, 1], [0.5, -2.0, 0.125, 8.0, 0.25], ["b", "", "é", "b", "a long label, of many bytes"]
@@ -299,3 +300,12 @@ read(None, ["a", "b"], [1, 2]), read("a.parquet", "y", "s"), read("a.csv", "y", 
 assert not {"pandas", "pyarrow.dataset"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+
+
+def test_a_batch_keeps_the_slice_keys_and_counts_of_dropped_rows():
+    columns = {"label": [1, None, 0, None, None], "score": [0.9, 0.1, 0.2, 0.3, 0.4], "by": list("abacd")}
+    source = open_source(None, **columns, count=[1, 5, 1, None, 0], rules=ClassRules(), missing="drop")
+    (batch,) = [loader() for loader in source.pieces[0].loaders(100)]
+    (keys,) = batch.dropped_by
+    assert [keys.values[code].as_py() for code in keys.codes] == ["b", "c"]
+    assert (batch.dropped, batch.dropped_counts.tolist()) == (6, [5, 1])
