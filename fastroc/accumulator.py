@@ -9,6 +9,7 @@ from typing import Any
 from fastroc.analysis.job import Job
 from fastroc.analysis.run import analyse
 from fastroc.engine import batches, memory, survey
+from fastroc.engine.dropped import Dropped
 from fastroc.engine.progress import showing
 from fastroc.engine.scan import Budget, Keeper
 from fastroc.engine.survey import Survey, Surveys
@@ -49,7 +50,7 @@ class Accumulator:
         """Add rows, in any form that `evaluate` takes as `data`. If they are refused, nothing is added."""
         job, source = prepare(data, self._given)
 
-        def read(loader: Any) -> tuple[Survey | int, list[Batch]]:
+        def read(loader: Any) -> tuple[Survey | Dropped, list[Batch]]:
             batch = job.load(loader)
             return copy.deepcopy(job.survey(batch)), [batches.copied(batch)] if job.keeps_rows else []
 
@@ -105,4 +106,4 @@ def _outline(whole: Survey) -> Survey:
     """The classes, and one of each key to show its type."""
     slices = tuple(key.take(slice(1)) for key in whole.slices)  # type: ignore[arg-type]
     cluster, fold = (None if values is None else values[:1] for values in (whole.cluster, whole.fold))
-    return replace(whole, cluster=cluster, fold=fold, slices=slices, tally=None)
+    return replace(whole, cluster=cluster, fold=fold, slices=slices, dropped=Dropped(), tally=None)

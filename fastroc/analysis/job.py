@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fastroc.engine import batches, survey, tally
+from fastroc.engine import batches, dropped, survey, tally
+from fastroc.engine.dropped import Dropped
 from fastroc.engine.survey import Survey
 from fastroc.engine.tally import WEIGHT, Lines
 from fastroc.errors import InputError, unknown
@@ -50,12 +51,15 @@ class Job:
             raise InputError("direction says which end of a score means positive, but there is no score.")
 
         self.metrics: tuple[Metric, ...] = (*(options.metrics or STANDARD), *options.also)
+        self.named = tuple(dict.fromkeys(metric.name for metric in (*(options.metrics or ()), *options.also)))
         losing = [metric for metric in self.metrics if metric.family == "losses"]
+        # Resampling a loss goes row by row, which is too slow to do for a metric that nobody named.
+        self.not_resampled = {*PLAIN_MEANS, *(metric.name for metric in losing if metric.name not in self.named)}
         self.row_values = [name for name in ROW_VALUES if any(name in arguments(m.formula) for m in losing)]
         self.predicts = options.cutoff is not None or any(metric.needs == "prediction" for metric in self.metrics)
         scored = any(model.score is not None or model.proba is not None for model in self.models)
         self.ranks = bool(self.cutoff_rules) or (scored and any(m.family == "ranking" for m in self.metrics))
-        by_rows = layout.weighted or layout.clustered or any(metric.name not in PLAIN_MEANS for metric in losing)
+        by_rows = layout.weighted or layout.clustered or any(metric.name not in self.not_resampled for metric in losing)
         self.keeps_rows = self.ranks or options.random_folds is not None or (options.resampled and by_rows)
         grouped = layout.by or layout.folded or layout.clustered or options.random_folds
         # Many keys are cheaper to tally once they are numbered, and a rule's cut-off is not known before the ranking.
@@ -68,11 +72,14 @@ class Job:
         """The batch without the classes of weight 0."""
         batch = loader()
         absent = np.any([rules.is_positive(batch.label.values, self.layout) for rules in self._absent], axis=0)
-        return batches.take(batch, np.flatnonzero(~absent[batch.label.codes])) if absent.any() else batch
+        if not absent.any():
+            return batch
+        kept = batches.take(batch, np.flatnonzero(~absent[batch.label.codes]))
+        return kept._replace(dropped_by=batch.dropped_by, dropped_counts=batch.dropped_counts)
 
-    def survey(self, batch: Batch) -> Survey | int:
+    def survey(self, batch: Batch) -> Survey | Dropped:
         if not batches.size(batch):
-            return batch.dropped
+            return dropped.of_batch(batch)
         found = survey.survey(batch)
         if self.tallies_at_once:
             cutoffs = {model: DEFAULT_CUTOFF if own is None else own for model, own in self.cutoffs.items()}

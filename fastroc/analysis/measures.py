@@ -68,6 +68,10 @@ class Measures:
         sizes = tuple(np.stack(side, axis=1) for side in zip(*(each.sizes for each in found), strict=True))
         return Measure(value, np.stack(variances, axis=1) if variances else None, sizes=sizes)
 
+    def auc(self, want: Want) -> np.ndarray:
+        """The AUC of the one ranking that a score's result is read from."""
+        return ranked.auc(self._blocks(targets(self._study, want, self._study.wants[want])[0]))
+
     @cached_property
     def lone(self) -> np.ndarray:
         """(group, class): whether one cluster holds all of its rows."""

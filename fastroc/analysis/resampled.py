@@ -7,7 +7,6 @@ import numpy as np
 
 from fastroc.analysis import draws
 from fastroc.analysis.draws import ByUnit, Drawn, Featurer, Residual
-from fastroc.analysis.job import PLAIN_MEANS
 from fastroc.analysis.rankings import Rankings, Target, column_name, combined, targets
 from fastroc.analysis.scopes import Findings
 from fastroc.analysis.study import Study, Want
@@ -58,7 +57,7 @@ class Plan:
             bound = want.name in (rule.held, COMPLEMENTS.get(rule.held or ""))
             return not (metric.is_count or bound or self._study.cutoffs[want.model] is None)
         if self._study.options.resampled:
-            return metric.interval is not None and want.name not in PLAIN_MEANS
+            return metric.interval is not None and want.name not in self._study.job.not_resampled
         return metric.interval in ("percentile", "basic", "maximum")
 
     def _needs_units(self, want: Want) -> bool:

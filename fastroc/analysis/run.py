@@ -12,14 +12,15 @@ from fastroc.analysis.rankings import Rankings
 from fastroc.analysis.resampled import Bootstrap, Plan
 from fastroc.analysis.scopes import Findings
 from fastroc.analysis.study import Study
+from fastroc.engine import dropped
 from fastroc.engine.log import Log
 from fastroc.engine.survey import Codebook, Surveys
 from fastroc.engine.tally import Tally
 from fastroc.inputs.batch import Model
-from fastroc.inputs.coded import cross
+from fastroc.inputs.coded import Coded, Values, cross
 from fastroc.stats import curves
 from fastroc.stats.intervals import Confidence
-from fastroc.stats.results import Cells, Deferred, Results
+from fastroc.stats.results import Cells, Deferred, LostSlices, Results
 from fastroc.stats.sweeps import tail_shares
 
 
@@ -61,9 +62,10 @@ def _results(study: Study, found: list[Findings]) -> Results:
     survey, options, names = study.survey, study.options, study.classes.names
     by = {(bool(own.grouping.slices), bool(own.grouping.folds)): own for own in found}
     whole, sliced, folded = found[0], by.get((True, False)), by.get((False, True))
+    class_weights = np.bincount(whole.tally.entries.label.codes, whole.tally.sums[None], study.count)
     results = Results(
         rows=survey.repeated,
-        dropped=survey.dropped,
+        dropped=survey.dropped.rows,
         classes=names,
         positive=None if study.positive is None else names[study.positive],
         models=tuple(model.name for model in study.job.models),
@@ -73,11 +75,21 @@ def _results(study: Study, found: list[Findings]) -> Results:
         weighted=study.weighted,
         repeated=bool(options.fold_design and options.fold_design.repeated),
         clusters=None if survey.cluster is None else len(survey.cluster),
+        class_shares=class_weights / class_weights.sum(),
+        named=study.job.named,
+        default_cutoff=tuple(
+            model.name
+            for model, cutoff in study.job.cutoffs.items()
+            if cutoff is None and model.pred is None and model in study.predicting and study.width(model) == 2
+        ),
         overall=whole.scope({}),
         notes=study.notes,
     )
-    keys = {name: key.values.take(key.codes) for name, key in zip(study.layout.by, survey.slices, strict=True)}
-    results.slices = sliced.scope(keys) if sliced else None
+    keys = _keys(study, survey.slices)
+    if sliced:
+        results.slices = sliced.scope(keys)
+        results.slice_dropped, lost = dropped.by_slice(survey.dropped, survey.slices)
+        results.lost_slices = LostSlices(_keys(study, lost.slices), lost.counts) if lost.rows else None
     if folded:
         results.folds = folded.scope({"fold": np.arange(folded.grouping.folds) if survey.fold is None else survey.fold})
         if study.layout.folded:
@@ -85,6 +97,10 @@ def _results(study: Study, found: list[Findings]) -> Results:
             if sliced:
                 results.pooled_slices, results.slices = results.slices, by[True, True].fold_means(keys, sliced)
     return results
+
+
+def _keys(study: Study, slices: tuple[Coded, ...]) -> dict[str, Values]:
+    return {name: key.values.take(key.codes) for name, key in zip(study.layout.by, slices, strict=True)}
 
 
 def _add_tables(results: Results, study: Study, tally: Tally) -> None:

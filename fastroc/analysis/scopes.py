@@ -1,5 +1,6 @@
 """Estimates and differences for one grouping, in closed form, and means over folds."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,6 @@ class Findings:
     def __init__(self, study: Study, grouping: Grouping, tally: Tally, rankings: Rankings | None) -> None:
         self.study, self.grouping, self.source = study, grouping, Measures(study, grouping, tally, rankings)
         self.tally = self.source.tally
-        self.rows = np.bincount(self.source.group, self.tally.rows, grouping.size).astype(np.int64)
         self.confidence = Confidence(study.options.level, self.source.units.degrees, study.options.ci == "delong")
         threads = study.threads if len(tally.rows) > THREADED_ENTRIES else 1
         self.measures: dict[Want, Measure] = {}
@@ -45,6 +45,13 @@ class Findings:
             if (twin := want._replace(model=other)) in study.wants
         ]
         self.diffs = dict(zip(pairs, each(self._difference, pairs, threads), strict=True))
+
+    @cached_property
+    def class_rows(self) -> np.ndarray:
+        """The rows by (group, class)."""
+        cell = self.source.group * self.study.count + self.tally.entries.label.codes
+        rows = np.bincount(cell, self.tally.rows, self.grouping.size * self.study.count)
+        return rows.astype(np.int64).reshape(self.grouping.size, -1)
 
     def _estimate(self, want: Want) -> tuple[Measure, Estimates]:
         metric = self.study.wants[want]
@@ -84,8 +91,9 @@ class Findings:
                     add_note(
                         found.note, True, f"{clipped:,} rows gave their class a probability under 2.2e-16: clipped"
                     )
-                if want.name == "auc" and want.model.score is not None:
-                    add_note(found.note, found.value < 0.5, "worse than chance: check positive and direction")
+                if study.wants[want].family == "ranking" and want.model.score is not None:
+                    auc = found.value if study.wants[want].ranks == "cluster" else self.source.auc(want)
+                    add_note(found.note, auc < 0.5, "worse than chance: check positive and direction")
 
     def _lone(self, want: Want, metric: Metric) -> Any:
         """Where a metric that compares the classes cannot have an interval."""
@@ -97,13 +105,16 @@ class Findings:
         return lone if want.per_class else lone[:, self.study.positive] if metric.per_class else False
 
     def scope(self, keys: dict[str, Any]) -> Scope:
-        return _scope(self.study, keys, self.rows, self.estimates, self.diffs)
+        scope = _scope(self.study, keys, self.class_rows, self.estimates, self.diffs)
+        if self.confidence.degrees is not None:
+            scope.degrees = dict.fromkeys(scope.estimates, self.confidence.degrees)
+        return scope
 
     def fold_means(self, keys: dict[str, Any], pooled: "Findings") -> Scope:
         """The means of these findings, which are by fold or by slice and fold, over the folds."""
         options, count = self.study.options, self.grouping.folds
         ratio = options.fold_design.test_ratio if options.fold_design else 1 / max(count - 1, 1)
-        held = self.rows.reshape(-1, count) > 0
+        held = self.class_rows.any(axis=1).reshape(-1, count)
         shared = (held, ratio, options.level if options.ci else None)
 
         def by_fold(found: Any) -> np.ndarray:
@@ -112,11 +123,17 @@ class Findings:
         wants = self.study.wants
         estimates = {want: folds.mean(wants[want], by_fold(found), *shared) for want, found in self.estimates.items()}
         diffs = {pair: folds.difference(wants[pair[0]], by_fold(found), *shared) for pair, found in self.diffs.items()}
-        return _scope(self.study, keys, pooled.rows, estimates, diffs)
+        scope = _scope(self.study, keys, pooled.class_rows, estimates, diffs)
+        scope.degrees = {
+            (want.model.name, want.name): (held & ~np.isnan(by_fold(by_group))).sum(axis=1) - 1
+            for want, by_group in self.estimates.items()
+            if not want.per_class
+        }
+        return scope
 
 
-def _scope(study: Study, keys: dict[str, Any], rows: np.ndarray, estimates: Any, diffs: Any) -> Scope:
-    scope = Scope(keys, rows)
+def _scope(study: Study, keys: dict[str, Any], class_rows: np.ndarray, estimates: Any, diffs: Any) -> Scope:
+    scope = Scope(keys, class_rows)
     for want, found in estimates.items():
         held = scope.per_class if want.per_class else scope.estimates
         held[want.model.name, want.name] = _rescaled(found, study.wants[want].rescales)

@@ -143,14 +143,13 @@ class Study:
         """Add the model's metrics. One of the standard set that it cannot have is noted, any other is refused."""
         rule = self.job.cutoff_rules.get(model)
         left_out: dict[str, list[str]] = {}
-        named = {metric.name for metric in (*(self.options.metrics or ()), *self.options.also)}
         implied = [] if rule is None else ["cost", "cutoff"] if rule.costs else ["cutoff"]
         whose = f" of model {quoted(model.name)}" if len(self.job.models) > 1 else ""
         for metric in (*self.job.metrics, *map(lookup, implied)):
             why = self._obstacle(model, metric)
             if why is None:
                 self.wants |= dict(self._forms(model, rule.priced(metric) if rule else metric))
-            elif metric.name in named:
+            elif metric.name in self.job.named:
                 raise InputError(f"{metric.name}{whose} cannot be computed: {why}.")
             elif metric.family != "cutoff" or model not in self.predicting:
                 left_out.setdefault(why, []).append(metric.name)

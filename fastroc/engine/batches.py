@@ -39,14 +39,19 @@ def with_keys(batch: Batch, keys: Sequence[Coded]) -> Batch:
 
 
 def take(batch: Batch, rows: np.ndarray) -> Batch:
-    """A copy of these rows."""
+    """A copy of these rows, without the keys of those that were dropped."""
+    batch = _without_dropped(batch)
     return mapped(mapped(batch, lambda column: column.take(rows)), lambda column: frozen(column[rows]), NUMBERS)
 
 
 def copied(batch: Batch) -> Batch:
     """A copy that shares no memory with the caller's data."""
-    keys = mapped(batch, lambda key: Coded(frozen(key.codes.copy()), copy.deepcopy(key.values)))
+    keys = mapped(_without_dropped(batch), lambda key: Coded(frozen(key.codes.copy()), copy.deepcopy(key.values)))
     return mapped(keys, lambda column: frozen(column.copy()), NUMBERS)
+
+
+def _without_dropped(batch: Batch) -> Batch:
+    return batch._replace(dropped_by=(), dropped_counts=None)
 
 
 def sliced(batch: Batch, rows: slice) -> Batch:
@@ -55,8 +60,8 @@ def sliced(batch: Batch, rows: slice) -> Batch:
 
 
 def nbytes(batch: Batch) -> int:
-    keys = sum(column.codes.nbytes + column.values.nbytes for column in columns(batch))
-    return keys + sum(column.nbytes for column in columns(batch, NUMBERS))
+    keys = sum(column.codes.nbytes + column.values.nbytes for column in columns(batch, (*KEYS, "dropped_by")))
+    return keys + sum(column.nbytes for column in columns(batch, (*NUMBERS, "dropped_counts")))
 
 
 def _same(left: Values, right: Values) -> bool:

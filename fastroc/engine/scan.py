@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from fastroc.engine import batches, progress
+from fastroc.engine.dropped import Dropped
 from fastroc.engine.log import LEAST_TASK_ROWS, Kept, Log, MemoryLog, StoredLog, task_rows
 from fastroc.engine.ranges import scattered
 from fastroc.engine.ranking import MOST_ROWS
@@ -32,7 +33,7 @@ class Job(Protocol):
     def load(self, loader: Callable[[], Batch]) -> Batch:
         """The rows of a batch that count."""
 
-    def survey(self, batch: Batch) -> Survey | int:
+    def survey(self, batch: Batch) -> Survey | Dropped:
         """The batch's survey or, if it is empty, its dropped rows."""
 
     def cost(self, batch: Batch) -> int:
@@ -109,7 +110,7 @@ def scan(
     keeper = Keeper(job, budget, threads, cleanup)
     progress.stage("Reading", None if any(piece.rows is None for piece in pieces) else budget.rows)
 
-    def read(loader: Loader) -> tuple[Survey | int, Batch | None, Loader | None]:
+    def read(loader: Loader) -> tuple[Survey | Dropped, Batch | None, Loader | None]:
         batch = job.load(loader)
         return job.survey(batch), batch if job.keeps_rows else None, loader if loader.repeatable else None
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fastroc.engine import batches, tally
+from fastroc.engine import batches, dropped, tally
+from fastroc.engine.dropped import Dropped
 from fastroc.engine.tally import Tally
 from fastroc.errors import InputError, listing
 from fastroc.inputs.batch import Batch
@@ -24,7 +25,7 @@ class Survey:
 
     rows: int  # as stored
     repeated: int  # as if repeated
-    dropped: int
+    dropped: Dropped
     label: Values
     preds: tuple[Values, ...]
     cluster: Values
@@ -40,7 +41,7 @@ class Survey:
 
     @property
     def entries(self) -> int:
-        keys = [self.label, *self.preds, () if self.cluster is None else self.cluster]
+        keys = [self.label, *self.preds, () if self.cluster is None else self.cluster, self.dropped.counts]
         return sum(map(len, [*keys, *(key.codes for key in self.slices), self.tally.rows if self.tally else ()]))
 
 
@@ -53,7 +54,7 @@ def survey(batch: Batch) -> Survey:
     return Survey(
         rows=batches.size(batch),
         repeated=batches.size(batch) if batch.counts is None else int(batch.counts.sum()),
-        dropped=batch.dropped,
+        dropped=dropped.of_batch(batch),
         label=batch.label.values,
         preds=tuple(pred.values for pred in batch.preds),
         cluster=batch.cluster and batch.cluster.values,
@@ -96,7 +97,7 @@ def merge(parts: Sequence[Survey], threads: int = 1) -> Survey:
     return Survey(
         rows=sum(part.rows for part in parts),
         repeated=sum(part.repeated for part in parts),
-        dropped=sum(part.dropped for part in parts),
+        dropped=dropped.merge([part.dropped for part in parts]),
         label=union([part.label for part in parts]),
         preds=tuple(map(union, zip(*(part.preds for part in parts), strict=True))),
         cluster=union([part.cluster for part in parts]),
@@ -121,13 +122,13 @@ class Surveys:
 
     def __init__(self) -> None:
         self.parts: list[Survey] = []
-        self.dropped = 0  # in batches that were left empty
+        self.dropped = Dropped()  # in batches that were left empty
         self._waiting = 0
 
-    def add(self, found: Survey | int) -> None:
-        """Add a survey, or the number of rows dropped from a batch that has none left."""
-        if isinstance(found, int):
-            self.dropped += found
+    def add(self, found: Survey | Dropped) -> None:
+        """Add a survey, or the rows dropped from a batch that has none left."""
+        if isinstance(found, Dropped):
+            self.dropped = dropped.merge([self.dropped, found])
             return
         self.parts.append(found)
         self._waiting += found.entries + 8192  # a part costs that much however small it is
@@ -135,16 +136,16 @@ class Surveys:
             self.parts, self._waiting = [merge(self.parts)], 0
 
     def extend(self, other: "Surveys") -> None:
-        self.dropped += other.dropped
+        self.add(other.dropped)
         for found in list(other.parts):
             self.add(found)
 
     def whole(self, weighted: bool, threads: int) -> Survey:
         if not self.parts:
-            why = f"all {self.dropped:,} have a missing value" if self.dropped else "the data is empty"
+            why = f"all {self.dropped.rows:,} have a missing value" if self.dropped.rows else "the data is empty"
             raise InputError(f"There are no rows to evaluate: {why}{', or every weight or count is zero' * weighted}.")
         found = merge(self.parts, threads)
-        found.dropped += self.dropped
+        found.dropped = dropped.merge([found.dropped, self.dropped])
         return found
 
 

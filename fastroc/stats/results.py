@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,11 +43,24 @@ class Scope:
     """
 
     keys: dict[str, Any]  # column name -> each group's key (a NumPy or Arrow array); groups are in sorted order
-    rows: np.ndarray
+    class_rows: np.ndarray  # (groups, classes), int64: unweighted, as if repeated
     estimates: dict[tuple[str, str], Estimates] = field(default_factory=dict)  # by (model, metric)
     per_class: dict[tuple[str, str], Estimates] = field(default_factory=dict)  # by (model, metric)
     # By (model, other, metric). A pair of models is held in one order only, with the baseline as the other.
     diffs: dict[tuple[str, str, str], Differences] = field(default_factory=dict)
+    # By (model, metric): each group's degrees of freedom, where its interval is Student's (clusters, means over folds).
+    degrees: dict[tuple[str, str], np.ndarray] = field(default_factory=dict)
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        return self.class_rows.sum(axis=1)
+
+
+class LostSlices(NamedTuple):
+    """The slices whose rows were all dropped as missing. They are in no `Scope`."""
+
+    keys: dict[str, Any]  # as in a scope
+    dropped: np.ndarray
 
 
 class Cells(NamedTuple):
@@ -112,8 +126,13 @@ class Results:
     weighted: bool
     repeated: bool  # whether repeats of a cross-validation test a row more than once
     clusters: int | None  # how many, if the rows have them
+    class_shares: np.ndarray  # of the rows' weight
+    named: tuple[str, ...]  # the metrics that `metrics` or `also` asked for
+    default_cutoff: tuple[str, ...]  # the models that predict one of two classes at 0.5, for want of a cut-off
     overall: Scope  # with a column of folds, means over the folds
     slices: Scope | None = None  # likewise
+    slice_dropped: np.ndarray | None = None  # the rows dropped from each of `slices`
+    lost_slices: LostSlices | None = None  # None if there are none
     folds: Scope | None = None  # its one key is "fold"
     pooled: Scope | None = None  # `overall` over all rows, where that holds means over folds
     pooled_slices: Scope | None = None
