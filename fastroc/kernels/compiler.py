@@ -1,52 +1,24 @@
-"""How every kernel is compiled and cached."""
+"""How every kernel is compiled."""
 
 import contextlib
-import functools
-import hashlib
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import caching, cgutils, event
-from numba.core.runtime import rtsys
+from numba.core import cgutils, event
 from numba.extending import intrinsic
-
-
-@functools.cache
-def _sources_digest() -> str:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-
-
-class _Cache(caching.FunctionCache):
-    """Numba's cache, except that damage costs a compilation and an edit to any kernel file is noticed."""
-
-    def _index_key(self, sig: Any, codegen: Any) -> Any:
-        return (sig, codegen.magic_tuple(), _sources_digest())
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            # Numba's own method first imports all that compiling needs, which takes a third of a short command.
-            rtsys.initialize(target_context)
-            return self._load_overload(sig, target_context)
-        except Exception:  # unpickling a damaged file may raise anything
-            with contextlib.suppress(OSError):
-                self.flush()
-            return None
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with contextlib.suppress(Exception):  # the compiled kernel works whether or not it is saved
-            super().save_overload(sig, data)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use, to run without the GIL. Python calls these."""
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    with contextlib.suppress(RuntimeError):  # no folder is writable
-        compiled._cache = _Cache(function)
+    # The cache builds on private parts of Numba. Should they change, kernels are compiled anew in each process.
+    with contextlib.suppress(Exception):
+        from fastroc.kernels.cache import attach_cache
+
+        attach_cache(compiled)
     return compiled
 
 
