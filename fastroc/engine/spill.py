@@ -4,7 +4,10 @@ import contextlib
 import itertools
 import os
 import pickle
+import shutil
 import tempfile
+import weakref
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,14 +19,10 @@ from fastroc.threads import imap
 
 
 class _File:
-    """A file that is removed as soon as nothing refers to it."""
+    """A file that its `Spill` removes once nothing refers to this object."""
 
     def __init__(self, path: str) -> None:
         self.path = path
-
-    def __del__(self) -> None:
-        with contextlib.suppress(OSError):
-            os.remove(self.path)
 
 
 @dataclass(frozen=True)
@@ -49,17 +48,37 @@ class Spill:
 
     def __init__(self, cleanup: contextlib.ExitStack, threads: int) -> None:
         self.threads, self._names = threads, itertools.count()
-        self._folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="fastroc-"))
+        self._paths: dict[weakref.ref[_File], str] = {}
+        self._unused: deque[weakref.ref[_File]] = deque()
+        self._folder = tempfile.mkdtemp(prefix="fastroc-")
+        for _ in range(2):  # if Ctrl-C cuts the first removal short, the second finishes it
+            cleanup.callback(shutil.rmtree, self._folder, ignore_errors=True)
+
+    def _new_file(self) -> _File:
+        file = _File(os.path.join(self._folder, str(next(self._names))))
+        # Python drops an exception that is raised in a finalizer, so a signal handled in `__del__` would be lost.
+        # No signal is handled within `deque.append`, which runs no Python code.
+        self._paths[weakref.ref(file, self._unused.append)] = file.path
+        return file
+
+    def _remove_unused_files(self) -> None:
+        with contextlib.suppress(IndexError):  # none is left; other threads take from the same queue
+            while True:
+                path = self._paths.pop(self._unused.popleft())
+                with contextlib.suppress(OSError):
+                    os.remove(path)
 
     def store(self, values: Sequence[Any]) -> list[Stored]:
         """Write the values to one new file."""
-        handle, stored = _File(os.path.join(self._folder, str(next(self._names)))), []
+        self._remove_unused_files()
+        handle, stored = self._new_file(), []
         try:
             with open(handle.path, "xb") as file:
                 for value in values:
                     buffers: list[pickle.PickleBuffer] = []
                     outline, offset = pickle.dumps(value, 5, buffer_callback=buffers.append), file.tell()
-                    stored.append(Stored(handle, outline, offset, tuple(file.write(own.raw()) for own in buffers)))
+                    sizes = tuple(file.write(buffer.raw()) for buffer in buffers)
+                    stored.append(Stored(handle, outline, offset, sizes))
         except OSError as error:
             advice = "Free some disk space, set TMPDIR to a larger disk, or raise memory_limit."
             folder = os.path.dirname(self._folder)
@@ -71,6 +90,7 @@ class Spill:
             imap(lambda call: function(*map(_read, call)), calls, self.threads, ahead=1)
         ) as results:
             for result, done in zip(results, rows, strict=True):
+                self._remove_unused_files()
                 progress.advance(done)
                 yield result
 
@@ -81,8 +101,8 @@ class Spill:
             result, parts = function(*arguments)
             return result, self.store(parts)
 
-        found = list(self.gather(run, calls, rows))
-        return [result for result, _ in found], [parts for _, parts in found]
+        dealt = list(self.gather(run, calls, rows))
+        return [result for result, _ in dealt], [parts for _, parts in dealt]
 
 
 def _read(argument: Any) -> Any:
