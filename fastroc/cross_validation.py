@@ -182,7 +182,7 @@ def _predict(fitted: Any, features: Any, wanted: _Wanted) -> dict[str, np.ndarra
         if wanted.classes.positive is not None:
             output["score"] = proba[:, wanted.classes.positive].copy()
     elif hasattr(fitted, "decision_function") and wanted.classes.positive is not None:
-        if getattr(fitted, "decision_function_shape", None) == "ovo" and len(fitted.classes_) > 2:
+        if _gives_pairwise_margins(fitted):
             raise InputError("A score for each pair of classes cannot be ranked. Set decision_function_shape='ovr'.")
         margins = np.asarray(fitted.decision_function(features), np.float64)
         if margins.size == len(margins):
@@ -194,6 +194,37 @@ def _predict(fitted: Any, features: Any, wanted: _Wanted) -> dict[str, np.ndarra
             f"A cutoff needs scores, but {type(fitted).__name__} has no predict_proba or decision_function."
         )
     return output
+
+
+def _gives_pairwise_margins(fitted: object, wrappers: tuple[object, ...] = ()) -> bool:
+    """Whether `decision_function` comes from an SVM that scores pairs of classes, however deeply it is wrapped.
+
+    The shape does not tell, since three classes make three pairs.
+    """
+    if getattr(fitted, "decision_function_shape", None) == "ovo" and len(getattr(fitted, "classes_", ())) > 2:
+        return True
+    wrappers = (*wrappers, fitted)
+    return any(
+        _gives_pairwise_margins(inner, wrappers)
+        for inner in _wrapped(fitted)
+        if hasattr(inner, "decision_function") and not any(inner is wrapper for wrapper in wrappers)
+    )
+
+
+def _wrapped(wrapper: object) -> Iterator[object]:
+    """The objects to which a fitted estimator may pass on a call of `decision_function`."""
+    if isinstance(steps := getattr(wrapper, "steps", None), list) and steps and isinstance(steps[-1], tuple):
+        yield steps[-1][-1]  # a pipeline's earlier steps only make features
+    elif hasattr(wrapper, "final_estimator_"):
+        yield wrapper.final_estimator_  # and so do the other estimators of a stack
+    else:
+        for attribute in getattr(wrapper, "__dict__", {}).values():
+            if isinstance(attribute, dict):
+                yield from attribute.values()
+            elif isinstance(attribute, list | tuple):
+                yield from attribute
+            else:
+                yield attribute
 
 
 def _by_class(columns: np.ndarray, fitted: Any, classes: Classes, absent: float) -> np.ndarray:

@@ -6,9 +6,14 @@ import polars as pl
 import pytest
 from scipy import sparse
 from sklearn import metrics as sk
+from sklearn.ensemble import StackingClassifier
+from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
-from sklearn.model_selection import GroupKFold, cross_val_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from fastroc import Holdout, InputError, KFold, cross_validate, evaluate
@@ -83,6 +88,62 @@ def test_models_of_different_kinds_share_what_all_have():
     plain = Threshold()
     report = cross_validate({"plain": plain, "bayes": GaussianNB()}, X, Y, cv=CV, positive="yes")
     assert report.get("kappa", model="plain").value > 0.2 and not hasattr(plain, "cut")
+
+
+class Wrapper:
+    """Passes every call on to an estimator, as a user's own class might."""
+
+    def __init__(self, inner):
+        self.inner = inner
+
+    def fit(self, X, y):
+        self.inner.fit(X, y)
+
+    def predict(self, X):
+        return self.inner.predict(X)
+
+    def decision_function(self, X):
+        return self.inner.decision_function(X)
+
+
+PAIRWISE = SVC(kernel="linear", decision_function_shape="ovo")
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        PAIRWISE,
+        make_pipeline(StandardScaler(), PAIRWISE),
+        GridSearchCV(make_pipeline(SVC()), {"svc__decision_function_shape": ["ovo"]}, cv=2),
+        StackingClassifier([("bayes", GaussianNB())], PAIRWISE, cv=2),
+        Wrapper(make_pipeline(PAIRWISE)),
+    ],
+)
+def test_margins_of_pairs_of_classes_are_refused_however_they_are_wrapped(model):
+    with pytest.raises(InputError, match="decision_function_shape='ovr'"):
+        cross_validate(model, X, Y3, cv=CV, positive="c")
+
+
+def test_two_classes_make_one_pair():
+    expected = cross_val_score(PAIRWISE, X, Y, cv=CV, scoring="roc_auc").mean()
+    report = cross_validate(make_pipeline(PAIRWISE), X, Y, cv=CV, positive="yes")
+    assert report["auc"].value == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        OneVsRestClassifier(PAIRWISE),
+        make_pipeline(SelectFromModel(PAIRWISE, threshold=0), RidgeClassifier()),
+        GridSearchCV(PAIRWISE, {"decision_function_shape": ["ovr"]}, cv=2),
+    ],
+)
+def test_a_pairwise_svm_that_does_not_give_the_scores_is_no_obstacle(model):
+    def auc(fitted, X, y):
+        return sk.roc_auc_score(y == "c", fitted.decision_function(X)[:, 2])
+
+    expected = cross_val_score(model, X, Y3, cv=CV, scoring=auc).mean()
+    assert cross_validate(model, X, Y3, cv=CV, positive="c")["auc"].value == pytest.approx(expected)
 
 
 def test_kappa_needs_no_positive_class():
