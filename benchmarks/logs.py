@@ -22,10 +22,10 @@ PARTLY_SORTED = ("sorted", "sorted in ten runs")
 
 
 @functools.lru_cache(maxsize=2)
-def binary(rows, shape="float64"):
-    """Bool labels, which every peer takes as they are, and scores."""
+def binary(rows, shape="float64", rate=0.3):
+    """Bool labels, which every peer takes as they are, and scores. `rate` is the share of positives."""
     rng = np.random.default_rng(rows)
-    y = rng.random(rows) < (0.001 if shape == "rare positives" else 0.3)
+    y = rng.random(rows) < (0.001 if shape == "rare positives" else rate)
     return y, SHAPES[shape](1 / (1 + np.exp(0.6 - y - rng.normal(size=rows))), rng)
 
 

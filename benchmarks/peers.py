@@ -19,7 +19,13 @@ def aucs(y, s, w=None):
 
 
 def numpy_auc(y, s):
-    return presorted(y, s)[1](1.0)
+    """The Mann-Whitney statistic from two plain sorts, which NumPy vectorises, and no `argsort`. `y` is bool."""
+    scores, positive_scores = np.sort(s), np.sort(s[y])
+    positives, negatives = len(positive_scores), len(scores) - len(positive_scores)
+    # A positive beats the rows below it, and half of those that tie with it.
+    below, not_above = (scores.searchsorted(positive_scores, side).sum() for side in ("left", "right"))
+    wins_over_negatives = (below + not_above - positives**2) / 2
+    return wins_over_negatives / (positives * negatives)
 
 
 def presorted(y, s):
