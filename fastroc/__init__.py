@@ -7,8 +7,9 @@ from fastroc.errors import InputError, RequirementFailed
 
 if TYPE_CHECKING:
     from fastroc.accumulator import Accumulator
+    from fastroc.confusion_table import from_table
     from fastroc.cross_validation import cross_validate
-    from fastroc.evaluation import bootstrap_auc, evaluate, from_table
+    from fastroc.evaluation import bootstrap_auc, evaluate
     from fastroc.report import Difference, Estimate, Report
     from fastroc.splits import Holdout, KFold, split
 
@@ -31,8 +32,9 @@ __all__ = [
 # Names load on first use, so that `fastroc --help` and `fastroc.metrics` import only what they need.
 _HOMES = {
     "accumulator": ("Accumulator",),
+    "confusion_table": ("from_table",),
     "cross_validation": ("cross_validate",),
-    "evaluation": ("bootstrap_auc", "evaluate", "from_table"),
+    "evaluation": ("bootstrap_auc", "evaluate"),
     "report": ("Difference", "Estimate", "Report"),
     "splits": ("Holdout", "KFold", "split"),
 }

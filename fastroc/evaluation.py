@@ -1,4 +1,4 @@
-"""`evaluate`, and its shortcuts."""
+"""`evaluate`, and its shortcut `bootstrap_auc`."""
 
 import contextlib
 import inspect
@@ -6,15 +6,13 @@ from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
 from fastroc.analysis.job import Job
 from fastroc.analysis.run import analyse
 from fastroc.engine import dask, memory, scan
 from fastroc.engine.progress import showing
 from fastroc.errors import InputError
 from fastroc.inputs.batch import Source
-from fastroc.inputs.classes import ClassRules, class_list
+from fastroc.inputs.classes import ClassRules
 from fastroc.inputs.source import open_source
 from fastroc.options import FoldDesign, check_options
 from fastroc.report import Estimate, Report
@@ -107,27 +105,3 @@ def bootstrap_auc(y_true: Any, y_score: Any, **options: Any) -> Estimate:
     if options.setdefault("ci", "bootstrap") not in ("bootstrap", "bca"):
         raise InputError('bootstrap_auc takes ci="bootstrap" or ci="bca". For other intervals, use evaluate.')
     return evaluate(label=y_true, score=y_score, **{**options, "metrics": ["auc"]})["auc"]
-
-
-def from_table(counts: Any, *, classes: Iterable[Any] | None = None, **options: Any) -> Report:
-    """The report of a ready confusion table, whose rows are the actual classes. `options` are `evaluate`'s.
-
-    >>> from_table([[1203, 4], [31, 152]])["accuracy"].value == 1355 / 1390
-    True
-    """
-    try:
-        table = np.asarray(counts, float)
-    except (TypeError, ValueError) as error:
-        raise InputError("The table must be square and hold numbers, as in [[1203, 4], [31, 152]].") from error
-    if table.ndim != 2 or table.shape[0] != table.shape[1] or not table.size:
-        raise InputError(
-            f"The table must be square, with a row and a column for each class, but has shape {table.shape}."
-        )
-    names = class_list(range(len(table)) if classes is None else classes, "classes")
-    if len(names) != len(table):
-        raise InputError(f"The table has {len(table)} rows, but classes lists {len(names)}.")
-    if not np.all((table >= 0) & (table < 2**53) & (table == np.floor(table))):
-        raise InputError("The table must hold counts: whole numbers that are not negative.")
-    actual, predicted = np.nonzero(table)
-    label, pred = np.array(names, object)[[actual, predicted]]
-    return evaluate(label=label, pred=pred, count=table[actual, predicted], classes=names, **options)
