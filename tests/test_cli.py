@@ -1,3 +1,5 @@
+import asyncio
+import errno
 import json
 import os
 import shlex
@@ -5,6 +7,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -15,6 +18,7 @@ from fastroc.cli import flags, main
 
 LOG = "y,old,p(y=1),land\n1,0.75,0.9,KR\n0,0.625,0.1,KR\n1,0.5,0.8,BR\n0,0.25,0.3,BR\n"
 EVAL = "eval log.csv --label y --score old"
+SIGNALS = {signal.SIGINT: "Interrupted.", signal.SIGTERM: "Terminated.", signal.SIGHUP: "Terminated."}
 
 
 @pytest.fixture(autouse=True)
@@ -134,17 +138,101 @@ def test_the_demo_leaves_nothing(tmp_path, monkeypatch):
     assert os.listdir(tmp_path) == ["log.csv"]
 
 
-@pytest.mark.parametrize(("number", "line"), [(signal.SIGINT, "Interrupted."), (signal.SIGTERM, "Terminated.")])
-def test_signals_unwind(number, line, tmp_path, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(evaluation, "evaluate", lambda *_, **__: signal.raise_signal(number))
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
+@pytest.fixture
+def heeded_signals():
+    """A background job inherits some signals as ignored."""
+    previous = {number: signal.signal(number, signal.default_int_handler) for number in SIGNALS}
+    yield
+    for number, handler in previous.items():
+        signal.signal(number, handler)
+
+
+def send(number):
+    signal.raise_signal(number)
+
+
+def send_within_a_finalizer(number):
+    class Doomed:
+        def __del__(self):
+            signal.raise_signal(number)
+
+    Doomed()
+    deadline = time.monotonic() + 20
+    while time.monotonic() < deadline:
+        time.sleep(0.01)
+    Path("went-on").touch()
+
+
+def send_to_a_library_that_disguises_it(number):
     try:
-        result = run("demo --rows 10")
-    finally:
-        signal.signal(signal.SIGINT, previous)
-    assert (result.exit_code, result.stderr.splitlines()[-1]) == (128 + number, line)
+        signal.raise_signal(number)
+    except KeyboardInterrupt:
+        raise ImportError("initialization failed") from None
+
+
+@pytest.mark.usefixtures("heeded_signals")
+@pytest.mark.parametrize("number", SIGNALS)
+@pytest.mark.parametrize("sender", [send, send_within_a_finalizer, send_to_a_library_that_disguises_it])
+def test_signals_unwind(number, sender, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(evaluation, "evaluate", lambda *_, **__: sender(number))
+    result = run("demo --rows 10")
+    assert (result.exit_code, result.stderr.splitlines()[-1]) == (128 + number, SIGNALS[number])
     assert os.listdir(tmp_path) == ["log.csv"]
+
+
+@pytest.mark.usefixtures("heeded_signals")
+def test_nohup_is_respected(monkeypatch):
+    evaluate = evaluation.evaluate
+    monkeypatch.setattr(evaluation, "evaluate", lambda *a, **k: send(signal.SIGHUP) or evaluate(*a, **k))
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    assert values(run(f"{EVAL} --json"))["old", "auc"] == 0.75
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        IndexError("a bug"),
+        AssertionError("a bug"),
+        MemoryError(),
+        ImportError("no such module"),
+        EOFError(),
+        SystemExit(1),
+        OSError("a worker's connection closed"),
+        BrokenPipeError(errno.EPIPE, "Broken pipe"),
+        asyncio.CancelledError(),
+    ],
+)
+def test_an_unexpected_failure_is_no_missed_rule(error, monkeypatch):
+    def fail(*_, **__):
+        raise error
+
+    monkeypatch.setattr(evaluation, "evaluate", fail)
+    result = run(f"{EVAL} --require 'auc>0.5'")
+    assert (result.exit_code, result.stdout) == (3, "") and result.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [
+        ("eval - --label y --score old <&-", 2),
+        (f"{EVAL} --require 'auc>0.5' >&-", 3),
+        (f"{EVAL} --require 'auc>0.5' 2>&-", 0),
+        (f"{EVAL} --require 'auc>0.9' 2>&-", 1),
+        ("--help 1<log.csv", 3),
+        ("eval --no-such-flag 2<log.csv", 2),
+    ],
+)
+def test_closed_and_unwritable_streams(line, status):
+    done = subprocess.run(f"{shlex.quote(sys.executable)} -m fastroc {line}", shell=True, capture_output=True)
+    assert done.returncode == status and b"Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("module", ["click", "numba"])
+def test_a_broken_installation(module):
+    Path(f"{module}.py").write_text("raise ImportError('it is broken')")
+    done = subprocess.run([sys.executable, "-m", "fastroc", *EVAL.split()], capture_output=True, text=True)
+    assert done.returncode == 3 and "it is broken" in done.stderr
 
 
 def test_a_closed_pipe_on_a_narrow_terminal_keeps_the_verdict():

@@ -1,6 +1,7 @@
 """The subcommands and their flags."""
 
 import contextlib
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -62,7 +63,7 @@ _OUTPUT = _together(
 def main() -> None:
     """Exact classifier metrics with honest intervals, on very large prediction logs.
 
-    Exit status: 0; 1 when a --require rule fails; 2 for bad input.
+    Exit status: 0; 1 when a --require rule fails; 2 for bad input; 3 for any other failure.
     """
 
 
@@ -108,6 +109,8 @@ def evaluate_files(
     from fastroc.cli.delivery import Delivery
     from fastroc.inputs.source import column_names
 
+    if "-" in files and sys.stdin is None:
+        raise InputError("Standard input is closed. Pipe a CSV file into it, or name a file in place of -.")
     data = files[0] if len(files) == 1 else list(files)
     reading = {name: given[name] for name in ("header", "encoding")}
     if given["label"] is None:
@@ -153,7 +156,7 @@ def evaluate_table(
       fastroc table 1203,4 31,152 --classes ham,spam --positive spam
     """
     from fastroc.cli.delivery import Delivery
-    from fastroc.evaluation import from_table
+    from fastroc.confusion_table import from_table
 
     counts = [flags.numbers(row, "A row of the table") for row in rows]
     arguments, delivery = flags.common_arguments(given), Delivery(as_json, out, require)

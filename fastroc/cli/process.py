@@ -1,4 +1,4 @@
-"""How the command behaves as a process: its exit statuses, its signals and its standard streams."""
+"""How the command behaves as a process: its exit statuses and its standard streams."""
 
 import contextlib
 import errno
@@ -6,47 +6,35 @@ import io
 import os
 import signal
 import sys
-import threading
+import traceback
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
+from fastroc.cli.signals import Stopped, unwinding_on_signals
 from fastroc.errors import InputError, RequirementFailed
 
 RULE_FAILED = 1
 BAD_INPUT = 2
+UNEXPECTED_FAILURE = 3
 _SIGNALLED = 128  # plus the signal's number, as shells report it
 
 
-class _Terminated(BaseException):
-    """Unwinds the stack on SIGTERM, so that temporary files are removed."""
-
-
 class Program(click.Group):
-    """A group whose commands end with one message and a status, where a library call would raise."""
+    """A group whose commands end with one message and a status, where a library call would raise.
+
+    Python and Click both exit with 1 on errors, which here means a missed rule. So no error may reach either.
+    """
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _reporting_failures():  # --help and --version are printed here
+            _prepare_streams()
+            return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        for stream in (sys.stdout, sys.stderr):
-            if isinstance(stream, io.TextIOWrapper):
-                stream.reconfigure(errors="backslashreplace")  # a class may have letters that the terminal lacks
-        try:
-            with _unwinding_on_termination():
-                return super().invoke(ctx)
-        except RequirementFailed as error:
-            status, message = RULE_FAILED, str(error)
-        except InputError as error:
-            status, message = BAD_INPUT, f"Error: {error}"
-        except OSError as error:
-            status, message = BAD_INPUT, f"Error: {_cause(error)}"
-        except MemoryError:
-            status, message = BAD_INPUT, "Error: out of memory. A lower --memory-limit moves work to the disk."
-        except KeyboardInterrupt:
-            status, message = _SIGNALLED + signal.SIGINT, "Interrupted."
-        except _Terminated:
-            status, message = _SIGNALLED + signal.SIGTERM, "Terminated."
-        notify(message)
-        ctx.exit(status)
+        with _reporting_failures(), unwinding_on_signals():
+            return super().invoke(ctx)
 
 
 def emit(pieces: Iterable[str]) -> None:
@@ -54,10 +42,8 @@ def emit(pieces: Iterable[str]) -> None:
     try:
         for piece in pieces:
             click.echo(piece, nl=False, color=False if os.environ.get("NO_COLOR") else None)
-    except OSError as error:
+    except BrokenPipeError:
         _discard(sys.stdout)
-        if error.errno != errno.EPIPE:
-            raise
 
 
 def notify(message: str) -> None:
@@ -73,10 +59,71 @@ def notify(message: str) -> None:
         _discard(sys.stderr)
 
 
-def _discard(stream: Any) -> None:
-    """Point a broken stream at nothing, or Python would fail again as it flushes it on exit."""
-    with contextlib.suppress(OSError), open(os.devnull, "w") as nothing:
-        os.dup2(nothing.fileno(), stream.fileno())
+def _prepare_streams() -> None:
+    """Python sets a standard stream to None if the process was started with it closed."""
+    if sys.stderr is None:
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115 (else `print` would put notices into the report)
+    if sys.stdout is None:
+        raise OSError(errno.EBADF, "Standard output is closed. To discard the report, redirect it to /dev/null.")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a class may have letters that the terminal lacks
+
+
+@contextlib.contextmanager
+def _reporting_failures() -> Iterator[None]:
+    try:
+        yield
+    except click.exceptions.Exit:  # after --help or --version
+        raise
+    except BaseException as error:
+        status = _status(error)
+        with contextlib.suppress(Exception):  # the status must be right even if no message can be given
+            if isinstance(error, click.UsageError):
+                error.show()
+            else:
+                notify(_message(error, status))
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            try:
+                stream.flush()
+            except (OSError, ValueError):
+                _discard(stream)
+        raise click.exceptions.Exit(status) from error
+
+
+def _status(error: BaseException) -> int:
+    if isinstance(error, RequirementFailed):
+        return RULE_FAILED
+    if isinstance(error, InputError | click.UsageError) or _is_about_a_file(error):
+        return BAD_INPUT
+    if isinstance(error, Stopped):
+        return _SIGNALLED + error.signal
+    if isinstance(error, KeyboardInterrupt):
+        return _SIGNALLED + signal.SIGINT
+    return UNEXPECTED_FAILURE
+
+
+def _is_about_a_file(error: BaseException) -> bool:
+    """Whether a file could not be read or written, as opposed to a lost connection or a closed stream."""
+    if not isinstance(error, OSError) or isinstance(error, ConnectionError | TimeoutError):
+        return False
+    return error.errno not in (None, errno.EBADF, errno.ENOMEM)
+
+
+def _message(error: BaseException, status: int) -> str:
+    if status == RULE_FAILED:
+        return str(error)
+    if status > _SIGNALLED:
+        return "Interrupted." if status == _SIGNALLED + signal.SIGINT else "Terminated."
+    if isinstance(error, InputError):
+        return f"Error: {error}"
+    if isinstance(error, OSError) and error.errno is not None:
+        return f"Error: {_cause(error)}"
+    if isinstance(error, MemoryError):
+        return "Error: out of memory. A lower --memory-limit moves work to the disk."
+    if sys.flags.dev_mode:
+        return "".join(traceback.format_exception(error))
+    return f"Unexpected failure: {type(error).__name__}: {error}\nTo see where it arose, set PYTHONDEVMODE=1."
 
 
 def _cause(error: OSError) -> str:
@@ -86,16 +133,7 @@ def _cause(error: OSError) -> str:
     return cause if error.filename is None else f"{cause}: {error.filename}"
 
 
-@contextlib.contextmanager
-def _unwinding_on_termination() -> Iterator[None]:
-    def unwind(*_: Any) -> None:
-        raise _Terminated
-
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGTERM, unwind)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+def _discard(stream: TextIO) -> None:
+    """Point a broken stream at nothing, or Python would fail again as it flushes it on exit."""
+    with contextlib.suppress(OSError, ValueError), open(os.devnull, "w") as nothing:
+        os.dup2(nothing.fileno(), stream.fileno())
