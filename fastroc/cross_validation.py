@@ -10,10 +10,10 @@ import numpy as np
 
 from fastroc.errors import InputError, listing, quoted, unknown
 from fastroc.evaluation import DEFAULTS, evaluate
-from fastroc.inputs.arrays import as_columns, belongs
 from fastroc.inputs.batch import Layout
 from fastroc.inputs.classes import Classes, ClassRules, class_list
 from fastroc.inputs.coded import as_list
+from fastroc.inputs.memory.arrays import as_columns, belongs
 from fastroc.inputs.request import array_uses
 from fastroc.options import FoldDesign, check_options
 from fastroc.report import Report

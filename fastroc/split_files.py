@@ -17,14 +17,14 @@ import pyarrow.parquet as pq
 
 from fastroc.engine import dealing
 from fastroc.errors import InputError, quoted
-from fastroc.inputs import arrow, columnar, delimited
-from fastroc.inputs.batch import Batch, Source
-from fastroc.inputs.blocks import Reader
+from fastroc.inputs import arrow
+from fastroc.inputs.batch import FEW_ROWS, Batch, Source
 from fastroc.inputs.classes import ClassRules
 from fastroc.inputs.coded import Coded, cross, locate, translate, unify
 from fastroc.inputs.faults import reading
-from fastroc.inputs.memory import gathered
-from fastroc.inputs.paths import File, find_files
+from fastroc.inputs.files import columnar, delimited
+from fastroc.inputs.files.blocks import Reader
+from fastroc.inputs.files.paths import File, find_files
 from fastroc.inputs.source import open_source
 from fastroc.options import whole_number
 from fastroc.splits import DEFAULT_SHARES, checked_shares, filled_quotas, fold_shares
@@ -265,7 +265,7 @@ def _copy_columns(file: File, source: Source, dealer: _Dealer, drafts: list[str]
         writers = [stack.enter_context(new(stack.enter_context(pa.OSFile(draft, "wb")), schema)) for draft in drafts]
         batches = (reader.get_batch(at) for at in range(reader.num_record_batches)) if is_file else reader
     piece: Any = source.pieces[0]
-    for table in gathered(_checked(batches, file), rows):
+    for table in arrow.gathered(_checked(batches, file), min(FEW_ROWS, rows)):
         parts = dealer.deal(columnar.Held(piece.request, file, table, int(dealer.sizes.sum()))())
         plain = table.cast(pa.schema(map(_without_views, schema)))
         for part, writer in enumerate(writers):

@@ -11,9 +11,9 @@ import numpy as np
 from fastroc.engine import dealing
 from fastroc.errors import InputError, listing, quoted
 from fastroc.inputs import keys
-from fastroc.inputs.arrays import as_columns
 from fastroc.inputs.coded import Coded, code_integers, cross, translate, unify
 from fastroc.inputs.faults import ColumnFault
+from fastroc.inputs.memory.arrays import as_columns
 from fastroc.kernels.compiler import frozen
 from fastroc.options import whole_number
 from fastroc.threads import usable_cores

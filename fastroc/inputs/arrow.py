@@ -1,6 +1,6 @@
 """Arrow arrays to and from NumPy and each other. `pa.array`, `pa.scalar` and `to_numpy` would import pandas."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -117,6 +117,19 @@ def take(array: pa.Array, rows: np.ndarray, missing: np.ndarray | None = None) -
 def joined(chunks: Sequence[pa.Array]) -> pa.Array:
     """One array of chunks of one type."""
     return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
+
+
+def gathered(batches: Iterable[pa.RecordBatch], least_rows: int) -> Iterator[pa.Table]:
+    """Consecutive record batches, joined into tables of at least `least_rows` rows. The last may have fewer."""
+    held, rows = [], 0
+    for batch in batches:
+        held.append(batch)
+        rows += batch.num_rows
+        if rows >= least_rows:
+            yield pa.Table.from_batches(held)
+            held, rows = [], 0
+    if rows:
+        yield pa.Table.from_batches(held)
 
 
 def chunks_of(column: Any) -> list[pa.Array]:

@@ -7,6 +7,8 @@ import numpy as np
 
 from fastroc.inputs.coded import Coded
 
+FEW_ROWS = 2**15  # chunks of fewer rows are joined: copying them costs less than a batch's Python
+
 
 class Batch(NamedTuple):
     """Some rows with nothing missing and no weight or count of zero. Arrays are contiguous and read-only.

@@ -12,6 +12,7 @@ from fastroc.inputs.batch import Batch
 from fastroc.inputs.classes import MOST_CLASSES, too_many_classes
 from fastroc.inputs.coded import Coded
 from fastroc.inputs.faults import ColumnFault
+from fastroc.inputs.number_columns import read_numbers
 from fastroc.inputs.request import CLASS_ROLES, NUMBER_ROLES, Request, Use
 from fastroc.kernels.compiler import frozen
 
@@ -106,7 +107,7 @@ def _read(request: Request, use: Use, column: Any) -> _Column:
             raise ColumnFault(f"holds {column.shape[1]} values in each row", "Give a column of single values.")
         coded = keys.code_labels(column) if use.role in CLASS_ROLES else keys.code_column(column)
         return _Column(use, coded, None if use.role == "by" else keys.null_rows(coded))
-    values, missing, grades = numbers.read_numbers(column)
+    values, missing, grades = read_numbers(column)
     if missing is not None and missing.all():
         if use.role == "proba" and not request.stacked:
             values = np.zeros((len(values), request.shapes.get(use, 0)), np.float32)

@@ -1,4 +1,4 @@
-"""Columns of scores, weights and probabilities, as NumPy arrays of a few types."""
+"""The few NumPy types that scores, weights and probabilities are held in, and the checks of their values."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -37,22 +37,6 @@ def widest_type(dtypes: Iterable[np.dtype]) -> np.dtype:
     """The working type for a column that comes in all of these types."""
     found = set(map(working_type, dtypes))
     return np.dtype(np.uint64) if {dtype.kind for dtype in found} == {"i", "u"} else np.result_type(*found)
-
-
-def read_numbers(column: Any) -> Numbers:
-    """A NumPy array or an Arrow column in its working type, without a copy if it has that already."""
-    if not isinstance(column, np.ndarray) or column.dtype.kind not in "biuf":
-        from fastroc.inputs import arrow_numbers
-
-        numbers = arrow_numbers.read(column)
-    elif type(column) is np.ndarray:
-        numbers = Numbers(column)
-    else:
-        masked = np.ma.getmaskarray(column)
-        numbers = Numbers(np.asarray(column), np.asarray(masked.any(axis=1)) if masked.ndim == 2 else masked)
-    values = numbers.values
-    values = values.astype(working_type(values.dtype), order="C", copy=not values.flags.aligned)
-    return Numbers(frozen(values), numbers.missing, numbers.grades)
 
 
 def span(values: np.ndarray) -> tuple[float, float]:

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from fastroc.errors import InputError, unknown
-from fastroc.inputs import memory
 from fastroc.inputs.batch import Source
 from fastroc.inputs.classes import ClassRules
+from fastroc.inputs.memory import tables
 from fastroc.inputs.request import Draft, array_uses, named_uses
 
 _ON_MISSING = ("error", "drop")
@@ -43,12 +43,12 @@ def open_source(
     uses, arrays = array_uses(arguments) if data is None else (named_uses(arguments), {})
     draft = Draft(uses, rules, drop=missing == "drop", keyed_proba=isinstance(proba, Mapping))
     if data is None:
-        return memory.open_columns(draft, arrays)
+        return tables.open_columns(draft, arrays)
     if not _names_files(data):
-        return memory.open_table(draft, data)
-    from fastroc.inputs import files
+        return tables.open_table(draft, data)
+    from fastroc.inputs.files import opening
 
-    return files.open_files(draft, data, header=header, encoding=encoding)
+    return opening.open_files(draft, data, header=header, encoding=encoding)
 
 
 def column_names(data: Any, *, header: bool = True, encoding: str = "utf-8") -> dict[str, str]:
@@ -57,10 +57,10 @@ def column_names(data: Any, *, header: bool = True, encoding: str = "utf-8") -> 
     Of several files, the first is described, and of text its first rows.
     """
     if not _names_files(data):
-        return memory.table_columns(data)
-    from fastroc.inputs import files
+        return tables.table_columns(data)
+    from fastroc.inputs.files import opening
 
-    return files.file_columns(data, header=header, encoding=encoding)
+    return opening.file_columns(data, header=header, encoding=encoding)
 
 
 def _names_files(data: Any) -> bool:

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastroc.errors import InputError
-from fastroc.inputs.arrays import as_column, belongs
 from fastroc.inputs.faults import ColumnFault
+from fastroc.inputs.memory.arrays import as_column, belongs
 from fastroc.inputs.numbers import span, working_type
 from fastroc.metrics.checks import WrongType, refusal
 from fastroc.threads import each, stretches, usable_cores

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastroc.errors import InputError
-from fastroc.inputs.arrays import belongs
+from fastroc.inputs.memory.arrays import belongs
 from fastroc.metrics.arrays import array_of
 from fastroc.metrics.checks import check_flag, refusal, warn
 from fastroc.metrics.counting import Indicators, count

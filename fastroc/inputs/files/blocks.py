@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastroc.errors import InputError
-from fastroc.inputs.paths import File
+from fastroc.inputs.files.paths import File
 from fastroc.kernels.columns import CR, LF
 
 LONGEST_LINE = 16 * 2**20

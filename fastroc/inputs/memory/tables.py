@@ -1,19 +1,18 @@
 """Sources that are no files: arrays, tables, and streams of Arrow batches."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastroc.errors import InputError
-from fastroc.inputs.arrays import as_column, as_columns, belongs
-from fastroc.inputs.batch import Batch, Source
+from fastroc.inputs.batch import FEW_ROWS, Batch, Source
 from fastroc.inputs.checking import Rows, check
 from fastroc.inputs.faults import ColumnFault, reading
+from fastroc.inputs.memory.arrays import as_column, as_columns, belongs
 from fastroc.inputs.request import Draft, Request, column_list, find_column
 
-SMALL = 2**15  # chunks of fewer rows are joined: copying them costs less than a batch's Python
 DATA = "the data"
 
 
@@ -39,25 +38,10 @@ def stretches(
     rows, start = len(columns[0]), 0
     edges = {rows}.union(*(accumulate(map(len, column.chunks)) for column in columns if hasattr(column, "chunks")))
     for edge in sorted(edges):
-        while edge - start >= min(SMALL, batch_rows) or start < edge == rows:
+        while edge - start >= min(FEW_ROWS, batch_rows) or start < edge == rows:
             stop = min(start + batch_rows, edge)
             yield Stretch(request, columns, start, stop, where, repeatable)
             start = stop
-
-
-def gathered(batches: Iterable[Any], batch_rows: int) -> Iterator[Any]:
-    """Arrow tables of consecutive record batches, none tiny but the last."""
-    import pyarrow as pa
-
-    held, rows = [], 0
-    for batch in batches:
-        held.append(batch)
-        rows += batch.num_rows
-        if rows >= min(SMALL, batch_rows):
-            yield pa.Table.from_batches(held)
-            held, rows = [], 0
-    if rows:
-        yield pa.Table.from_batches(held)
 
 
 class Columns(NamedTuple):
@@ -82,12 +66,14 @@ class Stream:
         self.request, self.reader = request, reader
 
     def loaders(self, batch_rows: int) -> Iterator[Stretch]:
+        from fastroc.inputs import arrow
+
         reader, self.reader, first = self.reader, None, 0
         if reader is None:
             raise InputError("The reader has been read already. Pass a new one, or a table.")
         names = self.request.columns
         with reading("the stream"):
-            for table in gathered((batch.select(names) for batch in reader), batch_rows):
+            for table in arrow.gathered((batch.select(names) for batch in reader), min(FEW_ROWS, batch_rows)):
                 columns = [table[use.column] for use in self.request.uses]
                 yield from stretches(self.request, columns, batch_rows, Rows(DATA, first), repeatable=False)
                 first += table.num_rows

@@ -11,12 +11,11 @@ import pyarrow.parquet as pq
 
 from fastroc.errors import InputError, quoted
 from fastroc.inputs import arrow
-from fastroc.inputs.batch import Batch, Loader, Piece
+from fastroc.inputs.batch import FEW_ROWS, Batch, Loader, Piece
 from fastroc.inputs.checking import Rows, check
 from fastroc.inputs.faults import reading
-from fastroc.inputs.memory import gathered
-from fastroc.inputs.partitions import own_columns, table_columns
-from fastroc.inputs.paths import File
+from fastroc.inputs.files.partitions import own_columns, table_columns
+from fastroc.inputs.files.paths import File
 from fastroc.inputs.request import Request
 
 JOINED = 2**17  # row groups are joined up to this many rows, which any memory limit has room for
@@ -156,7 +155,7 @@ class Held(NamedTuple):
 
 
 def _held(request: Request, file: File, batches: Iterable[Any], batch_rows: int, first: int) -> Iterator[Held]:
-    for table in gathered(batches, batch_rows):
+    for table in arrow.gathered(batches, min(FEW_ROWS, batch_rows)):
         for start in range(0, table.num_rows, batch_rows):
             yield Held(request, file, table[start : start + batch_rows], first + start)
         first += table.num_rows

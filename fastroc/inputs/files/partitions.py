@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from fastroc.inputs import arrow
-from fastroc.inputs.cells import read_cells
 from fastroc.inputs.checking import explain
 from fastroc.inputs.coded import Coded
 from fastroc.inputs.faults import ColumnFault
-from fastroc.inputs.paths import File
+from fastroc.inputs.files.cells import read_cells
+from fastroc.inputs.files.paths import File
 from fastroc.inputs.request import Request, Use, find_column
 from fastroc.kernels.compiler import frozen
 

@@ -10,7 +10,7 @@ import random
 import pytest
 
 from fastroc import InputError
-from fastroc.inputs.header import find_header
+from fastroc.inputs.files.header import find_header
 from fastroc.inputs.source import column_names
 from tests.inputs.loading import load
 
@@ -142,7 +142,7 @@ def test_encodings_that_do_not_fit(read):
 
 
 def test_the_limit_on_a_line(read, monkeypatch):
-    monkeypatch.setattr("fastroc.inputs.blocks.LONGEST_LINE", 2**16)
+    monkeypatch.setattr("fastroc.inputs.files.blocks.LONGEST_LINE", 2**16)
     for before in (0, 5000):
         start = "y,s,x\n" + "1,1,\n" * before + "0,1,"
         assert len(read(start + "x" * (2**16 - 10) + "\n1,1,\n", batch_rows=1).label) == before + 2

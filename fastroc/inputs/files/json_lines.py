@@ -11,11 +11,11 @@ import pyarrow as pa
 from fastroc.errors import InputError, quoted
 from fastroc.inputs import arrow, hashing
 from fastroc.inputs.batch import Batch, Loader
-from fastroc.inputs.blocks import Block, Reader, wrong_encoding
 from fastroc.inputs.checking import check, explain
 from fastroc.inputs.faults import ColumnFault
-from fastroc.inputs.partitions import own_columns, table_columns
-from fastroc.inputs.paths import File
+from fastroc.inputs.files.blocks import Block, Reader, wrong_encoding
+from fastroc.inputs.files.partitions import own_columns, table_columns
+from fastroc.inputs.files.paths import File
 from fastroc.inputs.request import Request
 
 SAMPLE = 100  # rows of a block from which its types are taken

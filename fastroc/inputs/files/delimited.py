@@ -8,15 +8,16 @@ import pyarrow as pa
 from pyarrow import csv
 
 from fastroc.errors import InputError, quoted
-from fastroc.inputs import arrow, cells, hashing
+from fastroc.inputs import arrow, hashing
 from fastroc.inputs.arrow_numbers import whole_numbers
 from fastroc.inputs.batch import Batch, Loader
-from fastroc.inputs.blocks import Block, Reader, last_line_end, wrong_encoding
 from fastroc.inputs.checking import check, explain
 from fastroc.inputs.faults import ColumnFault, reading
-from fastroc.inputs.header import SEARCHED, Header, find_header, split_row
-from fastroc.inputs.partitions import folder_column
-from fastroc.inputs.paths import File
+from fastroc.inputs.files import cells
+from fastroc.inputs.files.blocks import Block, Reader, last_line_end, wrong_encoding
+from fastroc.inputs.files.header import SEARCHED, Header, find_header, split_row
+from fastroc.inputs.files.partitions import folder_column
+from fastroc.inputs.files.paths import File
 from fastroc.inputs.request import NUMBER_ROLES, Request
 from fastroc.kernels import columns as kernels
 from fastroc.kernels.compiler import frozen

@@ -3,10 +3,11 @@
 from typing import Any
 
 from fastroc.errors import InputError, quoted
-from fastroc.inputs import arrow, columnar, delimited, json_lines
+from fastroc.inputs import arrow
 from fastroc.inputs.batch import Piece, Source
+from fastroc.inputs.files import columnar, delimited, json_lines
+from fastroc.inputs.files.paths import find_files
 from fastroc.inputs.numbers import widest_type, working_type
-from fastroc.inputs.paths import find_files
 from fastroc.inputs.request import CLASS_ROLES, Draft, column_list
 
 _COLUMNAR = ("parquet", "ipc")

@@ -1,0 +1,1 @@
+"""Reading from files: paths and folders, and a module for each format."""

@@ -1,0 +1,1 @@
+"""Reading from memory: arrays, data frames, Arrow tables and streams."""
