@@ -41,6 +41,7 @@ def cross_validate(model: Any, X: Any, y: Any, *, cv: Any = 10, groups: Any = No
     splitter. `predict` gives the classes, unless there is a `cutoff`, and `predict_proba` or `decision_function` the
     scores. `options` are those of `evaluate`; `weight`, `count`, `cluster` and `by` are columns as long as `y`, or
     names of columns of `X`, and do not reach `fit`. A single holdout gets the ordinary intervals of its test rows.
+    Where the folds are too small to hold every class, as in leave-one-out, values are pooled over all test rows.
     """
     if refused := [name for name in NOT_OPTIONS if name in options]:
         raise InputError(f"cross_validate makes the predictions and folds itself. Leave out {listing(refused)}.")

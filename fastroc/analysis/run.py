@@ -18,7 +18,7 @@ from fastroc.engine.survey import Codebook, Surveys
 from fastroc.engine.tally import Tally
 from fastroc.inputs.batch import Model
 from fastroc.inputs.coded import Coded, Values, cross
-from fastroc.stats import curves
+from fastroc.stats import curves, folds
 from fastroc.stats.intervals import Confidence
 from fastroc.stats.results import Cells, Deferred, LostSlices, Results
 from fastroc.stats.sweeps import tail_shares
@@ -29,6 +29,9 @@ def analyse(job: Job, surveys: Surveys, kept: Callable[[], Log], threads: int) -
     """Everything that follows the first pass. `kept` gives the log, and is called only if the job keeps rows."""
     weighted = job.layout.weighted or job.layout.counted or bool(job.options.class_weights)
     study = Study(job, surveys.whole(weighted, threads), threads)
+    if study.survey.fold is not None and folds.leave_one_out(study.survey.repeated, len(study.survey.fold)):
+        study.groupings = [grouping for grouping in study.groupings if not grouping.folds]
+        study.notes.append(folds.POOLED_NOTE)
     codebook, plan, log, rankings = Codebook(study.survey), Plan(study), None, None
     if job.keeps_rows:
         log = kept().changed(codebook)
@@ -92,10 +95,14 @@ def _results(study: Study, found: list[Findings]) -> Results:
         results.lost_slices = LostSlices(_keys(study, lost.slices), lost.counts) if lost.rows else None
     if folded:
         results.folds = folded.scope({"fold": np.arange(folded.grouping.folds) if survey.fold is None else survey.fold})
-        if study.layout.folded:
+        if study.layout.folded and folds.need_pooling(folded.class_rows):
+            results.notes.append(folds.POOLED_NOTE)
+        elif study.layout.folded:
             results.pooled, results.overall = results.overall, folded.fold_means({}, whole)
             if sliced:
-                results.pooled_slices, results.slices = results.slices, by[True, True].fold_means(keys, sliced)
+                results.pooled_slices, crossed = sliced.scope(keys), by[True, True]
+                means = crossed.fold_means(keys, sliced)
+                results.slices = folds.pool_small_slices(means, results.pooled_slices, crossed.class_rows)
     return results
 
 

@@ -1,13 +1,59 @@
-"""Means over the folds of several fits."""
+"""Means over the folds of several fits, and when values are pooled instead."""
+
+from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
 from fastroc.stats import intervals
 from fastroc.stats.catalog import Metric
 from fastroc.stats.intervals import Confidence, Measure
-from fastroc.stats.results import Differences, Estimates
+from fastroc.stats.results import Differences, Estimates, Scope
 
 METHOD = "t over folds, Nadeau-Bengio"
+POOLED_NOTE = "Values are pooled over all rows, not means over the folds, which are too small to hold every class."
+_POOLED_SLICE_NOTE = "pooled: in this slice the folds are too small to hold every class"
+_SURE_ROWS = 5  # a fold that should hold this many rows of a class lacks it by chance under 1% of the time
+
+Values = TypeVar("Values", Estimates, Differences)
+
+
+def leave_one_out(rows: int, folds: int) -> bool:
+    """Whether the folds average under two rows. They need pooling, and each one's own values say nothing."""
+    return rows < 2 * folds
+
+
+def need_pooling(class_rows: np.ndarray) -> np.ndarray:
+    """Whether a mean over the folds would mislead, from the rows by (fold, class) or by (slice, fold, class).
+
+    In a fold that lacks a class, kappa is 0 or average precision is 1, whatever the model. So values are pooled if
+    several folds lack a class, or one that is too small to be sure of it. Folds without rows are not counted.
+    """
+    fold_rows = class_rows.sum(axis=-1, keepdims=True)
+    shares = class_rows.sum(axis=-2, keepdims=True) / class_rows.sum(axis=(-2, -1), keepdims=True)
+    expected = fold_rows * shares
+    lacking = (class_rows == 0) & (expected > 0)
+    too_small = (lacking & (expected < _SURE_ROWS)) | (fold_rows == 1)
+    return too_small.any(axis=(-2, -1)) | (lacking.any(axis=-1).sum(axis=-1) > 1)
+
+
+def pool_small_slices(means: Scope, pooled: Scope, class_rows: np.ndarray) -> Scope:
+    """The slices' means over folds, or their pooled values where they need them. `class_rows` is by slice and fold."""
+    small = need_pooling(class_rows.reshape(len(means.rows), -1, class_rows.shape[-1]))
+
+    def choose(mean: Values, over_all_rows: Values) -> Values:
+        where = small.reshape(-1, *[1] * (mean.value.ndim - 1))
+        chosen = type(mean)(*(np.where(where, *columns) for columns in zip(over_all_rows, mean, strict=True)))
+        intervals.add_note(chosen.note, where, _POOLED_SLICE_NOTE)
+        return chosen
+
+    return replace(
+        means,
+        estimates={key: choose(mean, pooled.estimates[key]) for key, mean in means.estimates.items()},
+        per_class={key: choose(mean, pooled.per_class[key]) for key, mean in means.per_class.items()},
+        diffs={key: choose(mean, pooled.diffs[key]) for key, mean in means.diffs.items()},
+        degrees={key: np.where(small, pooled.degrees.get(key, np.inf), free) for key, free in means.degrees.items()},
+    )
 
 
 def _spread(values: np.ndarray, held: np.ndarray, test_ratio: float) -> tuple[Measure, np.ndarray]:
