@@ -7,8 +7,8 @@ import numpy as np
 
 from fastroc.errors import InputError, listing, quoted
 from fastroc.evaluation import evaluate
-from fastroc.inputs.arrays import belongs
 from fastroc.inputs.classes import class_list
+from fastroc.inputs.memory.arrays import belongs
 from fastroc.report import Report
 
 if TYPE_CHECKING:
