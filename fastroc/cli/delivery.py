@@ -9,7 +9,8 @@ import click
 
 from fastroc.cli.process import emit, notify
 from fastroc.errors import InputError, quoted
-from fastroc.report import Report, gates, saving, wording
+from fastroc.report import Report, saving, wording
+from fastroc.report.rules import parse_rule
 
 _STYLES: dict[str, dict[str, Any]] = {
     "title": {"bold": True},
@@ -36,10 +37,10 @@ class Delivery:
                 raise InputError(f"--out {quoted(path)} would overwrite the data. Choose another name.")
         if self.in_slices and not (self.require and "by" in arguments):
             raise InputError("--in-slices needs --require for the rules and --by for the slices.")
-        rules = [gates.parse_rule(text) for text in self.require]
+        rules = [parse_rule(text) for text in self.require]
         for rule in rules:
             rule.check_possible(models=models, intervals=arguments.get("ci", "auto") is not None)
-        return list(dict.fromkeys(rule.metric for rule in rules))
+        return list(dict.fromkeys(rule.subject for rule in rules if not rule.on_log))
 
     def deliver(self, report: Report) -> None:
         """Print first and check last, so that a failure loses neither the figures nor the files."""
@@ -51,5 +52,5 @@ class Delivery:
             report.save(path)
             notify(f"Saved {path}")
         if self.require:
-            report.require(*self.require, slices=self.in_slices)
+            report.require(*self.require, slices=self.in_slices, on_skip=notify)
             notify(f"{wording.plural(len(self.require), 'requirement')} met: {', '.join(self.require)}")

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from fastroc.report import figures, groups, tables, wording
+from fastroc.report import emphasis, figures, groups, tables, wording
 from fastroc.report.layout import Cell, Document, Headline, Section
-from fastroc.report.selection import challengers, metric_names
+from fastroc.report.selection import challengers, group_key, metric_names
 from fastroc.stats import significance
 from fastroc.stats.catalog import lookup
 from fastroc.stats.results import Cells, Results
@@ -15,6 +15,7 @@ _LISTED_CLASSES = 8  # named in the summary
 _WHOLE_CONFUSION = 10  # classes; a wider table is not read, so its most frequent errors stand for it
 _FREQUENT_ERRORS = 10
 _HEADLINES = 4
+_LISTED_LOST_SLICES = 5
 _TESTS = {
     "kappa": "Kappa against chance (z)",
     "chi2": "Independence (chi-square)",
@@ -25,7 +26,7 @@ _TESTS = {
 
 def describe(results: Results, *, wide: bool) -> Document:
     """The report's content. A `wide` medium gets more columns than a terminal, and the tests too."""
-    room = 4 if wide else 3
+    results, room = emphasis.shown(results), 4 if wide else 3
     confusion, metrics = _confusion(results), _metrics(results, room)
     sections = (
         [*metrics, *_differences(results), *confusion] if wide else [*confusion, *metrics, *_differences(results)]
@@ -57,8 +58,17 @@ def _summary(results: Results) -> list[str]:
     return lines
 
 
+def _difference_cells(results: Results) -> dict[tuple[str, str], Cell]:
+    """Each overall difference from the baseline, by model and metric, in the tone of its verdict."""
+    p_holm, cells = tables.holm_over_models(results), {}
+    for (model, name), diffs in tables.baseline_diffs(results, results.overall).items():
+        tone = emphasis.verdict(results, model, name, diffs.value.item(0), p_holm[model, name])
+        cells[model, name] = figures.difference_cell(name, diffs, tone)
+    return cells
+
+
 def _headlines(results: Results) -> list[Headline]:
-    held, diffs = results.overall.estimates, tables.baseline_diffs(results, results.overall)
+    held, diffs = results.overall.estimates, _difference_cells(results)
     return [
         Headline(
             figures.title(results, name),
@@ -66,13 +76,13 @@ def _headlines(results: Results) -> list[Headline]:
                 (
                     wording.label(model) if len(results.models) > 1 else "",
                     figures.estimate_cell(name, held[model, name]),
-                    figures.difference_cell(name, diffs[model, name]) if (model, name) in diffs else None,
+                    diffs.get((model, name)),
                 )
                 for model in results.models
                 if (model, name) in held
             ],
         )
-        for name in figures.leading(metric_names(held))[:_HEADLINES]
+        for name in emphasis.leading(results, metric_names(held))[:_HEADLINES]
     ]
 
 
@@ -134,7 +144,8 @@ def _metrics(results: Results, room: int) -> Iterator[Section]:
     held = results.overall.estimates
     names = metric_names(held)
     if results.confusion and all(len(cells.classes) == 2 for cells in results.confusion.values()):
-        names = [name for name in names if not lookup(name).is_count] or names  # the confusion table has them
+        # The confusion table has the counts.
+        names = [name for name in names if name in results.named or not lookup(name).is_count]
     for start in range(0, len(results.models) if names else 0, room):
         models = results.models[start : start + room]
         header = ["metric", *(map(wording.label, models) if len(results.models) > 1 else ["value"])]
@@ -143,7 +154,7 @@ def _metrics(results: Results, room: int) -> Iterator[Section]:
             for name in names
         ]
         if len(results.models) == 1:
-            grades = [lookup(name).grade(held[models[0], name].value.item(0)) or "" for name in names]
+            grades = [figures.grade(name, held[models[0], name]) for name in names]
             if any(grades):
                 header, rows = (
                     [*header, "grade"],
@@ -158,23 +169,30 @@ def _metrics(results: Results, room: int) -> Iterator[Section]:
 
 
 def _differences(results: Results) -> Iterator[Section]:
-    held = tables.baseline_diffs(results, results.overall)
+    cells, p_holm = _difference_cells(results), tables.holm_over_models(results)
+    header = ["metric", "difference"]
+    if results.ci is not None:
+        header += ["p (Holm)" if len(results.models) > 2 else "p", "verdict"]
     for model in challengers(results):
+        names = [name for owner, name in cells if owner == model and _is_compared(results, name)]
+        if not names:
+            continue
         rows = []
-        for (owner, name), diffs in held.items():
-            if owner == model and lookup(name).better and not lookup(name).is_count:
-                cell = figures.difference_cell(name, diffs)
-                p_value = Cell(wording.p_value(diffs.p_value.item(0)))
-                rows.append([Cell(figures.title(results, name)), cell, p_value, Cell(cell.tone, tone=cell.tone)])
-        if rows:
-            title = _with_level(results, f"{wording.label(model)} minus {wording.label(results.baseline)}")
-            width = 2 if results.ci is None else 4
-            yield Section(
-                title,
-                ["metric", "difference", "p", "verdict"][:width],
-                [row[:width] for row in rows],
-                remarks=int(width == 4),
-            )
+        for name in names:
+            cell, p_value = cells[model, name], Cell(wording.p_value(p_holm[model, name]))
+            row = [Cell(figures.title(results, name)), cell, p_value, Cell(cell.tone, tone=cell.tone)]
+            rows.append(row[: len(header)])
+        caption = ""
+        if results.ci and any(emphasis.at_unchosen_cutoff(results, name, model, results.baseline) for name in names):
+            caption = "No verdict at the default cut-off of 0.5: give a cutoff, or name the metric."
+        title = _with_level(results, f"{wording.label(model)} minus {wording.label(results.baseline)}")
+        yield Section(title, header, rows, caption=caption, remarks=int(results.ci is not None))
+
+
+def _is_compared(results: Results, name: str) -> bool:
+    """Whether the table of differences lists a metric. Counts and the labels' own prevalence must be named."""
+    metric = lookup(name)
+    return name in results.named or not (metric.is_count or metric.needs == "labels")
 
 
 def _tests(results: Results) -> list[Section]:
@@ -220,7 +238,16 @@ def _notes(results: Results) -> list[str]:
         owners = "" if len(models) == len(results.models) else f" ({', '.join(map(wording.label, models))})"
         more = f" and {len(metrics) - 5} more" if len(metrics) > 6 else ""
         notes.append(f"{'; '.join(metrics[:5] if more else metrics)}{more}{owners} - {text}")
-    return [wording.printable(note) for note in (*notes, *results.notes)]
+    return [wording.printable(note) for note in (*notes, *_lost_slices(results), *results.notes)]
+
+
+def _lost_slices(results: Results) -> list[str]:
+    if (lost := results.lost_slices) is None:
+        return []
+    listed = np.argsort(-lost.dropped, kind="stable")[:_LISTED_LOST_SLICES].tolist()
+    names = [f"{wording.slice_label(group_key(lost, group))} ({lost.dropped[group]:,})" for group in listed]
+    more = "; ..." if len(lost.dropped) > len(listed) else ""
+    return [f"Every row was dropped in {wording.plural(len(lost.dropped), 'slice')}: {'; '.join(names)}{more}"]
 
 
 def _methods(results: Results) -> list[str]:

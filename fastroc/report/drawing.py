@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullLocator
 
 from fastroc.errors import InputError
-from fastroc.report import figures, groups, tables, wording
+from fastroc.report import emphasis, extremes, figures, groups, tables, wording
 from fastroc.report.selection import find_metric, group_key
 from fastroc.stats import significance
 from fastroc.stats.catalog import lookup
-from fastroc.stats.results import Results, Scope
+from fastroc.stats.results import Curve, Results, Scope
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and three more.
 _COLOURS = (
@@ -35,6 +36,9 @@ _NUMBERED_CLASSES = 10  # whose cells have room for their counts
 _LEGEND_COLUMNS = 3
 _DRAWABLE = 1e300  # past this, the span of an axis overflows
 _UNIT = (-0.02, 1.02)
+_LOG_MARGIN = 1.5  # a logarithmic axis reaches this factor past what it shows
+_LOG_DEPTH = 1000  # the calibration plot shows rates down to this many times below the positives' share
+_DRAWN_SHARE = 0.99  # of the rows, on a logarithmic axis of scores. The lowest scores can be ever so near 0
 
 
 class Subject(NamedTuple):
@@ -71,6 +75,8 @@ def precision_recall(ax: Axes, subject: Subject) -> None:
     for ranking in rankings:
         points = tables.pr_points(ranking.points)
         recall, precision = np.append(0, points["recall"]), np.append(points["precision"][0], points["precision"])
+        if _is_rare(subject, rankings):
+            precision = _without_zeros(precision)
         name = _scored(subject, ranking, "average_precision", "AP")
         ax.plot(recall, precision, drawstyle="steps-pre", color=ranking.colour, label=name)
         if (counts := _operating_point(subject, ranking)) is not None:
@@ -78,17 +84,24 @@ def precision_recall(ax: Axes, subject: Subject) -> None:
     if len({ranking.cls for ranking in rankings}) == 1:
         ax.axhline(precision[-1], label="chance", **_REFERENCE)
     ax.set(xlim=_UNIT, ylim=_UNIT)
+    if _is_rare(subject, rankings):
+        _logarithmic(ax, "y", emphasis.positive_share(subject.results), ax.dataLim.y1)
     _finish(ax, _titled("Precision and recall", subject, subject.results.curves), "Recall", "Precision")
 
 
 def cutoffs(ax: Axes, subject: Subject) -> None:
     rankings = list(_rankings(subject, subject.results.curves))
-    styles = {"sensitivity": "-", "specificity": "--", "precision": ":"}
-    alone = len(rankings) == 1
+    alone, rare = len(rankings) == 1, _is_rare(subject, rankings)
+    # On a logarithmic axis every useful specificity would lie at the top, so its complement is drawn.
+    styles = {"sensitivity": "-", "false-positive rate" if rare else "specificity": "--", "precision": ":"}
+    marked = []
     for ranking in rankings:
         points = tables.pr_points(ranking.points)
         threshold = np.where(np.abs(points["threshold"]) < _DRAWABLE, points["threshold"], np.nan)
-        rates = points["recall"], 1 - tables.roc_points(ranking.points)["fpr"][1:], points["precision"]
+        fpr = tables.roc_points(ranking.points)["fpr"][1:]
+        rates = [points["recall"], 1 - fpr, points["precision"]]
+        if rare:
+            rates = list(map(_without_zeros, (points["recall"], fpr, points["precision"])))
         for (name, style), rate, colour in zip(styles.items(), rates, _COLOURS, strict=False):
             look: dict[str, Any] = (
                 {"color": colour, "label": name}
@@ -100,10 +113,28 @@ def cutoffs(ax: Axes, subject: Subject) -> None:
         if held is not None and abs(cutoff := held.value.item(0)) < _DRAWABLE:
             colour, name = ("#888888", f"cut-off {cutoff:.4g}") if alone else (ranking.colour, "")
             ax.axvline(cutoff, color=colour, linewidth=0.8, label=name or None)
+            marked.append(cutoff)
     for name, style in () if alone else styles.items():
         ax.plot([], [], color="#555555", linestyle=style, label=name)
     ax.set(ylim=_UNIT)
+    if rare:
+        _logarithmic(ax, "y", emphasis.positive_share(subject.results) / 10, 1)
+        if (span := _probability_span([ranking.points for ranking in rankings], marked)) is not None:
+            _logarithmic(ax, "x", *span)
     _finish(ax, _titled("Rates at each cut-off", subject, subject.results.curves), "Cut-off", "Rate")
+
+
+def _probability_span(curves: list[Curve], marked: list[float]) -> tuple[float, float] | None:
+    """The span of the marked cut-offs and of most scores, above 0. None unless the scores can be probabilities."""
+    if not all(0 <= curve.threshold[-1] <= curve.threshold[0] <= 1 for curve in curves):
+        return None
+    ends = list(marked)
+    for curve in curves:
+        flagged = curve.tp + curve.fp
+        scores = curve.threshold[: np.searchsorted(flagged, _DRAWN_SHARE * flagged[-1]) + 1]
+        ends += scores.tolist()
+    ends = [end for end in ends if end > 0]
+    return (min(ends), max(ends)) if ends else None
 
 
 def gains(ax: Axes, subject: Subject) -> None:
@@ -119,14 +150,21 @@ def gains(ax: Axes, subject: Subject) -> None:
 
 def calibration(ax: Axes, subject: Subject) -> None:
     held = tables.probability_bins(subject.results)
-    for ranking in _rankings(subject, held):
+    rankings, drawn = list(_rankings(subject, held)), []
+    for ranking in rankings:
         points = tables.calibration_points(ranking.points)
-        score = points["mean_score"]
-        ax.plot(score, points["observed_rate"], marker="o", markersize=3.5, color=ranking.colour, label=ranking.name)
+        score, rate = points["mean_score"], points["observed_rate"]
+        ax.plot(score, rate, marker="o", markersize=3.5, color=ranking.colour, label=ranking.name)
         ax.vlines(score, points["low"], points["high"], color=ranking.colour, linewidth=1, alpha=0.6)
-    top = min(1.05 * max(ax.dataLim.x1, ax.dataLim.y1), 1) or 1  # click rates fill a small corner of the unit square
-    ax.plot([0, top], [0, top], label="calibrated", **_REFERENCE)
+        drawn += [score, rate]
+    top = min(1.05 * max(ax.dataLim.x1, ax.dataLim.y1), 1) or 1
     ax.set(xlim=np.multiply(_UNIT, top), ylim=np.multiply(_UNIT, top))
+    if _is_rare(subject, rankings):
+        rates = np.concatenate(drawn)
+        least = max(rates[rates > 0].min(), emphasis.positive_share(subject.results) / _LOG_DEPTH)
+        _logarithmic(ax, "x", least, top)
+        _logarithmic(ax, "y", least, top)
+    ax.plot(ax.get_xlim(), ax.get_xlim(), label="calibrated", **_REFERENCE)
     _finish(ax, _titled("Calibration", subject, held), "Mean probability", "Observed rate", "upper left")
 
 
@@ -188,12 +226,16 @@ def _by_group(ax: Axes, subject: Subject, scope: Scope, noun: str) -> None:
     if subject.metric is not None:
         heading = figures.title(results, find_metric(results, scope, last, subject.metric))
     elif offered[last]:
-        heading = offered[last][0][0]
+        heading = offered[last][0].heading
     else:
         raise InputError(f"The {noun}s have metrics only per class, which cannot be plotted.")
-    series = {model: entry for model in subject.models for entry in offered[model] if entry[0] == heading}
-    _, name, ranked = series[last]
-    largest, worst = figures.extremes(scope.rows, ranked, name)
+    series = {model: one for model in subject.models for one in offered[model] if one.heading == heading}
+    # The worst groups are those of the last model that has a difference from the baseline, as in its table.
+    judged = next((model for model in reversed(series) if model != results.baseline), last)
+    _, name, estimates = series[judged]
+    sizes = extremes.GroupSizes.of(results, scope)
+    largest = extremes.largest(sizes)
+    worst = extremes.worst(sizes, extremes.ranked_by(results, scope, judged, name, estimates), name)
     shown = list(dict.fromkeys([*largest, *reversed(worst)]))
     for position, (model, (_, _, held)) in enumerate(series.items()):
         colour = _COLOURS[results.models.index(model) % len(_COLOURS)]
@@ -210,11 +252,32 @@ def _by_group(ax: Axes, subject: Subject, scope: Scope, noun: str) -> None:
     ax.set_yticks(range(len(shown)), [wording.label(name, 2 * _NAME_LENGTH) for name in names], **_LITERAL)
     legend_rows = math.ceil((len(series) + 1) / _LEGEND_COLUMNS)
     ax.set_ylim(len(shown) - 0.4, -0.6 - 0.09 * legend_rows * len(shown))  # room above the first line for the legend
-    title = (
-        f"{heading} by {noun}" if len(shown) == len(scope.rows) else f"Largest and worst of {len(scope.rows):,} {noun}s"
-    )
+    title = f"{heading} by {noun}"
+    if len(shown) < len(scope.rows):
+        title = f"Largest{' and worst' if worst else ''} of {len(scope.rows):,} {noun}s"
     interval = f", with its {wording.percent(results.level)} interval" if results.ci else ""
     _finish(ax, title, heading + interval, ", ".join(map(_name, scope.keys)), "upper center", _LEGEND_COLUMNS)
+
+
+def _is_rare(subject: Subject, rankings: list[_Ranking]) -> bool:
+    """Whether only a rare positive class is drawn. Its rates would crowd into a corner of plain axes."""
+    results = subject.results
+    return emphasis.has_rare_positives(results) and all(ranking.cls == results.positive for ranking in rankings)
+
+
+def _without_zeros(rates: np.ndarray) -> np.ndarray:
+    """On a logarithmic axis a rate of 0 would draw a line down through the whole plot."""
+    return np.where(rates > 0, rates, np.nan)
+
+
+def _logarithmic(ax: Axes, which: Literal["x", "y"], least: float, most: float) -> None:
+    """Make an axis logarithmic around these values, with plain numbers at its ticks."""
+    ax.set(**{f"{which}lim": (least / _LOG_MARGIN, most * _LOG_MARGIN)})
+    ax.set(**{f"{which}scale": "log"})
+    axis = ax.xaxis if which == "x" else ax.yaxis
+    axis.set_major_locator(LogLocator(subs=(1, 3) if most < 300 * least else (1,)))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_locator(NullLocator())
 
 
 def _name(value: Any) -> str:

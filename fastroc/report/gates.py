@@ -1,129 +1,157 @@
-"""Rules such as `auc.diff.low>0`, and the check of a report against them."""
+"""The check of a report against rules. A gate fails closed: what cannot be shown to hold is a miss."""
 
-import math
-import operator
-import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 
-from fastroc.errors import InputError, RequirementFailed, quoted
-from fastroc.report import wording
+from fastroc.errors import InputError
+from fastroc.report import sizes, wording
+from fastroc.report.rules import Rule, parse_rule
 from fastroc.report.selection import challengers, find_differences, find_metric, group_key
-from fastroc.stats.catalog import lookup
 from fastroc.stats.results import Differences, Estimates, Results, Scope
 
 LISTED_SLICES = 200  # per rule and model, the worst first; the rest are counted
-_COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
-_FIELDS = ("value", "low", "high", "se")
-_TEST_FIELDS = ("z", "p_value")
-_FORM = "A rule looks like auc>=0.9, auc.low>=0.9 or auc.diff.low>0, with >, >=, < or <=."
 
 
-@dataclass(frozen=True)
-class Rule:
-    """A bound on one field of a metric, or of its difference from the baseline."""
+class Verdict(NamedTuple):
+    """A line for each miss, and one on the small slices that were skipped (empty if none was)."""
 
-    text: str
-    metric: str
-    diff: bool
-    field: str
-    comparison: str
-    bound: float
-
-    def check_possible(self, *, models: int, intervals: bool) -> None:
-        """Refuse a rule that an evaluation of this shape cannot answer."""
-        if self.diff and models < 2:
-            raise InputError(f"The rule {quoted(self.text)} compares with a baseline, so it needs several models.")
-        if self.field != "value" and lookup(self.metric).is_count:
-            raise InputError(f"The rule {quoted(self.text)} needs an interval, which is not computed for counts.")
-        if self.field != "value" and not intervals:
-            raise InputError(f"The rule {quoted(self.text)} needs an interval, but ci is none.")
+    misses: list[str]
+    skipped: str
 
 
-def parse_rule(text: str) -> Rule:
-    """The rule that a text spells."""
-    parts = re.split(r"(>=|<=|>|<)", text) if isinstance(text, str) else []
-    if len(parts) != 3:
-        raise InputError(f"Cannot read the rule {quoted(text)}. {_FORM} In a shell, put it in quotes.")
-    subject, comparison, limit = (part.strip() for part in parts)
-    try:
-        bound = float(limit)
-    except ValueError:
-        bound = math.nan
-    if math.isnan(bound):
-        raise InputError(f"The rule {quoted(text)} must end in a number, not {quoted(limit)}. {_FORM}")
-    # Read from the right, since a metric's name may hold a dot: f0.5.diff.low
-    words = subject.split(".")
-    field = words.pop().lower() if len(words) > 1 and words[-1].lower() in _FIELDS + _TEST_FIELDS else "value"
-    diff = len(words) > 1 and words[-1].lower() == "diff"
-    if diff:
-        words.pop()
-    if (field in _TEST_FIELDS and not diff) or (len(words) > 1 and not words[-1][:1].isdigit()):
-        raise InputError(
-            f"Cannot read {quoted(subject)} in the rule {quoted(text)}. A metric may be followed by .low, .high or "
-            ".se; or by .diff and then one of those, .z or .p_value."
-        )
-    return Rule(text.strip(), lookup(".".join(words)).name, diff, field, comparison, bound)
+class _Figures(NamedTuple):
+    """What one rule is about, for one model, in each group of a scope."""
+
+    metric: str  # as the scope names it
+    value: np.ndarray
+    figure: np.ndarray  # the field that the rule names
+    bound: np.ndarray
+    note: np.ndarray
 
 
-def require(results: Results, texts: Iterable[str], slices: bool) -> None:
-    """Raise `RequirementFailed` unless every rule holds for the only model, or for each but the baseline."""
+def check(results: Results, texts: Iterable[str], slices: bool) -> Verdict:
+    """Check each rule for the only model, or for each but the baseline; with `slices`, in every slice too."""
     rules = [parse_rule(text) for text in texts]
     if slices and results.slices is None:
         raise InputError("Rules cannot be checked in slices: the report has none. Evaluate with by=.")
-    misses = []
+    scope = results.slices if slices else None
+    misses: list[str] = []
+    skipped: dict[str, np.ndarray] = {}  # by rule
     for rule in rules:
         rule.check_possible(models=len(results.models), intervals=results.ci is not None)
+        text = wording.printable(rule.text)
+        if rule.on_log:
+            misses += [f"{text}: the log {miss}" for miss in _log_misses(results, rule)]
+            continue
         for model in challengers(results) or results.models:
-            found = _overall_misses(results, rule, model)
-            if slices and results.slices is not None:
-                found += _slice_misses(results, results.slices, rule, model)
-            misses += [f"  {wording.printable(rule.text)}: {wording.label(model)} {miss}" for miss in found]
-    if misses:
-        raise RequirementFailed("\n".join(["Requirements that are not met:", *misses]))
+            lines = _overall_misses(results, rule, model)
+            if scope is not None:
+                slice_lines, unjudged = _check_slices(results, scope, rule, model)
+                lines += slice_lines
+                if unjudged.any():
+                    skipped[text] = unjudged | skipped.get(text, False)
+            misses += [f"{text}: {wording.label(model)} {line}" for line in lines]
+    return Verdict(misses, _skipped_line(results, scope, skipped) if scope and skipped else "")
 
 
-def _figures(results: Results, scope: Scope, rule: Rule, model: str) -> tuple[np.ndarray, np.ndarray]:
-    """What the rule bounds in each group, and the groups' notes."""
-    held: Estimates | Differences
+def _log_misses(results: Results, rule: Rule) -> list[str]:
+    count, noun = (results.rows, "row") if rule.subject == "rows" else (results.dropped, "dropped row")
+    return [] if rule.holds(count, rule.bound) else [f"has {wording.plural(count, noun)}"]
+
+
+def _figures(results: Results, scope: Scope, rule: Rule, model: str) -> _Figures:
+    metric = find_metric(results, scope, model, rule.subject)
+    held: Estimates | Differences = scope.estimates[model, metric]
     if rule.diff:
-        held = find_differences(results, scope, rule.metric, model, results.baseline)
-    else:
-        held = scope.estimates[model, find_metric(results, scope, model, rule.metric)]
-    figures, defined = getattr(held, rule.field), ~np.isnan(held.value)
-    if defined.any() and np.isnan(figures).all():
-        note = held.note[defined.argmax()]
-        raise InputError(
-            f"The rule {quoted(rule.text)} needs an interval that was not computed"
-            f"{' in the slices' if scope.keys else ''}{f' ({note})' if note else ''}."
-        )
-    return figures, held.note
+        held = find_differences(results, scope, metric, model, results.baseline)
+    bound = np.full(len(scope.rows), rule.bound)
+    if rule.relative:
+        baseline = scope.estimates[results.baseline, find_metric(results, scope, results.baseline, metric)]
+        with np.errstate(invalid="ignore"):
+            bound *= np.abs(baseline.value) / 100
+    return _Figures(metric, held.value, getattr(held, rule.field), bound, held.note)
 
 
 def _overall_misses(results: Results, rule: Rule, model: str) -> list[str]:
-    (figure,), (note,) = _figures(results, results.overall, rule, model)
-    if math.isnan(figure):
-        return [f"has an undefined value ({wording.printable(note)})" if note else "has an undefined value"]
-    return [] if _COMPARISONS[rule.comparison](figure, rule.bound) else [f"has {_shown(figure, rule)}"]
+    figures = _figures(results, results.overall, rule, model)
+    return [] if rule.holds(figures.figure, figures.bound)[0] else [_miss(rule, figures, 0)]
 
 
-def _slice_misses(results: Results, scope: Scope, rule: Rule, model: str) -> list[str]:
-    figures, _ = _figures(results, scope, rule, model)
-    missed = np.flatnonzero(~np.isnan(figures) & ~_COMPARISONS[rule.comparison](figures, rule.bound))
-    missed = missed[np.argsort(figures[missed] * (1 if ">" in rule.comparison else -1), kind="stable")]
-    lines = [
-        f"has {_shown(figures[group], rule)} where {wording.slice_label(group_key(scope, group))} "
-        f"({wording.plural(int(scope.rows[group]), 'row')})"
-        for group in missed[:LISTED_SLICES].tolist()
-    ]
-    if len(missed) > LISTED_SLICES:
-        lines.append(f"misses in {wording.plural(len(missed) - LISTED_SLICES, 'more slice')}")
+def _check_slices(results: Results, scope: Scope, rule: Rule, model: str) -> tuple[list[str], np.ndarray]:
+    """A line for each miss in the slices, and whether each slice was skipped."""
+    figures = _figures(results, scope, rule, model)
+    if rule.asks_no_proof_of_harm:
+        figures = _with_simultaneous_bounds(results, scope, rule, model, figures)
+    excusable = np.isnan(figures.figure if rule.asks_no_proof_of_harm else figures.value)
+    skipped = excusable & sizes.is_small(results, scope)
+    missed = np.flatnonzero(~skipped & ~rule.holds(figures.figure, figures.bound))
+    with np.errstate(invalid="ignore"):
+        shortfall = (figures.bound - figures.figure)[missed] * (1 if rule.is_floor else -1)
+    # Slices without a figure come first, the largest of them at the top.
+    missed = missed[np.lexsort((-scope.rows[missed], -np.where(np.isnan(shortfall), np.inf, shortfall)))]
+
+    def describe(group: int) -> str:
+        rows = wording.plural(int(scope.rows[group]), "row")
+        if results.slice_dropped is not None and results.slice_dropped[group]:
+            rows += f", and {results.slice_dropped[group]:,} dropped"
+        return _miss(rule, figures, group, f" where {wording.slice_label(group_key(scope, group))} ({rows})")
+
+    lines = _lost_slices(results) + _listed(missed, describe)
+    if skipped.all():
+        lines.append("could not be checked in any slice: all are small, and the figure is undefined in each")
+    return lines, skipped
+
+
+def _with_simultaneous_bounds(results: Results, scope: Scope, rule: Rule, model: str, figures: _Figures) -> _Figures:
+    """Only the slices that miss with their ordinary bound are worked out, since a wider one fails no other."""
+    doubtful = np.flatnonzero(~np.isnan(figures.figure) & ~rule.holds(figures.figure, figures.bound))
+    if not len(doubtful):
+        return figures
+    from fastroc.report.simultaneous import widened
+
+    figure = figures.figure.copy()
+    figure[doubtful] = widened(results, scope, rule, (model, figures.metric), figures.value, figures.figure, doubtful)
+    return figures._replace(figure=figure)
+
+
+def _lost_slices(results: Results) -> list[str]:
+    if (lost := results.lost_slices) is None:
+        return []
+
+    def describe(group: int) -> str:
+        where = wording.slice_label(group_key(lost, group))
+        return f"has no rows left where {where} ({lost.dropped[group]:,} dropped for missing values)"
+
+    return _listed(np.argsort(-lost.dropped, kind="stable"), describe)
+
+
+def _listed(groups: np.ndarray, describe: Callable[[int], str]) -> list[str]:
+    lines = list(map(describe, groups[:LISTED_SLICES].tolist()))
+    if len(groups) > LISTED_SLICES:
+        lines.append(f"misses in {wording.plural(len(groups) - LISTED_SLICES, 'more slice')}")
     return lines
 
 
-def _shown(figure: float, rule: Rule) -> str:
-    """The figure, in full where rounding would make it seem to pass."""
-    short = f"{figure:.6g}"
-    return repr(float(figure)) if _COMPARISONS[rule.comparison](float(short), rule.bound) else short
+def _miss(rule: Rule, figures: _Figures, group: int, where: str = "") -> str:
+    """What a group that misses the rule has instead."""
+    value, figure, bound = figures.value.item(group), figures.figure.item(group), figures.bound.item(group)
+    why = f" - {wording.printable(figures.note[group])}" if figures.note[group] else ""
+    if np.isnan(value):
+        return f"has an undefined value{where}{why}"
+    if np.isnan(figure):
+        return f"has the value {value:.6g} but no .{rule.field}{where}{why}"
+    shown = f"{figure:.6g}"
+    if rule.holds(float(shown), bound):  # rounding would make it seem to pass
+        shown = repr(figure)
+    return f"has {shown} against {bound:.6g}{where}" if rule.relative else f"has {shown}{where}"
+
+
+def _skipped_line(results: Results, scope: Scope, by_rule: dict[str, np.ndarray]) -> str:
+    skipped = np.logical_or.reduce(list(by_rule.values()))
+    share = sizes.with_dropped(results, scope)[skipped].sum() / (results.rows + results.dropped)
+    return (
+        f"Skipped {wording.plural(int(skipped.sum()), 'small slice')} of {len(skipped):,}, with "
+        f"{wording.share(share)} of the rows: too few rows to check {', '.join(by_rule)}"
+    )

@@ -1,10 +1,13 @@
 """The sections on classes, slices and folds. Of many, they show the largest and the worst."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from fastroc.report import figures, wording
+from fastroc.report import emphasis, extremes, figures, sizes, wording
+from fastroc.report.extremes import GroupSizes
 from fastroc.report.layout import Cell, Section
 from fastroc.report.selection import group_key, metric_names
 from fastroc.report.tables import baseline_diffs
@@ -13,13 +16,68 @@ from fastroc.stats.catalog import lookup
 from fastroc.stats.results import Differences, Estimates, Results, Scope
 
 _DECIMALS = 3  # a group is a part of the rows, and several metrics must fit on a line
-
-# One metric in each group, under the heading of its column.
-Series = tuple[str, str, Estimates]
+_CLASSES_IN_SLICES = 10  # up to this many, a metric that exists only per class gets a column for each
 
 
-def class_sizes(results: Results, model: str) -> np.ndarray | None:
-    """Each class's true rows, or their weight, if the results tell."""
+class Series(NamedTuple):
+    """One metric in each group, under the heading of its column."""
+
+    heading: str
+    name: str
+    estimates: Estimates
+
+
+@dataclass(frozen=True)
+class _Groups:
+    """The classes, slices or folds, as the first columns of a section describe them."""
+
+    noun: str
+    plural: str
+    header: list[str]
+    keys: Callable[[int], list[Cell]]
+    counts: dict[str, np.ndarray]  # by heading
+    sizes: GroupSizes
+
+    @property
+    def total(self) -> str:
+        return wording.plural(len(self.sizes.size), self.noun, self.plural)
+
+    def section(self, title: str, shown: list[int], columns: list[tuple[str, list[Cell]]], caption: str) -> Section:
+        """A table of the groups `shown`. Each of `columns` is a heading, and a cell for each of those groups."""
+        rows = [
+            [
+                *self.keys(group),
+                *(Cell(wording.count(counts.item(group))) for counts in self.counts.values()),
+                *(cells[position] for _, cells in columns),
+            ]
+            for position, group in enumerate(shown)
+        ]
+        header = [*self.header, *self.counts, *(heading for heading, _ in columns)]
+        return Section(title, header, rows, len(self.header), caption)
+
+
+def class_sections(results: Results, room: int) -> Iterator[Section]:
+    """Each model's leading and named metrics in every class."""
+    held, rows = results.overall.per_class, results.overall.class_rows[0]
+    for model in results.models:
+        names = emphasis.leading(results, metric_names(held, model), per_class=True)
+        series = [Series(lookup(name).title, name, Estimates(*(f[0] for f in held[model, name]))) for name in names]
+        if not series:
+            continue
+        weights = _class_weights(results, model) if results.weighted else None
+        classes = _Groups(
+            "class",
+            "classes",
+            ["class"],
+            lambda group: [Cell(wording.label(results.classes[group]))],
+            {"rows": rows} if weights is None else {"weight": weights},
+            GroupSizes(results.class_shares, rows, np.ones(len(rows), bool)),
+        )
+        yield from _estimate_sections(results, classes, model, _fitting(results, series, room), room)
+
+
+def _class_weights(results: Results, model: str) -> np.ndarray | None:
+    """The weight of each class's true rows, if the results tell."""
     if model in results.confusion and results.confusion[model].classes == results.classes:
         return significance.margins(results.confusion[model])[0]
     if all((model, cls) in results.curves for cls in results.classes):
@@ -27,36 +85,21 @@ def class_sizes(results: Results, model: str) -> np.ndarray | None:
     return None
 
 
-def class_sections(results: Results, room: int) -> Iterator[Section]:
-    """Each model's leading metrics in every class."""
-    held = results.overall.per_class
-    for model in results.models:
-        names = figures.leading(metric_names(held, model), figures.LEADING_PER_CLASS)[:room]
-        series = [(lookup(name).title, name, Estimates(*(field[0] for field in held[model, name]))) for name in names]
-        if series:
-            yield from _estimate_sections(
-                ("class", "classes", _for_model(results, model)),
-                ["class"],
-                lambda group: [Cell(wording.label(results.classes[group]))],
-                ("weight" if results.weighted else "rows", class_sizes(results, model)),
-                series,
-            )
-
-
 def group_series(results: Results, scope: Scope, model: str) -> list[Series]:
-    """A model's metrics over slices or folds, the leading ones first. Those for single classes come last."""
+    """A model's metrics over slices or folds, the leading ones first. Those that exist only per class come last."""
     series = [
-        (figures.title(results, name), name, scope.estimates[model, name])
-        for name in figures.leading(metric_names(scope.estimates, model))
+        Series(figures.title(results, name), name, scope.estimates[model, name])
+        for name in emphasis.leading(results, metric_names(scope.estimates, model))
     ]
-    if len(results.classes) == 2:
+    if len(results.classes) <= _CLASSES_IN_SLICES:
         series += [
-            (
+            Series(
                 f"{lookup(name).title} of {wording.label(cls)}",
                 name,
                 Estimates(*(field[:, column] for field in scope.per_class[model, name])),
             )
-            for name in figures.leading(metric_names(scope.per_class, model), figures.LEADING_PER_CLASS)
+            for name in emphasis.leading(results, metric_names(scope.per_class, model), per_class=True)
+            if (model, name) not in scope.estimates
             for column, cls in enumerate(results.classes)
         ]
     return series
@@ -64,98 +107,106 @@ def group_series(results: Results, scope: Scope, model: str) -> list[Series]:
 
 def scope_sections(results: Results, scope: Scope, noun: str, room: int) -> Iterator[Section]:
     """The slices or the folds: each model against the baseline where they are paired, else each on its own."""
-    header = [wording.label(column) for column in scope.keys]
-
-    def keys(group: int) -> list[Cell]:
-        return [Cell(wording.label(key)) for key in group_key(scope, group).values()]
-
+    counts = {"rows": scope.rows}
+    if (positives := sizes.positives(results, scope)) is not None:
+        counts["positives"] = positives
+    groups = _Groups(
+        noun,
+        f"{noun}s",
+        [wording.label(column) for column in scope.keys],
+        lambda group: [Cell(wording.label(key)) for key in group_key(scope, group).values()],
+        counts,
+        GroupSizes.of(results, scope),
+    )
     diffs = baseline_diffs(results, scope)
     for model in results.models:
-        if names := figures.leading(name for owner, name in diffs if owner == model):
-            yield from _paired_sections(results, scope, noun, header, keys, model, names[0])
-        elif (model != results.baseline or not diffs) and (series := group_series(results, scope, model)):
-            nouns = noun, f"{noun}s", _for_model(results, model)
-            yield from _estimate_sections(nouns, header, keys, ("rows", scope.rows), series[:room])
+        series = group_series(results, scope, model)
+        paired = {name for owner, name in diffs if model in (owner, results.baseline)}
+        if model != results.baseline:
+            for one in _fitting(results, [one for one in series if one.name in paired], 1):
+                yield from _paired_sections(results, scope, groups, model, one)
+        if paired:
+            series = [one for one in series if one.name not in paired and one.name in results.named]
+        yield from _estimate_sections(results, groups, model, _fitting(results, series, room), room)
 
 
-def _for_model(results: Results, model: str) -> str:
-    return f": {wording.label(model)}" if len(results.models) > 1 else ""
+def _fitting(results: Results, series: list[Series], room: int) -> list[Series]:
+    """The first series and the essential ones, with as many of the next as fit into `room` columns."""
+    essential = [place for place, one in enumerate(series) if place == 0 or emphasis.is_essential(results, one.name)]
+    others = [place for place in range(len(series)) if place not in essential]
+    return [series[place] for place in sorted(essential + others[: max(room - len(essential), 0)])]
 
 
-def _selections(
-    nouns: tuple[str, str, str], sizes: np.ndarray, held: Estimates | Differences, name: str, measure: str
-) -> Iterator[tuple[str, list[int], str]]:
-    """The title, groups and caption of each section that it takes to show the groups."""
-    one, many, suffix = nouns
-    largest, worst = figures.extremes(sizes, held, name)
-    total = wording.plural(len(sizes), one, many)
-    undefined = int(np.isnan(held.value).sum())
-    caption = f"{measure} undefined in {undefined:,} of {total}." if undefined else ""
-    if len(largest) == len(sizes):
-        yield f"By {one}{suffix}", largest, caption
-        return
-    yield f"The {len(largest)} largest of {total}{suffix}", largest, "" if worst else caption
-    if worst:
-        basis = "its value" if np.isnan(held.low).all() else "the better end of its interval"
-        yield f"The {len(worst)} worst of {total}{suffix}", worst, f"{measure}, ranked by {basis}. {caption}".strip()
+def _largest_title(groups: _Groups, shown: list[int]) -> str:
+    return (
+        f"By {groups.noun}" if len(shown) == len(groups.sizes.size) else f"The {len(shown)} largest of {groups.total}"
+    )
+
+
+def _undefined(groups: _Groups, held: Estimates | Differences, measure: str) -> str:
+    count = int(np.isnan(held.value).sum())
+    return f"{measure} undefined in {count:,} of {groups.total}." if count else ""
+
+
+def _ranking_caption(groups: _Groups, held: Estimates | Differences, measure: str) -> str:
+    basis = "its value" if np.isnan(held.low).all() else "the better end of its interval"
+    return f"{measure}, ranked by {basis}. {_undefined(groups, held, measure)}".strip()
 
 
 def _estimate_sections(
-    nouns: tuple[str, str, str],
-    header: list[str],
-    keys: Callable[[int], list[Cell]],
-    sizing: tuple[str, np.ndarray | None],
-    series: list[Series],
+    results: Results, groups: _Groups, model: str, series: list[Series], room: int
 ) -> Iterator[Section]:
-    (measure, name, first), (unit, sizes) = series[0], sizing
-    known = np.ones(len(first.value)) if sizes is None else sizes
-    for title, groups, caption in _selections(nouns, known, first, name, measure):
-        rows = [
-            [
-                *keys(group),
-                *([] if sizes is None else [Cell(wording.count(sizes.item(group)))]),
-                *(figures.estimate_cell(metric, held, group, _DECIMALS) for _, metric, held in series),
-            ]
-            for group in groups
+    """Tables of `room` metrics each. Of many groups, the first metric and each essential one lists its worst."""
+    whose = f": {wording.label(model)}" if len(results.models) > 1 else ""
+    largest = extremes.largest(groups.sizes)
+    for start in range(0, len(series), room):
+        part = series[start : start + room]
+        worst = [
+            (one, extremes.worst(groups.sizes, one.estimates, one.name))
+            for one in part
+            if one is series[0] or emphasis.is_essential(results, one.name)
         ]
-        columns = [*header, *([] if sizes is None else [unit]), *(heading for heading, _, _ in series)]
-        yield Section(
-            title if sizes is not None else title.replace("largest", "first", 1), columns, rows, len(header), caption
-        )
+        title = _largest_title(groups, largest) + whose + (", continued" if start else "")
+        caption = "" if worst and worst[0][1] else _undefined(groups, part[0].estimates, part[0].heading)
+        yield groups.section(title, largest, _estimate_columns(part, largest), caption)
+        for one, shown in worst:
+            if shown:
+                title = f"The {len(shown)} worst of {groups.total}{'' if one is series[0] else f' by {one.heading}'}"
+                caption = _ranking_caption(groups, one.estimates, one.heading)
+                yield groups.section(title + whose, shown, _estimate_columns(part, shown), caption)
 
 
-def _paired_sections(
-    results: Results,
-    scope: Scope,
-    noun: str,
-    header: list[str],
-    keys: Callable[[int], list[Cell]],
-    model: str,
-    name: str,
-) -> Iterator[Section]:
-    pair, measure = (results.baseline, model), figures.title(results, name)
+def _estimate_columns(series: list[Series], shown: list[int]) -> list[tuple[str, list[Cell]]]:
+    return [
+        (one.heading, [figures.estimate_cell(one.name, one.estimates, group, _DECIMALS) for group in shown])
+        for one in series
+    ]
+
+
+def _paired_sections(results: Results, scope: Scope, groups: _Groups, model: str, series: Series) -> Iterator[Section]:
+    """One metric of a model beside the baseline's, with their difference."""
+    name = series.name
     diffs = scope.diffs[model, results.baseline, name]
     p_holm = significance.holm(diffs.p_value)
-    nouns = noun, f"{noun}s", f": {measure}, {wording.label(model)} against {wording.label(results.baseline)}"
+    subject = f": {series.heading}, {wording.label(model)} against {wording.label(results.baseline)}"
+
+    def value(owner: str, group: int) -> Cell:
+        return figures.estimate_cell(name, scope.estimates[owner, name], group, _DECIMALS)._replace(aside="")
 
     def difference(group: int) -> Cell:
-        cell = figures.difference_cell(name, diffs, group, _DECIMALS)
-        # Among many groups some intervals leave out zero by chance, so the adjusted test decides the tone.
-        return cell if p_holm[group] < 1 - results.level else cell._replace(tone="")
+        tone = emphasis.verdict(results, model, name, diffs.value.item(group), p_holm.item(group))
+        return figures.difference_cell(name, diffs, tone, group, _DECIMALS)
 
-    for title, groups, caption in _selections(nouns, scope.rows, diffs, name, "Difference"):
-        rows = [
-            [
-                *keys(group),
-                Cell(wording.count(scope.rows.item(group))),
-                *(
-                    figures.estimate_cell(name, scope.estimates[one, name], group, _DECIMALS)._replace(aside="")
-                    for one in pair
-                ),
-                difference(group),
-                Cell(wording.p_value(p_holm.item(group))),
-            ]
-            for group in groups
-        ]
-        columns = [*header, "rows", *map(wording.label, pair), "difference", "p (Holm)"]
-        yield Section(title, columns, rows, len(header), caption)
+    def section(title: str, shown: list[int], caption: str) -> Section:
+        columns = [(wording.label(one), [value(one, group) for group in shown]) for one in (results.baseline, model)]
+        columns.append(("difference", list(map(difference, shown))))
+        if not np.isnan(p_holm).all():
+            columns.append(("p (Holm)", [Cell(wording.p_value(p_holm.item(group))) for group in shown]))
+        return groups.section(title + subject, shown, columns, caption)
+
+    ranked = extremes.ranked_by(results, scope, model, name, series.estimates)
+    largest, worst = extremes.largest(groups.sizes), extremes.worst(groups.sizes, ranked, name)
+    yield section(_largest_title(groups, largest), largest, "" if worst else _undefined(groups, diffs, "Difference"))
+    if worst:
+        measure = "Difference" if ranked is diffs else f"{series.heading} of {wording.label(model)}"
+        yield section(f"The {len(worst)} worst of {groups.total}", worst, _ranking_caption(groups, ranked, measure))

@@ -2,13 +2,15 @@
 
 from typing import Literal, NamedTuple
 
+Tone = Literal["", "better", "worse"]
+
 
 class Cell(NamedTuple):
     """An entry of a table. `aside` is a quieter second part, such as an interval; it never holds users' text."""
 
     text: str
     aside: str = ""
-    tone: Literal["", "better", "worse"] = ""
+    tone: Tone = ""
 
 
 class Section(NamedTuple):

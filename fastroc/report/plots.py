@@ -13,7 +13,7 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.text import Text
 
 from fastroc.errors import InputError, quoted, unknown
-from fastroc.report import drawing, groups, tables
+from fastroc.report import drawing, emphasis, groups, tables
 from fastroc.report.selection import find_model
 from fastroc.stats.results import Results, Scope
 
@@ -97,8 +97,8 @@ def sheet(results: Results, image_format: str) -> bytes:
 
 
 def vector_images(results: Results) -> Iterator[tuple[str, bytes]]:
-    """Each plot's title and SVG."""
-    for name in kinds(results):
+    """Each plot's title and SVG, for the page."""
+    for name in kinds(emphasis.shown(results)):
         figure = Figure(_PANEL, layout="constrained")
         yield _fill(figure, results, name).get_title(loc="left"), _rendered(figure, "svg")
 
@@ -112,7 +112,8 @@ def _subject(results: Results, kind: str, model: str | None = None, metric: str 
             f"{owner} has no {kind} plot, which needs {tables.TABLES[PLOTS[kind].table].needs}. "
             f"The report's plots are: {', '.join(kinds(results)) or 'none'}."
         )
-    return drawing.Subject(results, models, metric)
+    asked_for_cutoff = kind == "confusion" or metric is not None
+    return drawing.Subject(results if asked_for_cutoff else emphasis.shown(results), models, metric)
 
 
 def _fill(figure: Figure | SubFigure, results: Results, kind: str) -> Axes:

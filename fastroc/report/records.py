@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fastroc.report import tables
+from fastroc.report import tables, wording
 from fastroc.report.columns import Column, Picked, length, materialized
 from fastroc.report.selection import is_whole, plain_values
 from fastroc.stats.results import Results
@@ -19,7 +19,7 @@ SCHEMA = 1
 _CHUNK = 20_000  # rows that are Python objects at one time
 _CURVES = ("roc", "pr")
 _ALWAYS = ("metrics", "confusion", "tests")
-_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@]")
+_FORMULA = re.compile(r"\s*[=+\-@]")
 _NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
@@ -53,7 +53,7 @@ def json_pieces(results: Results) -> Iterator[str]:
 
 
 def metrics_csv(results: Results) -> bytes:
-    """The metrics table, in which no text is a formula to a spreadsheet."""
+    """The metrics table, in which no text holds a control code or is a formula to a spreadsheet."""
     buffer = io.StringIO()
     writer = csv.writer(buffer)
     writer.writerow(tables.build(results, "metrics"))
@@ -65,8 +65,10 @@ def metrics_csv(results: Results) -> bytes:
 
 
 def _inert(cell: Any) -> Any:
-    is_formula = isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
-    return "'" + cell if is_formula else cell
+    if not isinstance(cell, str):
+        return cell
+    text = wording.printable(cell)
+    return "'" + text if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
 def _chunks(results: Results, kind: str, *, infinities: bool) -> Iterator[list[dict[str, Any]]]:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from fastroc.errors import InputError
+from fastroc.errors import InputError, RequirementFailed
 from fastroc.report import selection
 from fastroc.report.estimate import Difference, Estimate
 from fastroc.stats.catalog import lookup
@@ -167,14 +167,19 @@ class Report:
 
         return records.json_pieces(self._results)
 
-    def require(self, *rules: str, slices: bool = False) -> None:
-        """Raise `RequirementFailed` unless rules such as `"auc>=0.9"` or `"auc.diff.low>0"` hold.
+    def require(self, *rules: str, slices: bool = False, on_skip: Callable[[str], object] | None = None) -> None:
+        """Raise `RequirementFailed` unless rules such as `"auc>=0.9"`, `"auc.diff.low>0"` or `"dropped<=0"` hold.
 
-        With `slices=True` they must also hold in every slice where they are defined.
+        With `slices=True` they must also hold in every slice. Small slices that cannot be judged are skipped, and
+        `on_skip` is then called with a line that counts them.
         """
         from fastroc.report import gates
 
-        gates.require(self._results, rules, slices)
+        verdict = gates.check(self._results, rules, slices)
+        if verdict.skipped and on_skip is not None:
+            on_skip(verdict.skipped)
+        if verdict.misses:
+            raise RequirementFailed("\n  ".join(["Requirements that are not met:", *verdict.misses]))
 
     def __repr__(self) -> str:
         return self.to_text()

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastroc.errors import InputError, listing, quoted, unknown
 from fastroc.stats.catalog import lookup
-from fastroc.stats.results import Differences, Estimates, Results, Scope
+from fastroc.stats.results import Differences, Estimates, LostSlices, Results, Scope
 
 _MACRO = "_macro"
 
@@ -125,7 +125,7 @@ def plain_values(values: Any) -> list[Any]:
     return [value if value == value else None for value in values]
 
 
-def group_key(scope: Scope, group: int) -> dict[str, Any]:
+def group_key(scope: Scope | LostSlices, group: int) -> dict[str, Any]:
     """One slice's or fold's key in each column."""
     return {column: plain_values(keys[group : group + 1])[0] for column, keys in scope.keys.items()}
 

@@ -6,12 +6,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastroc.errors import InputError, unknown
+from fastroc.report import sizes
 from fastroc.report.columns import Columns, Picked
 from fastroc.report.selection import metric_names
 from fastroc.stats import significance
 from fastroc.stats.results import Bins, Curve, Differences, Estimates, Results, Scope
 
-_RESERVED = {"model", "baseline", "metric", "class", "rows", "p_holm", *Estimates._fields, *Differences._fields}
+_RESERVED = {
+    "model",
+    "baseline",
+    "metric",
+    "class",
+    "rows",
+    "positives",
+    "p_holm",
+    *Estimates._fields,
+    *Differences._fields,
+}
 _KEY_PREFIX = "by_"  # for a slice column that has the name of one of the table's own
 
 
@@ -67,6 +78,17 @@ def baseline_diffs(results: Results, scope: Scope | None) -> dict[tuple[str, str
     return {(model, name): diffs for (model, other, name), diffs in held.items() if other == results.baseline}
 
 
+def holm_over_models(results: Results) -> dict[tuple[str, str], float]:
+    """The p-values of the overall `baseline_diffs`, in their order, adjusted over the models for each metric."""
+    held = baseline_diffs(results, results.overall)
+    adjusted = dict.fromkeys(held, np.nan)
+    for metric in {name for _, name in held}:
+        keys = [(model, name) for model, name in held if name == metric]
+        p_values = np.concatenate([held[key].p_value for key in keys])
+        adjusted.update(zip(keys, significance.holm(p_values).tolist(), strict=True))
+    return adjusted
+
+
 def outcomes(results: Results) -> dict[tuple[str, str], significance.Outcome]:
     """The tests of each confusion table, by model and test. Weighted, clustered or repeated rows allow none."""
     if results.weighted or results.repeated or results.clusters is not None:
@@ -86,7 +108,7 @@ def _repeated(values: Sequence[Any], times: Any, groups: int = 1) -> Picked:
     return Picked(list(values), np.tile(np.repeat(np.arange(len(values), dtype=np.int32), times), groups))
 
 
-def _keys(scope: Scope, width: int) -> Columns:
+def _keys(results: Results, scope: Scope, width: int) -> Columns:
     """The columns that name each group, for a table of `width` rows per group."""
     if not scope.keys:
         return {}
@@ -97,7 +119,12 @@ def _keys(scope: Scope, width: int) -> Columns:
         while name in _RESERVED or name in columns or (name != column and name in scope.keys):
             name = _KEY_PREFIX + name
         columns[name] = Picked(keys, group)
-    return columns | {"rows": scope.rows[group]}
+    columns["rows"] = scope.rows[group]
+    positives = sizes.positives(results, scope)
+    columns["positives"] = (
+        Picked(np.zeros(1, np.int64), np.full(len(group), -1)) if positives is None else positives[group]
+    )
+    return columns
 
 
 def _interleaved(fields: Sequence[str], blocks: Sequence[Estimates | Differences]) -> Columns:
@@ -121,7 +148,7 @@ def _estimates(results: Results, scope: Scope | None) -> Columns:
     models, names, blocks, classes = zip(*entries, strict=True) if entries else ((), (), (), ())
     widths, groups = np.array([len(part) for part in classes], int), len(scope.rows)
     return {
-        **_keys(scope, widths.sum()),
+        **_keys(results, scope, widths.sum()),
         "model": _repeated(models, widths, groups),
         "metric": _repeated(names, widths, groups),
         "class": Picked(list(results.classes), np.tile(np.concatenate([np.empty(0, int), *classes]), groups)),
@@ -133,7 +160,7 @@ def _diffs(results: Results, scope: Scope | None) -> Columns:
     assert scope is not None
     held, groups = baseline_diffs(results, scope), len(scope.rows)
     columns = {
-        **_keys(scope, len(held)),
+        **_keys(results, scope, len(held)),
         "model": _repeated([model for model, _ in held], 1, groups),
         "baseline": _repeated([results.baseline], len(held), groups),
         "metric": _repeated([name for _, name in held], 1, groups),
@@ -141,6 +168,8 @@ def _diffs(results: Results, scope: Scope | None) -> Columns:
     }
     if scope.keys:
         columns["p_holm"] = np.column_stack([significance.holm(diffs.p_value) for diffs in held.values()]).ravel()
+    else:
+        columns["p_holm"] = np.array(list(holm_over_models(results).values()))
     return columns
 
 
@@ -149,11 +178,11 @@ def _confusion(results: Results) -> Columns:
     classes = [value for cells in results.confusion.values() for value in cells.classes]
     if len({isinstance(value, str) for value in classes}) > 1:  # a number set against "the rest"
         classes = [str(value) for value in classes]
-    sizes = [len(table.counts) for table in tables]
-    first_class = np.repeat(np.cumsum([0, *(len(cells.classes) for cells in results.confusion.values())])[:-1], sizes)
+    lengths = [len(table.counts) for table in tables]
+    first_class = np.repeat(np.cumsum([0, *(len(cells.classes) for cells in results.confusion.values())])[:-1], lengths)
     joined = significance.CrossTable(*map(np.concatenate, zip(*tables, strict=True)))
     return {
-        "model": _repeated(list(results.confusion), sizes),
+        "model": _repeated(list(results.confusion), lengths),
         "actual": Picked(classes, first_class + joined.actual),
         "predicted": Picked(classes, first_class + joined.predicted),
         "count": joined.counts,
@@ -173,10 +202,10 @@ def _tests(results: Results) -> Columns:
 
 def _by_ranking(held: Mapping[tuple[str, Any], Any], points: Callable[[Any], dict[str, np.ndarray]]) -> Columns:
     parts = [points(ranking) for ranking in held.values()]
-    sizes = [len(next(iter(part.values()))) for part in parts]
+    lengths = [len(next(iter(part.values()))) for part in parts]
     return {
-        "model": _repeated([model for model, _ in held], sizes),
-        "class": _repeated([cls for _, cls in held], sizes),
+        "model": _repeated([model for model, _ in held], lengths),
+        "class": _repeated([cls for _, cls in held], lengths),
         **{name: np.concatenate([part[name] for part in parts]) for name in parts[0]},
     }
 

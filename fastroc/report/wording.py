@@ -46,6 +46,11 @@ def percent(share: float) -> str:
     return f"{100 * share:.6g}%"
 
 
+def share(part: float) -> str:
+    """A share of the rows in percent, to two digits where it is under 10%."""
+    return f"{100 * part:.{decimals(100 * part, least=1)}f}%"
+
+
 def count(value: float) -> str:
     """A number of rows, or a sum of weights."""
     if value % 1 == 0 and value < _FIXED_POINT[1]:
@@ -68,11 +73,12 @@ def decimals(value: float, low: float = math.nan, high: float = math.nan, least:
     return min(max([least, *(-math.floor(math.log10(size)) for size in sizes)]), _MOST_DECIMALS)
 
 
-def number(value: float, places: int = 4, sign: str = "") -> str:
-    """A metric's value. `sign="+"` shows the sign of a difference."""
+def number(value: float, places: int = 4, sign: str = "", scale: float = 0) -> str:
+    """A metric's value. `sign="+"` shows a difference's sign, and `scale` is the size of the numbers beside it."""
     if math.isnan(value):
         return "undefined"
-    if value and not _FIXED_POINT[0] <= abs(value) < _FIXED_POINT[1]:
+    size = max(abs(value), scale)
+    if value and (size < _FIXED_POINT[0] or abs(value) >= _FIXED_POINT[1]):
         return f"{value:{sign}.3g}"
     return f"{value:{sign if value else 'z'},.{places}f}"
 
@@ -82,8 +88,10 @@ def with_interval(value: float, low: float, high: float, *, least: int = 4, sign
     if math.isnan(low) and math.isnan(high):
         return number(value, decimals(value, least=least), sign), ""
     # The bounds set the scale: a difference that happens to fall near zero needs no more digits than they do.
-    places = decimals(max(abs(value), abs(low), abs(high)), low, high, least)
-    return number(value, places, sign), f"[{number(low, places, sign)}, {number(high, places, sign)}]"
+    scale = max(abs(value), abs(low), abs(high))
+    places = decimals(scale, low, high, least)
+    middle, start, end = (number(figure, places, sign, scale) for figure in (value, low, high))
+    return middle, f"[{start}, {end}]"
 
 
 def p_value(value: float) -> str:

@@ -1,10 +1,11 @@
 import contextlib
 import random
 
+import numpy as np
 import pytest
 
 import fastroc as fr
-from fastroc.report.gates import parse_rule
+from fastroc.report.rules import parse_rule
 
 
 @pytest.mark.parametrize(
@@ -18,7 +19,7 @@ from fastroc.report.gates import parse_rule
 )
 def test_rules_are_read(text, parts):
     rule = parse_rule(text)
-    assert (rule.metric, rule.diff, rule.field, rule.comparison, rule.bound) == parts
+    assert (rule.subject, rule.diff, rule.field, rule.comparison, rule.bound) == parts
 
 
 @pytest.mark.parametrize(
@@ -29,6 +30,10 @@ def test_rules_are_read(text, parts):
         ("auc>nan", "must end in a number"),
         ("auc.lo>0", r"followed by \.low"),
         ("auc.p_value<0.05", r"by \.diff and then"),
+        ("auc>90%", "only with .diff"),
+        ("auc.diff.p_value<5%", "only with .diff"),
+        ("dropped<1%", "only with .diff"),
+        ("rows.low>1", "Nothing follows rows"),
         ("auk>0", "Did you mean 'auc'"),
         (["auc>0"], "Cannot read the rule"),
     ],
@@ -41,6 +46,7 @@ def test_bad_rules(text, message):
 def test_any_text_gives_a_verdict_or_an_input_error(compared):
     rng = random.Random(0)
     pieces = ["auc", "f", "pauc@", "tp", "_macro", ".", ".low", ".diff", ".z", ">", "<=", "=", "0", "0.5", "1e999"]
+    pieces += ["%", "rows", ".high"]
     pieces += ["-", " ", "\n", "\x00", "\u0663", "\u00b2", "nan", "9" * 5000, "\ud800"]
     for _ in range(2000):
         left, right = ("".join(rng.choices(pieces, k=rng.randrange(4))) for _ in range(2))
@@ -58,7 +64,7 @@ def test_the_baseline_is_exempt_and_every_miss_is_listed(compared):
     assert sum("country=KR" in miss for miss in misses) == 2
 
 
-def test_undefined_fails_overall_but_not_in_a_slice():
+def test_undefined_fails_overall_but_not_in_a_small_slice():
     fr.evaluate(label=[1, 0, 0], score=[3, 2, 1], by=["a", "a", "b"]).require("auc>=1", slices=True)
     with pytest.raises(fr.RequirementFailed, match="undefined"):
         fr.evaluate(label=[0, 0], score=[0.1, 0.2]).require("auc<=1")
@@ -77,3 +83,35 @@ def test_rules_that_cannot_be_answered(tiny):
         tiny.require("auc>0", slices=True)
     with pytest.raises(fr.InputError, match="ci is none"):
         fr.evaluate(label=[1, 0], score=[2, 1], ci=None).require("auc.low>0")
+
+
+def test_a_value_without_its_bound_is_a_miss():
+    with pytest.raises(fr.RequirementFailed, match=r"the value 0 but no \.low"):
+        fr.from_table([[90, 0], [10, 0]]).require("f1.low>=0")
+
+
+def test_rules_on_the_log():
+    report = fr.evaluate(label=[1, 0, 1], score=[0.9, 0.1, np.nan], by=["a"] * 3, missing="drop")
+    report.require("rows>=2", "Dropped<=1", slices=True)
+    with pytest.raises(fr.RequirementFailed, match=r"rows>2: the log has 2 rows\n.*the log has 1 dropped row"):
+        report.require("rows>2", "dropped<=0")
+
+
+@pytest.mark.parametrize("field", ["value", "low", "high"])
+def test_a_percentage_is_of_the_baselines_absolute_value(click_log, field):
+    scores = {"old": -click_log["old"], "new": click_log["new"]}
+    report = fr.evaluate(label=click_log["y"], score=scores, metrics=["gini"])
+    change = 100 * getattr(report.diff("gini", "new"), field) / -report.get("gini", model="old").value
+    report.require(f"gini.diff.{field}>{change - 0.01}%")
+    with pytest.raises(fr.RequirementFailed, match="against"):
+        report.require(f"gini.diff.{field}>{change + 0.01}%")
+
+
+def test_a_percentage_is_of_each_slices_own_baseline(compared):
+    places = [{"country": key} for key in ("BR", "KR", "US")]
+    least = min(
+        compared.diff("auc", "new", where=at).value / compared.get("auc", model="old", where=at).value for at in places
+    )
+    compared.require(f"auc.diff>{100 * least - 0.001}%", slices=True)
+    with pytest.raises(fr.RequirementFailed, match="country="):
+        compared.require(f"auc.diff>{100 * least + 0.001}%", slices=True)

@@ -41,7 +41,7 @@ def test_many_slices_show_the_largest_and_the_surely_worst():
     score = np.random.default_rng(0).standard_normal(len(y)) + np.where((shop == 1) | (shop == 77), -9, 2) * y
     lines = lines_of(fr.evaluate(label=y, score=score, by=shop))
     assert lines[lines.index("The 8 largest of 300 slices") + 2].startswith("0 400 ")
-    assert lines[lines.index("The 8 worst of 300 slices") + 2].startswith("77 40 0.000")
+    assert lines[lines.index("The 8 worst of 300 slices") + 2].startswith("77 40 20 0.000")
     assert len(lines) < 50
 
 

@@ -1,0 +1,37 @@
+"""How much each slice or fold has to go on: its positives, its rarer class, and whether it is small."""
+
+import numpy as np
+
+from fastroc.stats.results import Results, Scope
+
+SMALL = 20  # expected rows of a class. With this many, a slice lacks the class by chance twice in a billion times
+
+
+def positives(results: Results, scope: Scope) -> np.ndarray | None:
+    """Each group's positive rows, unweighted. None where no class is the positive one."""
+    return None if results.positive is None else scope.class_rows[:, results.classes.index(results.positive)]
+
+
+def minority_rows(results: Results, scope: Scope) -> np.ndarray:
+    """The rows on the smaller side of each group: the positive class, or else the largest, against the rest.
+
+    A group of one class has only one side, which is all of its rows.
+    """
+    side = positives(results, scope)
+    if side is None:
+        side = scope.class_rows.max(axis=1)
+    smaller = np.minimum(side, scope.rows - side)
+    return np.where(smaller > 0, smaller, scope.rows)
+
+
+def with_dropped(results: Results, scope: Scope) -> np.ndarray:
+    """Each group's rows, and for the slices also those that were dropped as missing."""
+    if scope is results.slices and results.slice_dropped is not None:
+        return scope.rows + results.slice_dropped
+    return scope.rows
+
+
+def is_small(results: Results, scope: Scope) -> np.ndarray:
+    """Whether each group, with its dropped rows, would hold under `SMALL` rows of some class at the log's rates."""
+    totals = results.overall.class_rows[0].astype(float)
+    return with_dropped(results, scope) * totals[totals > 0].min() < SMALL * totals.sum()
