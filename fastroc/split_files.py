@@ -7,9 +7,8 @@ import lzma
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import compress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -21,11 +20,16 @@ from fastroc.inputs import arrow
 from fastroc.inputs.batch import FEW_ROWS, Batch, Source
 from fastroc.inputs.classes import ClassRules
 from fastroc.inputs.coded import Coded, cross, locate, translate, unify
-from fastroc.inputs.faults import reading
-from fastroc.inputs.files import columnar, delimited
+from fastroc.inputs.files import ipc, parquet
 from fastroc.inputs.files.blocks import Reader
-from fastroc.inputs.files.paths import File, find_files
-from fastroc.inputs.source import open_source
+from fastroc.inputs.files.columnar import DecodedRows
+from fastroc.inputs.files.delimited import DelimitedBlock
+from fastroc.inputs.files.file import File
+from fastroc.inputs.files.opening import open_files
+from fastroc.inputs.files.parquet_reader import ParquetReader
+from fastroc.inputs.files.paths import find_files
+from fastroc.inputs.files.text import TextFile
+from fastroc.inputs.request import Draft, named_uses
 from fastroc.options import whole_number
 from fastroc.splits import DEFAULT_SHARES, checked_shares, filled_quotas, fold_shares
 from fastroc.threads import imap, usable_cores
@@ -58,21 +62,22 @@ def split_file(
     fractions = checked_shares(DEFAULT_SHARES if shares is None else shares)
     folds, seed = None if folds is None else whole_number("folds", folds, 2), whole_number("seed", seed, 0)
     file = _one_file(path)
-    # A source needs a model, and the labels stand in for one.
-    columns: dict[str, Any] = {"label": label, "pred": label, "cluster": group}
-    source = open_source(path, **columns, rules=ClassRules(), header=header, encoding=encoding)
+    uses = named_uses({"label": label} if group is None else {"label": label, "cluster": group})
+    source = open_files(Draft(uses, ClassRules(), drop=False, header=header), [file], encoding=encoding)
     counts = _count(source)
     if folds is not None:
         fractions = fold_shares(folds, int(counts.rows.sum()))
     dealer = _Dealer(source, counts, fractions, stratify, seed)
     targets = [Path(out, name + _extension(file)) for name in _names(len(fractions), folds is not None)]
     with _drafts(targets) as drafts, contextlib.ExitStack() as writers:
-        if file.format() in ("parquet", "ipc"):
-            _copy_columns(file, source, dealer, drafts, writers)
-        else:
-            _copy_lines(
-                file, source, dealer, [writers.enter_context(_output(draft, file)) for draft in drafts], encoding
-            )
+        piece = source.pieces[0]
+        if isinstance(piece, TextFile):
+            _copy_lines(piece, dealer, [writers.enter_context(_output(draft, file)) for draft in drafts])
+        elif isinstance(piece, parquet.RowGroups):
+            _copy_parquet(piece, dealer, drafts, writers)
+        elif isinstance(piece, ipc.IpcFile):
+            _copy_ipc(piece, dealer, drafts, writers)
+        file.check_unchanged()
         if dealer.sizes.sum() != counts.rows.sum():
             raise _changed()
     return dict(zip(targets, dealer.sizes.tolist(), strict=True))
@@ -83,7 +88,7 @@ def _one_file(path: str | os.PathLike[str]) -> File:
     if others:
         raise InputError(f"{quoted(os.fspath(path))} names {len(others) + 1:,} files, but one is split at a time.")
     file.format()
-    if file.once:
+    if file.is_pipe:
         raise InputError(f"Cannot split {file}, which can be read only once. Save it as a file first.")
     return file
 
@@ -118,15 +123,15 @@ def _count(source: Source) -> _Counts:
     held: list[_Counts] = []
     try:
         for counts in imap(
-            count, (own for piece in source.pieces for own in piece.loaders(BATCH_ROWS)), usable_cores()
+            count, (loader for piece in source.pieces for loader in piece.loaders(BATCH_ROWS)), usable_cores()
         ):
             held += [counts] if len(counts.rows) else []
-            if held and sum(len(own.rows) for own in held) > 2 * len(held[0].rows) + BATCH_ROWS:
+            if held and sum(len(table.rows) for table in held) > 2 * len(held[0].rows) + BATCH_ROWS:
                 held = [_merged(held)]
     except InputError as error:
         # A split keeps every row, so the way out that an evaluation has does not apply.
-        cause, found, _ = str(error).partition(', or leave such rows out with missing="drop"')
-        if found:
+        cause, way_out, _ = str(error).partition(', or leave such rows out with missing="drop"')
+        if way_out:
             raise InputError(f"{cause}, or remove the row.") from None
         raise
     if not held:
@@ -141,7 +146,7 @@ def _merged(tables: list[_Counts]) -> _Counts:
         distinct, places = unify([column.values for column in columns], sort=True)
         codes.append(np.concatenate([place[column.codes] for place, column in zip(places, columns, strict=True)]))
         values.append(distinct)
-    entries, keys = cross(codes, [max(len(own), 1) for own in values])
+    entries, keys = cross(codes, [max(len(column), 1) for column in values])
     rows = np.bincount(entries, np.concatenate([table.rows for table in tables]))
     return _Counts(list(map(Coded, keys, values)), rows)
 
@@ -188,7 +193,7 @@ def _drafts(targets: list[Path]) -> Iterator[list[str]]:
     for target in filter(os.path.lexists, targets):
         raise InputError(f"{str(target)!r} exists already, and is never overwritten. Choose another folder.")
     with contextlib.ExitStack() as undo:
-        for absent in reversed([own for own in (folder, *folder.parents) if not own.exists()]):
+        for absent in reversed([path for path in (folder, *folder.parents) if not path.exists()]):
             absent.mkdir(exist_ok=True)
             undo.callback(_remove_if_empty, absent)
         try:
@@ -210,35 +215,25 @@ def _remove_if_empty(folder: Path) -> None:
         folder.rmdir()
 
 
-def _output(path: str, like: File) -> Any:
+def _output(path: str, like: File) -> BinaryIO | pa.NativeFile:
     if like.compression == "xz":
         return lzma.open(path, "wb")
     return pa.CompressedOutputStream(pa.OSFile(path, "wb"), like.compression) if like.compression else open(path, "wb")
 
 
-def _copy_lines(file: File, source: Source, dealer: _Dealer, outputs: list[Any], encoding: str) -> None:
+def _copy_lines(piece: TextFile, dealer: _Dealer, outputs: list[BinaryIO]) -> None:
     """Copy rows of delimited text or JSON Lines as they are, under the same header. Empty rows are left out."""
-    encoders = [codecs.getincrementalencoder(encoding)() for _ in outputs]
-
-    def write(part: int, text: bytes) -> None:
-        outputs[part].write(encoders[part].encode(text.decode()))
-
-    loaders: Iterator[Any] = source.pieces[0].loaders(BATCH_ROWS)
-    for number, loader in enumerate(loaders):
-        text = bytes(loader.block.text)
-        if isinstance(loader, delimited.Parse):
-            starts, ends, fields = loader.row_spans()
-            rows = [
-                text[start:end] for start, end in compress(zip(starts.tolist(), ends.tolist(), strict=True), fields)
-            ]
-        else:
-            rows = [line for line in text.splitlines(keepends=True) if line.strip()]
-        head = b"" if number else _head(file, encoding, loader.header.end if hasattr(loader, "header") else 0)
+    encoders = [codecs.getincrementalencoder(piece.encoding)() for _ in outputs]
+    for number, loader in enumerate(piece.loaders(BATCH_ROWS)):
+        rows = loader.row_texts()
+        header_lines = loader.header.end if isinstance(loader, DelimitedBlock) else 0
+        head = b"" if number else _head(piece.file, piece.encoding, header_lines)
         parts = dealer.deal(loader())
         if len(parts) != len(rows):
             raise InputError(f"Cannot tell the rows apart after {loader.block.where(0)}. Give each a line of its own.")
-        for part in range(len(outputs)):
-            write(part, head + b"".join([rows[row] for row in np.flatnonzero(parts == part).tolist()]))
+        for part, (output, encoder) in enumerate(zip(outputs, encoders, strict=True)):
+            text = head + b"".join([rows[row] for row in np.flatnonzero(parts == part).tolist()])
+            output.write(encoder.encode(text.decode()))
 
 
 def _head(file: File, encoding: str, lines: int) -> bytes:
@@ -247,37 +242,60 @@ def _head(file: File, encoding: str, lines: int) -> bytes:
     return codecs.BOM_UTF8 * start.startswith("\ufeff") + b"".join(Reader(file, encoding, 0).head(lines))
 
 
-def _copy_columns(file: File, source: Source, dealer: _Dealer, drafts: list[str], stack: contextlib.ExitStack) -> None:
-    """Copy the rows of a Parquet or Arrow IPC file, with its schema."""
-    schema, metadata = columnar.read_schema(file, file.format())
-    stream = stack.enter_context(file.open())
-    if metadata is not None:
-        codec = metadata.row_group(0).column(0).compression.replace("UNCOMPRESSED", "NONE").split("_")[0]
-        writers = [stack.enter_context(pq.ParquetWriter(draft, schema, compression=codec)) for draft in drafts]
-        size = sum(metadata.row_group(at).total_byte_size for at in range(metadata.num_row_groups))
+def _copy_parquet(piece: parquet.RowGroups, dealer: _Dealer, drafts: list[str], stack: contextlib.ExitStack) -> None:
+    """Copy the rows of a Parquet file, with its schema and codec. INT96 becomes a standard timestamp."""
+    with piece.file.open() as stream:
+        reader = ParquetReader(piece.file, stream)
+        metadata, groups = reader.metadata, range(reader.metadata.num_row_groups)
+        size = sum(metadata.row_group(group).total_byte_size for group in groups)
         rows = min(BATCH_ROWS, BATCH_BYTES * metadata.num_rows // max(size, 1) + 1)
-        parquet = pq.ParquetFile(stream, buffer_size=columnar.BUFFER, pre_buffer=False, page_checksum_verification=True)
-        batches = (batch for at in range(metadata.num_row_groups) for batch in parquet.iter_batches(rows, [at]))
-    else:
-        reader, rows = columnar.ipc_reader(stream, None), BATCH_ROWS
-        is_file = isinstance(reader, pa.ipc.RecordBatchFileReader)
-        new = pa.ipc.new_file if is_file else pa.ipc.new_stream
-        writers = [stack.enter_context(new(stack.enter_context(pa.OSFile(draft, "wb")), schema)) for draft in drafts]
-        batches = (reader.get_batch(at) for at in range(reader.num_record_batches)) if is_file else reader
-    piece: Any = source.pieces[0]
-    for table in arrow.gathered(_checked(batches, file), min(FEW_ROWS, rows)):
-        parts = dealer.deal(columnar.Held(piece.request, file, table, int(dealer.sizes.sum()))())
+        schema = reader.exact_schema(rows)
+        codec = metadata.row_group(0).column(0).compression.replace("UNCOMPRESSED", "NONE").split("_")[0]
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        with piece.file.open() as stream:
+            for batch in ParquetReader(piece.file, stream, metadata).batches(rows, groups, None):
+                batch.validate(full=True)
+                yield batch
+
+    writers = []
+    for draft in drafts:
+        # The source's own notes on its types go along, since they know of categories that reading does not restore.
+        writers.append(stack.enter_context(pq.ParquetWriter(draft, schema, compression=codec, store_schema=False)))
+        if metadata.metadata:
+            writers[-1].add_key_value_metadata(metadata.metadata)
+    _copy_tables(piece, dealer, arrow.gathered(batches(), min(FEW_ROWS, rows)), schema, writers)
+
+
+def _copy_ipc(piece: ipc.IpcFile, dealer: _Dealer, drafts: list[str], stack: contextlib.ExitStack) -> None:
+    """Copy the rows of an Arrow IPC file or stream, with its schema."""
+    with piece.file.open() as stream:
+        reader = ipc.open_reader(stream)
+        schema = reader.schema
+        new = pa.ipc.new_file if isinstance(reader, pa.ipc.RecordBatchFileReader) else pa.ipc.new_stream
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        with piece.file.open() as stream:
+            yield from ipc.record_batches(ipc.open_reader(stream))
+
+    writers = [stack.enter_context(new(stack.enter_context(pa.OSFile(draft, "wb")), schema)) for draft in drafts]
+    _copy_tables(piece, dealer, arrow.gathered(batches(), min(FEW_ROWS, BATCH_ROWS)), schema, writers)
+
+
+def _copy_tables(
+    piece: parquet.RowGroups | ipc.IpcFile,
+    dealer: _Dealer,
+    tables: Iterable[pa.Table],
+    schema: pa.Schema,
+    writers: Sequence[pq.ParquetWriter | pa.ipc.RecordBatchStreamWriter],
+) -> None:
+    for table in tables:
+        piece.file.check_unchanged()
+        parts = dealer.deal(DecodedRows(piece.request, piece.file, table, int(dealer.sizes.sum()))())
         plain = table.cast(pa.schema(map(_without_views, schema)))
         for part, writer in enumerate(writers):
             if (chosen := parts == part).any():
                 writer.write_table(plain.filter(arrow.from_numpy(chosen)).cast(schema))
-
-
-def _checked(batches: Iterable[pa.RecordBatch], file: File) -> Iterator[pa.RecordBatch]:
-    with reading(str(file)):
-        for batch in batches:
-            batch.validate(full=True)
-            yield batch
 
 
 def _without_views(field: pa.Field) -> pa.Field:

@@ -2,6 +2,7 @@ import errno
 import json
 import lzma
 import os
+from datetime import datetime
 
 import numpy as np
 import polars as pl
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from fastroc import InputError, KFold, split, split_files
+from fastroc import InputError, KFold, evaluate, split, split_files
 from fastroc.split_files import split_file
 
 ROWS = 900
@@ -141,3 +142,20 @@ def test_refusals(tmp_path, text, options, message):
     with pytest.raises(InputError, match=message):
         split_file(tmp_path / "log.csv", label="y", out=tmp_path / "parts", **options)
     assert os.listdir(tmp_path) == ["log.csv"]
+
+
+def test_int96_times_are_copied_exactly(tmp_path):
+    far = [datetime(9999, 12, 31) if row % 400 == 399 else datetime(2026, 1, 1) for row in range(ROWS)]
+    fine = pa.array([1 if row == 700 else 0 for row in range(ROWS)], pa.timestamp("ns"))
+    table = pa.table({"y": Y, "row": range(ROWS), "far": far, "fine": fine, "nested": [[{"at": at}] for at in far]})
+    pq.write_table(table, tmp_path / "log.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    split_file(tmp_path / "log.parquet", label="y", out=tmp_path / "parts")
+    assert pq.read_table(tmp_path / "parts").sort_by("row").to_pydict() == table.to_pydict()
+
+
+def test_the_parts_do_not_hide_that_an_order_is_lost(tmp_path):
+    grades = pa.DictionaryArray.from_arrays(np.arange(ROWS) % 2, [2, 1], ordered=True)
+    pq.write_table(pa.table({"y": Y == "yes", "s": grades}), tmp_path / "log.parquet")
+    split_file(tmp_path / "log.parquet", label="y", out=tmp_path / "parts")
+    with pytest.raises(InputError, match="order of the categories"):
+        evaluate(tmp_path / "parts", label="y", score="s")

@@ -1,15 +1,20 @@
 """Arrow arrays to and from NumPy and each other. `pa.array`, `pa.scalar` and `to_numpy` would import pandas."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastroc.errors import InputError, quoted
+from fastroc.inputs.faults import ColumnFault
 
+Column: TypeAlias = pa.Array | pa.ChunkedArray
+
+SPARK_FIELDS = ("type", "size", "indices", "values")  # of the struct that holds a vector, in any order
 TEXT = pa.large_string()
+_AS_BYTES = {pa.string(): pa.binary(), TEXT: pa.large_binary(), pa.string_view(): pa.binary_view()}
 _TEXTS = {pa.string(), TEXT, pa.string_view()}
 _BYTES = {pa.binary(), pa.large_binary(), pa.binary_view()}
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
@@ -29,6 +34,47 @@ def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, _LISTS)
 
 
+def _is_spark_vector(kind: pa.DataType) -> bool:
+    return pa.types.is_struct(kind) and sorted(field.name for field in kind) == sorted(SPARK_FIELDS)
+
+
+def check_intact(column: Column) -> None:
+    """Raise a `ColumnFault` for dictionary indices or offsets that point outside their data.
+
+    Arrow's readers and constructors leave these unchecked, and both its kernels and ours trust them.
+    """
+    checked = None  # chunks often share one dictionary, which may be large
+    try:
+        for chunk in getattr(column, "chunks", [column]):
+            if isinstance(chunk, pa.DictionaryArray):
+                if checked is None or not _same_memory(chunk.dictionary, checked):
+                    chunk.dictionary.validate(full=True)
+                    checked = chunk.dictionary
+                _check_indices(chunk)
+            elif chunk.type in _AS_BYTES:  # whether text is UTF-8 is asked later, of the distinct values alone
+                chunk.view(_AS_BYTES[chunk.type]).validate(full=True)
+            elif word_for(chunk.type) not in ("bool", "integer", "number", "time") or chunk.type.num_fields:
+                chunk.validate(full=True)
+    except (pa.ArrowInvalid, pa.ArrowIndexError) as error:
+        raise corrupt(error) from None
+
+
+def corrupt(reason: object) -> ColumnFault:
+    """The fault of a column that breaks the rules of Arrow's format."""
+    return ColumnFault(f"is corrupt ({reason})", "Write it again.")
+
+
+def _same_memory(left: pa.Array, right: pa.Array) -> bool:
+    addresses = [[buffer and buffer.address for buffer in array.buffers()] for array in (left, right)]
+    return (left.offset, len(left), addresses[0]) == (right.offset, len(right), addresses[1])
+
+
+def _check_indices(array: pa.DictionaryArray) -> None:
+    indices = to_numpy(array.indices.drop_null() if array.indices.null_count else array.indices)
+    if len(indices) and not 0 <= int(indices.min()) <= int(indices.max()) < len(array.dictionary):
+        raise corrupt(f"an index lies outside its dictionary of {len(array.dictionary):,} values")
+
+
 def numpy_type(kind: pa.DataType) -> np.dtype | None:
     """The NumPy type of bools, integers and floats."""
     return _DTYPES.get(kind) if pa.types.is_primitive(kind) else None
@@ -46,7 +92,7 @@ def word_for(kind: pa.DataType) -> str:
         "number": pa.types.is_floating(kind) or pa.types.is_decimal(kind),
         "text": is_text(kind),
         "time": pa.types.is_temporal(kind),
-        "list": is_list(kind) or (pa.types.is_struct(kind) and kind.names == ["type", "size", "indices", "values"]),
+        "list": is_list(kind) or _is_spark_vector(kind),
     }
     return next((word for word, fits in words.items() if fits), "other")
 
@@ -120,9 +166,13 @@ def joined(chunks: Sequence[pa.Array]) -> pa.Array:
 
 
 def gathered(batches: Iterable[pa.RecordBatch], least_rows: int) -> Iterator[pa.Table]:
-    """Consecutive record batches, joined into tables of at least `least_rows` rows. The last may have fewer."""
-    held, rows = [], 0
+    """Consecutive record batches, joined into tables of at least `least_rows` rows, where their types allow."""
+    held: list[pa.RecordBatch] = []
+    rows = 0
     for batch in batches:
+        if held and batch.schema != held[0].schema:  # as the unit of a file's timestamps may
+            yield pa.Table.from_batches(held)
+            held, rows = [], 0
         held.append(batch)
         rows += batch.num_rows
         if rows >= least_rows:
@@ -132,7 +182,7 @@ def gathered(batches: Iterable[pa.RecordBatch], least_rows: int) -> Iterator[pa.
         yield pa.Table.from_batches(held)
 
 
-def chunks_of(column: Any) -> list[pa.Array]:
+def chunks_of(column: Column) -> list[pa.Array]:
     """A column's rows without extension types or run-end encoding: one array, unless it has several dictionaries."""
     chunks = [chunk for chunk in getattr(column, "chunks", [column]) if len(chunk)] or [pa.nulls(0, column.type)]
     if isinstance(column.type, pa.BaseExtensionType):

@@ -118,7 +118,10 @@ def _lists(array: pa.Array) -> Numbers:
 
 
 def _spark_vectors(array: pa.StructArray) -> Numbers:
-    kinds, sizes, indices, lists = array.flatten()
+    fields = dict(zip((field.name for field in array.type), array.flatten(), strict=True))
+    kinds, sizes, indices, lists = (fields[name] for name in arrow.SPARK_FIELDS)
+    if not arrow.is_list(lists.type):
+        raise ColumnFault(f"holds values of type {array.type}", "Give a list of numbers in each row.")
     present = arrow.holds(lists.is_valid()) & arrow.holds(kinds.is_valid())
     sparse = present & (read(kinds).values == SPARSE)
     if not sparse.any():

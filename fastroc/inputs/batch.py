@@ -47,13 +47,14 @@ class Layout(NamedTuple):
 
     label: str  # the column's name, for messages
     models: tuple[Model, ...]
-    proba_classes: tuple[Any, ...] | None = None  # the keys of `proba={class: column}`
+    proba_classes: tuple[Any, ...] | None = None  # the keys of `proba={class: column}`, or its columns' names
     weighted: bool = False
     counted: bool = False
     clustered: bool = False
     folded: bool = False
     by: tuple[str, ...] = ()
     from_text: bool = False  # labels were typed into a text file, so that their spelling may vary
+    proba_by_name: bool = False  # whether `proba_classes` was taken from the columns' names
 
 
 class Loader(Protocol):
@@ -71,14 +72,28 @@ class Piece(Protocol):
 
     @property
     def rows(self) -> int | None:
-        """How many rows it has, if that is known before reading."""
+        """How many rows it has, if that is known before reading. For a range of a text file, its lines."""
 
     @property
     def portable(self) -> bool:
         """Whether it names files, so that it can be pickled and read, any number of times, by another process."""
 
+    @property
+    def proba_width(self) -> int | None:
+        """How many probabilities a row has for each model. None without `proba`, or if no row has shown it yet."""
+
+    @property
+    def row_bytes(self) -> int:
+        """An estimate of the bytes of one decoded row, over the columns in use."""
+
     def loaders(self, batch_rows: int) -> Iterator[Loader]:
-        """Its batches, in order, of at most about `batch_rows` rows."""
+        """Its batches, in order. Each has at most twice `batch_rows` rows, and only those are decoded for it."""
+
+    def divided(self, batch_rows: int) -> Sequence["Piece"]:
+        """Smaller pieces that give the same batches, each without reading those before it; or else just this piece.
+
+        This may read through the file once, to find where its rows end. Only a piece whose `rows` is None divides.
+        """
 
 
 class Source(NamedTuple):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from fastroc.inputs.faults import ColumnFault
 from fastroc.inputs.number_columns import read_numbers
 from fastroc.inputs.request import CLASS_ROLES, NUMBER_ROLES, Request, Use
 from fastroc.kernels.compiler import frozen
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Where = Callable[[int | None], str]  # names a row of the batch, or with None the whole source, for a message
 
@@ -55,6 +58,18 @@ def explain(fault: ColumnFault, use: Use, where: Where) -> InputError:
     )
 
 
+def check_intact(request: Request, table: "pa.Table", where: Where) -> None:
+    """Refuse a table that was just read if a column in use has indices or offsets that point outside its data."""
+    from fastroc.inputs import arrow
+
+    for name, use in {use.column: use for use in request.uses}.items():
+        try:
+            if name in table.column_names:
+                arrow.check_intact(table[name])
+        except ColumnFault as fault:
+            raise explain(fault, use, where) from None
+
+
 def check(request: Request, given: Sequence[Any], where: Where) -> Batch:
     """The batch of these columns: one for each of the request's uses, all of one length."""
     columns = []
@@ -67,33 +82,33 @@ def check(request: Request, given: Sequence[Any], where: Where) -> Batch:
     dropped = _dropped(columns, missing, where)
     if kept is not None:
         columns = [column.take(kept) for column in columns]
-    found: dict[str, list[Any]] = {}
+    by_role: dict[str, list[Any]] = {}
     try:
         for column in columns:
-            found.setdefault(column.use.role, []).append(_checked(request, column))
+            by_role.setdefault(column.use.role, []).append(_checked(request, column))
         if request.stacked:
             column = next(column for column in columns if column.use.role == "proba")
             column = column._replace(use=Use("proba", "proba", "proba"))
-            found["proba"] = [frozen(np.stack(found["proba"], axis=1))]
-            numbers.check_sums(found["proba"][0])
+            by_role["proba"] = [frozen(np.stack(by_role["proba"], axis=1))]
+            numbers.check_sums(by_role["proba"][0])
     except ColumnFault as fault:
         if kept is not None and fault.row is not None:
             fault.row = int(kept[fault.row])
         raise explain(fault, column.use, where) from None
     absent = [None]
     return Batch(
-        label=found["label"][0],
-        scores=tuple(found.get("score", ())),
+        label=by_role["label"][0],
+        scores=tuple(by_role.get("score", ())),
         spans=tuple(c.span if c.grades is None else _UNBOUNDED for c in columns if c.use.role == "score"),
         grades=tuple(column.grades for column in columns if column.use.role == "score"),
-        preds=tuple(found.get("pred", ())),
-        probas=tuple(found.get("proba", ())),
-        weight=found.get("weight", absent)[0],
+        preds=tuple(by_role.get("pred", ())),
+        probas=tuple(by_role.get("proba", ())),
+        weight=by_role.get("weight", absent)[0],
         heaviest=next((column.span[1] for column in columns if column.use.role == "weight"), 1),
-        counts=found.get("count", absent)[0],
-        cluster=found.get("cluster", absent)[0],
-        by=tuple(found.get("by", ())),
-        fold=found.get("folds", absent)[0],
+        counts=by_role.get("count", absent)[0],
+        cluster=by_role.get("cluster", absent)[0],
+        by=tuple(by_role.get("by", ())),
+        fold=by_role.get("folds", absent)[0],
         dropped=dropped.rows,
         dropped_by=dropped.by,
         dropped_counts=dropped.counts,
@@ -110,7 +125,7 @@ def _read(request: Request, use: Use, column: Any) -> _Column:
     values, missing, grades = read_numbers(column)
     if missing is not None and missing.all():
         if use.role == "proba" and not request.stacked:
-            values = np.zeros((len(values), request.shapes.get(use, 0)), np.float32)
+            values = np.zeros((len(values), request.list_lengths.get(use, 0)), np.float32)
     elif len(values):
         _check_shape(request, use, values, grades)
     span = numbers.span(values)
@@ -129,8 +144,8 @@ def _check_shape(request: Request, use: Use, values: np.ndarray, grades: list[An
             raise ColumnFault(
                 f"has rows of length {width:,}", f"Give one value for each of 2 to {MOST_CLASSES:,} classes."
             )
-        if request.shapes.setdefault(use, width) != width:
-            raise ColumnFault(f"has lists of {width} and of {request.shapes[use]}", "Give one value per class.", 0)
+        if (first := request.list_lengths.setdefault(use, width)) != width:
+            raise ColumnFault(f"has lists of {width} and of {first}", "Give one value per class.", 0)
     elif values.ndim == 2:
         remedy = "Give one column: several models as {model: column}, and the probabilities of all classes as proba."
         raise ColumnFault(f"holds {values.shape[1]} values in each row", remedy)

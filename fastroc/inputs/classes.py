@@ -16,6 +16,7 @@ MOST_CLASSES = 32_768
 
 # An exponent needs a point or a sign, so that a code such as 2E1 stays text.
 _NUMBER = re.compile(r"[+-]?(\d{1,40}(e[+-]\d\d?)?|(\d{1,40}\.\d*|\.\d+)(e[+-]?\d{1,3})?)", re.ASCII | re.IGNORECASE)
+_NUMBERED = re.compile(r"(?P<before>|.*\D)(?P<number>\d{1,18})(?P<after>\D*)", re.ASCII)
 _TRUTHS = {"true": True, "false": False}
 
 
@@ -69,6 +70,28 @@ def class_list(values: Iterable[Any], argument: str) -> tuple[Any, ...]:
     return names
 
 
+def classes_from_names(columns: Sequence[str], listed: Sequence[Any] | None) -> tuple[str | int, ...] | None:
+    """The class of each column of probabilities, by its name: `cat`, `7`, or `p_7` among `p_0`, `p_1` and so on.
+
+    None if classes are `listed`, since that list gives the order. The labels must bear the result out later.
+    """
+    if listed is not None:
+        texts = list(map(str, listed))
+        if sorted(texts) == sorted(columns) and texts != list(columns):
+            raise InputError(
+                f"The columns of proba are {listing(columns)}, but classes lists them as {listing(listed)}. "
+                "Put both in one order, or give {class: column}."
+            )
+        return None
+    matches = [match for name in columns if (match := _NUMBERED.fullmatch(name))]
+    affixes = {(match["before"], match["after"]) for match in matches}
+    if len(matches) == len(columns) and len(affixes) == 1:
+        numbers = [int(match["number"]) for match in matches]
+        if affixes == {("", "")} or sorted(numbers) == list(range(len(columns))):
+            return class_list(numbers, "proba")
+    return class_list(columns, "proba")
+
+
 class _Finder:
     """Finds a value among class names: as it is, or else by what it means, where text may stand for a number."""
 
@@ -90,7 +113,7 @@ class _Finder:
 
     def index(self, values: Values, remedy: str) -> np.ndarray:
         """The places of a log's values, which must all be there."""
-        found = []
+        places = []
         for value in as_list(values):
             place = self.find(value)
             if place is None or (len(self.names) > 2 and meaning(value) != meaning(self.names[place])):
@@ -98,12 +121,12 @@ class _Finder:
                 if isinstance(value, str) not in kinds and not (self.spelled or self.loose):
                     remedy = "Text does not match numbers. " + remedy
                 raise InputError(f"The value {quoted(value)} is not among the classes {listing(self.names)}. {remedy}")
-            found.append(place)
-        return np.array(found, np.intp)
+            places.append(place)
+        return np.array(places, np.intp)
 
 
 _LIST_THEM = "List all classes in classes, spelled as in the data."
-_ORDER_THEM = (
+ORDER_THEM = (
     "proba needs a column for every class: list them in classes, in the columns' order, or give {class: column}."
 )
 
@@ -115,9 +138,16 @@ class Classes:
     names: tuple[Any, ...]
     positive: int | None
     _finder: _Finder = field(repr=False, compare=False)
+    # The columns of `proba` were taken for classes 0, 1, ..., but 0 has not occurred. More rows may still bring it.
+    unconfirmed: bool = False
 
     def index(self, values: Values) -> np.ndarray:
         """The place in `names` of each of a batch's label or pred values, or of each class in `proba_order`."""
+        if self.unconfirmed:
+            raise InputError(
+                f"The class 0 does not occur, so the {len(self.names):,} columns of proba may stand for classes that "
+                f"start at 0 or later. {ORDER_THEM}"
+            )
         return self._finder.index(values, _LIST_THEM)
 
     def find(self, value: Any) -> int:
@@ -165,7 +195,7 @@ class ClassRules:
         """The column of each of a batch's values in a matrix of probabilities."""
         order = self.proba_order(layout, width)
         loose = self.loose and bool(layout.proba_classes or self.classes)
-        return _Finder(order, spelled=layout.from_text, loose=loose).index(values, _ORDER_THEM)
+        return _Finder(order, spelled=layout.from_text, loose=loose).index(values, ORDER_THEM)
 
     def settle(self, label_values: Values, pred_values: Sequence[Values], layout: Layout, width: int | None) -> Classes:
         """The classes, from the distinct values of the whole log. `width` is that of `proba`, if there is one."""
@@ -187,7 +217,14 @@ class ClassRules:
         positive = self._positive(finder, layout)
         if positive is None and scored:
             raise InputError(f"Say which class a high score stands for, with positive: one of {listing(names)}.")
-        return Classes(tuple(names), positive, finder)
+        return Classes(tuple(names), positive, finder, width is not None and self._lacks_zero(seen, layout, width))
+
+    def _lacks_zero(self, seen: list[Any], layout: Layout, width: int) -> bool:
+        """Whether nobody said that `proba` has a column for the class 0, and the log does not show it either."""
+        if self.classes is not None or (layout.proba_classes is not None and not layout.proba_by_name):
+            return False
+        meant = list(map(meaning, seen))
+        return 0 in self.proba_order(layout, width) and not any(value == 0 or value is True for value in meant)
 
     def _listed(self, seen: list[Any], layout: Layout, width: int | None) -> list[Any]:
         """The classes that `classes` or the columns of `proba` give."""

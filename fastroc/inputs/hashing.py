@@ -102,9 +102,15 @@ def _code_array(array: pa.Array) -> Coded:
     elif pa.types.is_decimal(kind) and kind.bit_width < 128:
         array = array.cast(pa.decimal128(kind.precision, kind.scale))
     try:
-        return _coded(*arrow.distinct(arrow.without_views(array), sort=False))
+        coded = _coded(*arrow.distinct(arrow.without_views(array), sort=False))
     except pa.ArrowNotImplementedError:
         raise ColumnFault(f"holds values of type {kind}", "Convert it to text or numbers.") from None
+    if arrow.is_text(kind):
+        try:
+            coded.values.validate(full=True)
+        except pa.ArrowInvalid:
+            raise arrow.corrupt("its text is not UTF-8") from None
+    return coded
 
 
 def as_classes(coded: Coded, *, spelled: bool) -> Coded:

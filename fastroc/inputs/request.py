@@ -7,9 +7,11 @@ import numpy as np
 
 from fastroc.errors import InputError, listing, quoted, unknown
 from fastroc.inputs.batch import Layout, Model
-from fastroc.inputs.classes import ClassRules, class_list
+from fastroc.inputs.classes import ORDER_THEM, ClassRules, class_list, classes_from_names
 
 CLASS_ROLES = ("label", "pred")
+ID_ROLES = ("cluster", "folds")
+MODEL_ROLES = ("score", "pred", "proba")
 NUMBER_ROLES = ("score", "proba", "weight", "count")
 
 
@@ -35,7 +37,8 @@ class Request(NamedTuple):
     drop: bool  # whether rows with missing values are left out
     stacked: bool  # whether each `proba` column is one class, and not one model
     score_types: dict[str, np.dtype]  # for columns whose type differs between files
-    shapes: dict[Use, Any]  # the list length that a column's first batch had; the rest must agree
+    list_lengths: dict[Use, int]  # as in each list column's first batch; the rest must agree
+    numbered: dict[Use, bool]  # whether the clusters or folds of text files are numbers, once some have been seen
 
     @property
     def columns(self) -> list[str]:
@@ -91,6 +94,18 @@ def _is_array(value: Any) -> bool:
     return hasattr(value, "__len__") and not isinstance(value, str | bytes)
 
 
+def refuse_label_as_model(uses: Sequence[Use], places: Mapping[str, int] | None = None) -> None:
+    """Refuse a model that is the label column itself. `places` tells which names stand for one column of a file."""
+    places = places or {}
+    label = places.get(uses[0].column, uses[0].column)
+    for use in uses:
+        if use.role in MODEL_ROLES and places.get(use.column, use.column) == label:
+            raise InputError(
+                f"{use} is also the label, so the model would be perfect. Name another column. Several files are "
+                "read one after the other: if labels and predictions are in different files, join them first."
+            )
+
+
 def find_column(name: str, known: Sequence[str], where: str) -> int:
     """The place of the one column with this name."""
     if name not in known:
@@ -106,7 +121,9 @@ class Draft(NamedTuple):
     uses: list[Use]
     rules: ClassRules
     drop: bool
-    keyed_proba: bool  # whether `proba` was a dict
+    keyed_proba: bool = False  # whether `proba` was a dict
+    frame_columns: tuple[str, ...] | None = None  # the names of `proba`'s columns, if it is a data frame
+    header: bool = True  # without one, the columns of a text file have only numbers, which say nothing of classes
 
     def request(self, holds_lists: Callable[[str], bool], *, from_text: bool = False) -> Request:
         """Complete it. `holds_lists` tells whether a column has a row of numbers in each row."""
@@ -114,14 +131,23 @@ class Draft(NamedTuple):
         for use in self.uses:
             names.setdefault(use.role, []).append(use.name)
         lists = {holds_lists(use.column) for use in self.uses if use.role == "proba"}
-        stacked, classes = False in lists, None
+        stacked = False in lists
+        if stacked and (True in lists or len(names["proba"]) < 2):
+            raise InputError(
+                "proba needs the probability of every class: {class: column} for two or more classes, or a "
+                "list column or 2-D array for each model. Pass a single column of scores as score."
+            )
+        keyed = stacked and self.keyed_proba
+        classes = None
+        if keyed:
+            classes = class_list(names["proba"], "proba")
+        elif stacked and not self.header and self.rules.classes is None:
+            raise InputError(f"Without a header, nothing says which class each column of proba is for. {ORDER_THEM}")
+        elif stacked and self.header:
+            classes = classes_from_names(list(map(str, names["proba"])), self.rules.classes)
+        elif self.frame_columns is not None and not stacked:
+            classes = classes_from_names(self.frame_columns, self.rules.classes)
         if stacked:
-            if True in lists or len(names["proba"]) < 2:
-                raise InputError(
-                    "proba needs the probability of every class: {class: column} for two or more classes, or a "
-                    "list column or 2-D array for each model. Pass a single column of scores as score."
-                )
-            classes = class_list(names["proba"], "proba") if self.keyed_proba else None
             names["proba"] = ["proba"]
         layout = Layout(
             label=self.uses[0].column,
@@ -133,23 +159,22 @@ class Draft(NamedTuple):
             folded="folds" in names,
             by=_distinct_names(names, "by"),
             from_text=from_text,
+            proba_by_name=classes is not None and not keyed,
         )
-        return Request(tuple(self.uses), layout, self.rules, self.drop, stacked, {}, {})
+        return Request(tuple(self.uses), layout, self.rules, self.drop, stacked, {}, {}, {})
 
 
 def _distinct_names(names: Mapping[str, list[Any]], role: str) -> tuple[str, ...]:
-    found = tuple(map(str, names.get(role, ())))
-    if len(set(found)) < len(found):
-        raise InputError(f"{role} has a name more than once: {listing(found)}. Give each its own, as {{name: column}}.")
-    return found
+    texts = tuple(map(str, names.get(role, ())))
+    if len(set(texts)) < len(texts):
+        raise InputError(f"{role} has a name more than once: {listing(texts)}. Give each its own, as {{name: column}}.")
+    return texts
 
 
 def _models(names: Mapping[str, list[Any]]) -> tuple[Model, ...]:
     role = "proba" if "proba" in names else "score"
     ranked, preds = _distinct_names(names, role), _distinct_names(names, "pred")
     if not ranked:
-        if not preds:
-            raise InputError("There is nothing to evaluate. Give score, pred or proba.")
         return tuple(Model(name, pred=place) for place, name in enumerate(preds))
     paired: Sequence[int | None]
     if not preds:

@@ -1,8 +1,10 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 
+import fastroc as fr
 from fastroc import InputError
 from fastroc.inputs.classes import ClassRules
 from tests.inputs.loading import load
@@ -109,3 +111,48 @@ def test_a_named_class_is_found_as_positive_is():
     assert classes.find("0") == 0 and ClassRules(["a"], "a") == ClassRules(("a",), "a")
     with pytest.raises(InputError, match="no class '2'"):
         classes.find("2")
+
+
+def accuracy(label, columns, *, frame=False, **options):
+    """Of a perfect model, whose columns are `{name: class}`."""
+    data = {name: [float(value == column) for value in label] for name, column in columns.items()}
+    if frame:
+        report = fr.evaluate(label=label, proba=pd.DataFrame(data), metrics=["accuracy"], **options)
+    else:
+        report = fr.evaluate({"y": label, **data}, label="y", proba=list(data), metrics=["accuracy"], **options)
+    return report["accuracy"].value
+
+
+@pytest.mark.parametrize("frame", [False, True])
+def test_columns_are_matched_to_classes_by_name_or_not_at_all(frame):
+    for label, columns in (
+        ([0, 1, 2], {"2": 2, "0": 0, "1": 1}),
+        ([1, 2, 3], {"3": 3, "1": 1, "2": 2}),
+        (list(range(11)), {f"p({name})": int(name) for name in sorted(map(str, range(11)))}),
+        (["cat", "dog"], {"dog": "dog", "cat": "cat"}),
+        ([True, False], {"p1": True, "p0": False}),
+    ):
+        assert accuracy(label, columns, frame=frame) == 1
+    for label, columns in (
+        ([0, 1, 2], {"c": 2, "a": 0, "b": 1}),
+        ([0, 1, 2], {"p1": 0, "p2": 1, "p3": 2}),
+        ([1, 2], {"0": 1, "1": 2, "2": 3}),
+    ):
+        with pytest.raises(InputError, match="in classes"):
+            accuracy(label, columns, frame=frame)
+        assert accuracy(label, columns, frame=frame, classes=list(columns.values())) == 1
+    with pytest.raises(InputError, match="one order"):
+        accuracy(["cat", "dog"], {"dog": "dog", "cat": "cat"}, frame=frame, classes=["cat", "dog"])
+
+
+def test_a_matrix_needs_the_class_zero_to_occur_somewhere():
+    rows = np.eye(3)
+    with pytest.raises(InputError, match=r"class 0 does not occur.*classes"):
+        fr.evaluate(label=[1, 2], proba=rows[:2])
+    assert fr.evaluate(label=[1, 2], proba=rows[:2], classes=[1, 2, 3])["accuracy"].value == 1
+    total = fr.Accumulator(label="y", proba="p")
+    total.update({"y": [1, 2], "p": rows[1:]})
+    with pytest.raises(InputError, match="class 0 does not occur"):
+        total.report()
+    total.update({"y": [0], "p": rows[:1]})
+    assert total.report()["accuracy"].value == 1

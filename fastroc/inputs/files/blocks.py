@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastroc.errors import InputError
-from fastroc.inputs.files.paths import File
+from fastroc.inputs.files.file import File
 from fastroc.kernels.columns import CR, LF
 
 LONGEST_LINE = 16 * 2**20
@@ -19,8 +19,9 @@ class Block(NamedTuple):
     """Whole lines of a file."""
 
     file: File
-    text: memoryview
+    text: memoryview | bytes
     line: int  # the number of the first
+    offset: int = 0  # of its first byte in the file's text, as UTF-8 without a byte-order mark
 
     def where(self, offset: int) -> str:
         """The line that holds this byte, for a message."""
@@ -61,8 +62,8 @@ class Reader:
     """Hands out a file's text from front to back."""
 
     def __init__(self, file: File, encoding: str, batch_rows: int) -> None:
-        self.file, self.line, self.pending = file, 1, b""
-        self._chunks = _utf8(file, encoding, min(max(batch_rows * ROW_BYTES, _SIZES[0]), _SIZES[1]))
+        self.file, self.line, self.offset, self.pending = file, 1, 0, b""
+        self._chunks = _utf8(file, encoding, block_bytes(batch_rows))
         self._ended = False
 
     def _read_more(self) -> bool:
@@ -105,7 +106,8 @@ class Reader:
 
     def take(self, size: int) -> Block:
         """The next bytes, which are pending and end a line."""
-        block = Block(self.file, memoryview(self.pending)[:size], self.line)
+        block = Block(self.file, memoryview(self.pending)[:size], self.line, self.offset)
+        self.offset += size
         self.line += count_lines(block.text)
         self.pending = self.pending[size:]
         return block
@@ -123,9 +125,19 @@ class Reader:
             raise InputError(f"The row at line {self.line} of {self.file} opens a quote that is never closed.")
 
 
+def is_utf8(encoding: str) -> bool:
+    """Whether text in this encoding is read as it is."""
+    return codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+
+
+def block_bytes(batch_rows: int) -> int:
+    """How many bytes to read at a time, for blocks of at most about this many rows."""
+    return min(max(batch_rows * ROW_BYTES, _SIZES[0]), _SIZES[1])
+
+
 def _utf8(file: File, encoding: str, size: int) -> Iterator[bytes]:
     chunks = file.chunks(size)
-    if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
+    if not is_utf8(encoding):
         chunks = _transcoded(chunks, file, encoding)
     yield next(chunks, b"").removeprefix(codecs.BOM_UTF8)
     yield from chunks

@@ -1,6 +1,6 @@
 """The cells of a text file, and the names of partition folders, as labels, keys and numbers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,11 @@ from fastroc.inputs.arrow_numbers import whole_numbers
 from fastroc.inputs.classes import meaning
 from fastroc.inputs.coded import Coded
 from fastroc.inputs.faults import ColumnFault
-from fastroc.inputs.request import CLASS_ROLES, NUMBER_ROLES, Request, Use
+from fastroc.inputs.request import CLASS_ROLES, ID_ROLES, NUMBER_ROLES, Request, Use
 
 MISSING = ("", "na", "n/a", "nan", "null")
+MISSING_IDS = (*MISSING, "none", "<na>", "#n/a", "\\n", ".", "?", "-")  # among numbers, these can be nothing else
+_ID_NUMBER = r"^[+-]?\d+([.,]\d*)?([eE][+-]?\d+)?$"
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
@@ -27,6 +29,8 @@ def read_cells(request: Request, use: Use, cells: Any, separator: str = ",", *, 
     if use.role in NUMBER_ROLES:
         return _numbers(cells, separator, commas=commas, exact=use.role == "score")
     coded = cells if isinstance(cells, Coded) else hashing.code(cells)
+    if use.role in ID_ROLES and arrow.holds(pc.ascii_is_decimal(coded.values)).all():
+        return coded
     texts = _trimmed(coded.values)
     if use.role in CLASS_ROLES:
         listed = [*(request.rules.classes or ()), *(request.layout.proba_classes or ())]
@@ -36,10 +40,24 @@ def read_cells(request: Request, use: Use, cells: Any, separator: str = ",", *, 
             texts = pc.replace_substring_regex(texts, r"^([+-]?\d+),(0+(?:[eE][+-]?\d+)?)$", r"\1.\2")
     else:
         missing = arrow.to_numpy(pc.binary_length(coded.values if use.role == "by" else texts)) == 0
+        if use.role in ID_ROLES and request.numbered.get(use, True):
+            missing = _is_missing(texts, MISSING_IDS)
         if not missing.any():
             return coded
         texts = coded.values
     return coded.recode(hashing.code(_without(texts, missing)))
+
+
+def learn_ids(request: Request, use: Use, cells: pa.Array) -> None:
+    """Note whether a column's ids are numbers, unless that is known already or these cells hold none.
+
+    Among numbers, `NA` is a missing id. Among words it is a word, such as the code of Namibia.
+    """
+    texts = _trimmed(cells)
+    present = ~_is_missing(texts, MISSING_IDS)
+    if use not in request.numbered and present.any():
+        numbers = arrow.holds(pc.match_substring_regex(texts, _ID_NUMBER))
+        request.numbered[use] = bool(2 * np.count_nonzero(numbers) > np.count_nonzero(present))
 
 
 def has_blank(coded: Coded) -> bool:
@@ -68,8 +86,8 @@ def _trimmed(cells: pa.Array) -> pa.Array:
     return pc.utf8_trim_whitespace(cells)
 
 
-def _is_missing(texts: pa.Array) -> np.ndarray:
-    return arrow.places(pc.ascii_lower(texts), arrow.from_texts(MISSING).cast(texts.type)) >= 0
+def _is_missing(texts: pa.Array, spellings: Sequence[str] = MISSING) -> np.ndarray:
+    return arrow.places(pc.ascii_lower(texts), arrow.from_texts(spellings).cast(texts.type)) >= 0
 
 
 def _without(texts: pa.Array, missing: np.ndarray) -> pa.Array:

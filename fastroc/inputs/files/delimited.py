@@ -1,7 +1,8 @@
 """CSV and its relatives. The file is cut into blocks of whole rows, and each loader has PyArrow parse one."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,42 +11,57 @@ from pyarrow import csv
 from fastroc.errors import InputError, quoted
 from fastroc.inputs import arrow, hashing
 from fastroc.inputs.arrow_numbers import whole_numbers
-from fastroc.inputs.batch import Batch, Loader
+from fastroc.inputs.batch import Batch
 from fastroc.inputs.checking import check, explain
+from fastroc.inputs.classes import MOST_CLASSES, meaning
+from fastroc.inputs.coded import Coded
 from fastroc.inputs.faults import ColumnFault, reading
 from fastroc.inputs.files import cells
 from fastroc.inputs.files.blocks import Block, Reader, last_line_end, wrong_encoding
-from fastroc.inputs.files.header import SEARCHED, Header, find_header, split_row
+from fastroc.inputs.files.file import File
+from fastroc.inputs.files.header import SEARCHED, Header, find_header, loose, split_row
 from fastroc.inputs.files.partitions import folder_column
-from fastroc.inputs.files.paths import File
-from fastroc.inputs.request import NUMBER_ROLES, Request
+from fastroc.inputs.files.text import BlockLoader, TextFile
+from fastroc.inputs.request import CLASS_ROLES, ID_ROLES, NUMBER_ROLES, refuse_label_as_model
 from fastroc.kernels import columns as kernels
 from fastroc.kernels.compiler import frozen
 
 HEAD = 2 * SEARCHED  # lines read for the search: a header may run over several
+ID_ROWS = 2**14  # about so many first rows decide whether ids are numbers
 _COMMON_MISSING = ["NA", "N/A", "NaN", "nan", "null", "NULL"]  # other spellings take the careful way
 
 
-class TextFile(NamedTuple):
+@dataclass
+class DelimitedFile(TextFile):
     """The piece of a delimited text file."""
 
-    request: Request
-    file: File
-    encoding: str
-    header: bool
-    portable: bool
-    rows: None = None
+    has_header: bool
 
-    def loaders(self, batch_rows: int) -> Iterator[Loader]:
-        reader = Reader(self.file, self.encoding, batch_rows)
-        wanted, folders = self.request.columns, self.file.partition
+    def loaders(self, batch_rows: int) -> Iterator["DelimitedBlock"]:
+        for loader in self._blocks(batch_rows):
+            if self.file.is_pipe:  # it could not be looked into beforehand
+                loader.learn_ids()
+            yield loader
+
+    def learn_ids(self) -> None:
+        """Read the first rows, until the request knows whether the file's clusters and folds are numbers."""
+        if all(use in self.request.numbered for use in self.request.uses if use.role in ID_ROLES):
+            return
+        for loader in self._blocks(ID_ROWS):
+            if loader.learn_ids():
+                return
+
+    def _blocks(self, batch_rows: int) -> Iterator["DelimitedBlock"]:
+        reader, where = Reader(self.file, self.encoding, batch_rows), str(self.file)
         lines = _head(reader, self.encoding)
-        own = [name for name in wanted if name not in folders]
-        header = find_header(lines, own, header=self.header, where=str(self.file))
-        places = {name: header.place(name, str(self.file)) for name in wanted if name in own or name in header.names}
+        needed = [name for name in self.request.columns if name not in self.file.partition]
+        header = find_header(lines, needed, header=self.has_header, where=where)
+        stored = [name for name in self.request.columns if name in needed or name in header.names]
+        places = {name: header.place(name, where) for name in stored}
+        refuse_label_as_model(self.request.uses, places)
         reader.take(len("".join(lines[: header.end]).encode()))
         for block in reader.blocks(lambda text: _last_row_end(text, header.separator, reader)):
-            yield Parse(self.request, block, header, places)
+            yield DelimitedBlock(self.request, block, header, places)
 
 
 def describe(file: File, encoding: str, has_header: bool) -> dict[str, str]:
@@ -82,21 +98,35 @@ def _last_row_end(text: bytes, separator: str, reader: Reader) -> int:
     return end
 
 
-class Parse(NamedTuple):
-    """The loader of one block."""
+@dataclass(frozen=True)
+class DelimitedBlock(BlockLoader):
+    """The loader of one block of delimited text."""
 
-    request: Request
-    block: Block
     header: Header
     places: dict[str, int]  # of the columns in use, except those that folders give
-    repeatable: bool = False
+
+    def learn_ids(self) -> bool:
+        """Note whether the clusters and folds are numbers, if that is still open. Returns whether it is settled."""
+        uses = [use for use in self.request.uses if use.role in ID_ROLES and use.column in self.places]
+        if any(use not in self.request.numbered for use in uses):
+            self.block.check_encoding()
+            texts, _ = self._texts()
+            for use in uses:
+                cells.learn_ids(self.request, use, texts[use.column])
+        return all(use in self.request.numbered for use in uses)
+
+    def row_texts(self) -> list[bytes]:
+        text = bytes(self.block.text)
+        starts, ends, fields = self._row_spans()
+        spans = zip(starts[fields > 0].tolist(), ends[fields > 0].tolist(), strict=True)
+        return [text[start:end] for start, end in spans]
 
     def __call__(self) -> Batch:
         self.block.check_encoding()
         columns = self._quickly()
         return check(self.request, self._carefully() if columns is None else columns, self._where)
 
-    def _parse(self, text: Any, floats: set[int]) -> tuple[dict[str, pa.Array], int]:
+    def _parse(self, text: bytes | memoryview, floats: set[int]) -> tuple[dict[str, pa.Array], int]:
         """The columns in use, as text or as floats, and the number of rows."""
         types = {str(place): pa.float64() if place in floats else pa.string() for place in self.places.values()}
         types = types or {"0": pa.string()}
@@ -133,12 +163,20 @@ class Parse(NamedTuple):
             columns[name] = whole_numbers(columns[name], None)
             if columns[name] is None:
                 return None
+        self._refuse_repeated_header(columns, any_order=not numbers)
         return self._for_uses(columns, rows, numbers, commas=False)
 
     def _carefully(self) -> list[Any]:
-        """The columns, after empty rows are taken out and with every cell read as text."""
+        """The columns, converted from their text, so that any spelling is understood and any fault located."""
+        texts, rows = self._texts()
+        self._refuse_repeated_header(texts, any_order=True)
+        numbers = {use.column for use in self.request.uses if use.role in NUMBER_ROLES} & set(texts)
+        return self._for_uses(texts, rows, set(), commas=any(cells.has_comma(texts[name]) for name in numbers))
+
+    def _texts(self) -> tuple[dict[str, pa.Array], int]:
+        """The columns in use as text, after empty rows are taken out, and the number of rows."""
         text, width = bytes(self.block.text), len(self.header.names)
-        starts, ends, fields = self.row_spans()
+        starts, ends, fields = self._row_spans()
         wrong = (fields != width) & (fields != 0)
         if wrong.any():
             row = int(wrong.argmax())
@@ -150,9 +188,34 @@ class Parse(NamedTuple):
         if not fields.all():
             text = np.frombuffer(text, np.uint8)[np.repeat(fields > 0, ends - starts)].tobytes() + b"\n"
         with reading(str(self.block.file)):
-            parsed, rows = self._parse(text, set())
-        numbers = {use.column for use in self.request.uses if use.role in NUMBER_ROLES} & set(parsed)
-        return self._for_uses(parsed, rows, set(), commas=any(cells.has_comma(parsed[name]) for name in numbers))
+            return self._parse(text, set())
+
+    def _refuse_repeated_header(self, columns: dict[str, Any], *, any_order: bool) -> None:
+        """Refuse a row that is the header again, as where files were joined. A number is never taken for a name.
+
+        Only rows whose class is a column's name are looked at: its own column's or, with `any_order`, another's.
+        """
+        classes = [use.column for use in self.request.uses if use.role in CLASS_ROLES and use.column in columns]
+        if not classes:
+            return
+        name = classes[0]
+        names = self.header.names if any_order else [self.header.names[self.places[name]]]
+        listed = {loose(str(value)) for value in self.request.rules.classes or ()}
+        words = {word for word in map(loose, names) if word and isinstance(meaning(word), str)} - listed
+        coded = columns[name] if isinstance(columns[name], Coded) else hashing.code(columns[name])
+        if len(coded.values) > MOST_CLASSES:  # refused later
+            return
+        codes = [code for code, value in enumerate(coded.values.to_pylist()) if loose(value) in words]
+        if not codes or loose(name) not in str(self.block.text, "utf-8").casefold():
+            return
+        rows, judged = self.row_texts(), set()
+        for row in np.flatnonzero(np.isin(coded.codes, codes)).tolist():
+            if rows[row] not in judged and self.header.is_repeated_by(rows[row].decode(), self.places.values()):
+                raise InputError(
+                    f"The header is repeated at {self._where(row)}, as when files are joined. Remove that line, or "
+                    "pass the files separately. If it is a row, list its class in classes."
+                )
+            judged.add(rows[row])
 
     def _for_uses(self, parsed: dict[str, Any], rows: int, converted: set[int], *, commas: bool) -> list[Any]:
         columns = []
@@ -171,7 +234,7 @@ class Parse(NamedTuple):
             columns.append(column)
         return columns
 
-    def row_spans(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _row_spans(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each row's start, end and number of fields, which is 0 for an empty row."""
         text = bytes(self.block.text) + b" "  # so that a CR at the end is known to end a row
         ends, fields, *_ = _scan(text, self.header.separator, text.count(b"\n") + text.count(b"\r"))
@@ -180,5 +243,5 @@ class Parse(NamedTuple):
     def _where(self, row: int | None) -> str:
         if row is None:
             return str(self.block.file)
-        starts, _, fields = self.row_spans()
+        starts, _, fields = self._row_spans()
         return self.block.where(starts[fields > 0][row])

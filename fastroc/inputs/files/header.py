@@ -25,16 +25,25 @@ class Header(NamedTuple):
     def matches(self, name: str) -> list[int]:
         """The places of the columns with this name: exactly, or else without regard to case and outer spaces."""
         exact = [place for place, known in enumerate(self.names) if known == name]
-        return exact or [place for place, known in enumerate(self.names) if _loose(known) == _loose(name)]
+        return exact or [place for place, known in enumerate(self.names) if loose(known) == loose(name)]
 
     def place(self, name: str, where: str) -> int:
         """The place of the one column with this name."""
         matches = self.matches(name)
         return find_column(name, [name if at in matches else known for at, known in enumerate(self.names)], where)
 
+    def is_repeated_by(self, line: str, places: Collection[int]) -> bool:
+        """Whether a row has all the names, in any order, or at least the names of several columns at these places."""
+        row = split_row([line], 0, self.separator)
+        if row is None or len(row.names) != len(self.names):
+            return False
+        names, cells = list(map(loose, self.names)), list(map(loose, row.names))
+        return sorted(cells) == sorted(names) or (len(set(places)) > 1 and all(cells[at] == names[at] for at in places))
 
-def _loose(name: str) -> str:
-    return name.strip().strip('"').casefold()  # quotes after a space are part of the cell
+
+def loose(name: str) -> str:
+    """A name without what may differ between spellings: case, outer spaces and quotes, and a byte-order mark."""
+    return name.removeprefix("\ufeff").strip().strip('"').casefold()  # quotes after a space are part of the cell
 
 
 def split_row(lines: Sequence[str], start: int, separator: str) -> Header | None:
@@ -56,12 +65,12 @@ def find_header(
     """
     if not any(line.strip(f" \r\n{SEPARATORS}") for line in lines):
         raise InputError(f"There are no rows in {where}: it is empty, or its first {SEARCHED} lines are.")
-    found = _search(lines, wanted) if header else _numbered(lines)
-    if found is None:
+    row = _search(lines, wanted) if header else _numbered(lines)
+    if row is None:
         raise InputError(f"There is no header in the first {SEARCHED} lines of {where}.")
     for name in wanted:
-        found.place(name, where)
-    return found
+        row.place(name, where)
+    return row
 
 
 def _numbered(lines: Sequence[str]) -> Header:

@@ -2,35 +2,30 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from fastroc.errors import InputError, quoted
 from fastroc.inputs import arrow, hashing
-from fastroc.inputs.batch import Batch, Loader
+from fastroc.inputs.batch import Batch
 from fastroc.inputs.checking import check, explain
 from fastroc.inputs.faults import ColumnFault
 from fastroc.inputs.files.blocks import Block, Reader, wrong_encoding
-from fastroc.inputs.files.partitions import own_columns, table_columns
-from fastroc.inputs.files.paths import File
-from fastroc.inputs.request import Request
+from fastroc.inputs.files.file import File
+from fastroc.inputs.files.partitions import stored_columns, table_columns
+from fastroc.inputs.files.text import BlockLoader, TextFile
 
 SAMPLE = 100  # rows of a block from which its types are taken
 
 
-class JsonFile(NamedTuple):
+class JsonFile(TextFile):
     """The piece of a JSON Lines file. A row that lacks a key has a null there."""
 
-    request: Request
-    file: File
-    encoding: str
-    portable: bool
-    rows: None = None
-
-    def loaders(self, batch_rows: int) -> Iterator[Loader]:
+    def loaders(self, batch_rows: int) -> Iterator["JsonBlock"]:
         wanted, folders = self.request.columns, self.file.partition
         # A key may first occur late, so that only the end of the file shows that a column is not there.
         keys: dict[str, None] = {}
@@ -41,11 +36,11 @@ class JsonFile(NamedTuple):
                     break
             if keys:
                 needed = [use.column for use in self.request.uses if use.role != "by" and not self.request.drop]
-                own_columns(self.file, needed, list(keys))
-                yield Parse(self.request, block, [name for name in wanted if name in keys or name not in folders])
+                stored_columns(self.file, needed, list(keys))
+                yield JsonBlock(self.request, block, [name for name in wanted if name in keys or name not in folders])
         if not keys:
             raise InputError(f"There are no rows in {self.file}: it is empty.")
-        own_columns(self.file, wanted, list(keys))
+        stored_columns(self.file, wanted, list(keys))
 
 
 def describe(file: File, encoding: str) -> dict[str, str]:
@@ -91,13 +86,14 @@ def _column(records: list[dict[str, Any]], name: str) -> Any:
     return hashing.from_objects(values)
 
 
-class Parse(NamedTuple):
-    """The loader of one block."""
+@dataclass(frozen=True)
+class JsonBlock(BlockLoader):
+    """The loader of one block of JSON Lines."""
 
-    request: Request
-    block: Block
-    columns: list[str]
-    repeatable: bool = False
+    columns: list[str]  # those in use, except the ones that folders give
+
+    def row_texts(self) -> list[bytes]:
+        return [line for line in bytes(self.block.text).splitlines(keepends=True) if line.strip()]
 
     def __call__(self) -> Batch:
         from pyarrow import json as arrow_json
@@ -126,5 +122,5 @@ class Parse(NamedTuple):
         return pa.table(columns)
 
     def _where(self, row: int | None) -> str:
-        found = None if row is None else next(islice(_lines(self.block), row, None), None)
-        return str(self.block.file) if found is None else f"line {found[0]} of {self.block.file}"
+        line = None if row is None else next(islice(_lines(self.block), row, None), None)
+        return str(self.block.file) if line is None else f"line {line[0]} of {self.block.file}"

@@ -1,78 +1,93 @@
 """Files of any format, opened as one source."""
 
-from typing import Any
+import pyarrow as pa
 
 from fastroc.errors import InputError, quoted
 from fastroc.inputs import arrow
-from fastroc.inputs.batch import Piece, Source
-from fastroc.inputs.files import columnar, delimited, json_lines
-from fastroc.inputs.files.paths import find_files
+from fastroc.inputs.batch import Source
+from fastroc.inputs.faults import reading
+from fastroc.inputs.files import cells, delimited, ipc, json_lines, parquet
+from fastroc.inputs.files.file import File
+from fastroc.inputs.files.paths import Paths, find_files
 from fastroc.inputs.numbers import widest_type, working_type
-from fastroc.inputs.request import CLASS_ROLES, Draft, column_list
+from fastroc.inputs.pieces import FIRST_ROWS, BasePiece, learn_list_lengths
+from fastroc.inputs.request import CLASS_ROLES, ID_ROLES, Draft, Request, column_list
 
-_COLUMNAR = ("parquet", "ipc")
-_FIRST_ROWS = 2**16
+Types = dict[str, pa.DataType]  # of the columns in use that a Parquet or IPC file has
 
 
-def open_files(draft: Draft, data: Any, *, header: bool, encoding: str) -> Source:
-    """The source of these paths. Parquet and IPC files have their columns checked now, and text when it is read."""
+def open_files(draft: Draft, files: list[File], *, encoding: str) -> Source:
+    """The source of these files. Parquet and IPC files have their columns checked now, and text when it is read."""
     _check_encoding(encoding)
-    files = find_files(data)
     formats = [file.format() for file in files]
     wanted = column_list(draft.uses)
     scores = [use.column for use in draft.uses if use.role == "score"]
-    footers = {
-        file.path: columnar.read_footer(file, format, wanted, scores)
-        for file, format in zip(files, formats, strict=True)
-        if format in _COLUMNAR
-    }
+    footers: dict[int, parquet.Footer] = {}
+    types: dict[int, Types] = {}
+    for place, file in enumerate(files):
+        if formats[place] == "parquet":
+            footers[place] = parquet.read_footer(file, wanted, scores)
+            types[place] = footers[place].types
+        elif formats[place] == "ipc":
+            types[place] = ipc.read_types(file, wanted)
 
     def holds_lists(name: str) -> bool:
-        if footers:
-            return any(
-                arrow.word_for(footer.types[name]) == "list" for footer in footers.values() if name in footer.types
-            )
+        if types:
+            return any(arrow.word_for(kinds[name]) == "list" for kinds in types.values() if name in kinds)
         if formats[0] != "json":
             return False
         # A pipe cannot be looked into, but one column of probabilities can only hold lists.
         lone = sum(use.role == "proba" for use in draft.uses) == 1
-        return lone or (not files[0].once and json_lines.describe(files[0], encoding).get(name) == "list")
+        return lone or (not files[0].is_pipe and json_lines.describe(files[0], encoding).get(name) == "list")
 
-    classes = [use.column for use in draft.uses if use.role in CLASS_ROLES]
-    from_folders = any(
-        name in file.partition and (file.path not in footers or name not in footers[file.path].types)
-        for file in files
-        for name in classes
+    classes_from_folders = any(
+        use.column in file.partition and use.column not in types.get(place, ())
+        for use in draft.uses
+        if use.role in CLASS_ROLES
+        for place, file in enumerate(files)
     )
-    request = draft.request(holds_lists, from_text="text" in formats or from_folders)
-    pieces: list[Piece] = []
-    for file, format in zip(files, formats, strict=True):
-        if format in _COLUMNAR:
-            pieces += footers[file.path].pieces(request)
-        elif format == "json":
-            pieces.append(json_lines.JsonFile(request, file, encoding, portable=not file.once))
+    request = draft.request(holds_lists, from_text="text" in formats or classes_from_folders)
+    pieces: list[BasePiece] = []
+    for place, file in enumerate(files):
+        if formats[place] == "parquet":
+            pieces += parquet.pieces(request, file, footers[place])
+        elif formats[place] == "ipc":
+            pieces.append(ipc.IpcFile(request, file, list(types[place])))
+        elif formats[place] == "json":
+            pieces.append(json_lines.JsonFile(request, file, encoding))
         else:
-            pieces.append(delimited.TextFile(request, file, encoding, header, portable=not file.once))
+            pieces.append(delimited.DelimitedFile(request, file, encoding, draft.header))
+    filled = [kinds for place, kinds in types.items() if place not in footers or any(footers[place].group_rows)]
     for name in scores:
-        kinds = {footer.types[name] for footer in footers.values() if name in footer.types and footer.groups != [0]}
-        dtypes = {working_type(dtype) for dtype in map(arrow.numpy_type, kinds) if dtype is not None}
-        if len(dtypes) > 1:
-            request.score_types[name] = widest_type(dtypes)
-        if pieces and "grade" in map(arrow.word_for, kinds):
-            # Pieces that go to other processes must carry the categories that all of them are held to.
-            for loader in pieces[0].loaders(_FIRST_ROWS):
-                loader()
-                break
+        dtypes = [arrow.numpy_type(kinds[name]) for kinds in filled if name in kinds]
+        working = {working_type(dtype) for dtype in dtypes if dtype is not None}
+        if len(working) > 1:
+            request.score_types[name] = widest_type(working)
+    # What the first rows settle is settled now, so that every thread and worker holds the rest to the same.
+    _learn_ids(request, files, pieces)
+    learn_list_lengths(request, (loader for piece in pieces if piece.portable for loader in piece.loaders(FIRST_ROWS)))
     return Source(request.layout, pieces)
 
 
-def file_columns(data: Any, *, header: bool, encoding: str) -> dict[str, str]:
+def _learn_ids(request: Request, files: list[File], pieces: list[BasePiece]) -> None:
+    """Note whether the clusters and folds that are typed as text, in files or in folders' names, are numbers."""
+    for piece in pieces:
+        if isinstance(piece, delimited.DelimitedFile) and piece.portable:
+            piece.learn_ids()
+    for use in request.uses:
+        if use.role in ID_ROLES:
+            cells.learn_ids(request, use, arrow.from_texts([file.partition.get(use.column) or "" for file in files]))
+
+
+def file_columns(data: Paths, *, header: bool, encoding: str) -> dict[str, str]:
     """The first file's columns, each with its type in one word."""
     _check_encoding(encoding)
     file = find_files(data)[0]
     format = file.format()
-    if format in _COLUMNAR:
-        words = {field.name: arrow.word_for(field.type) for field in columnar.read_schema(file, format)[0]}
+    if format in ("parquet", "ipc"):
+        schema = parquet.read_schema(file) if format == "parquet" else ipc.read_schema(file)
+        with reading(str(file)):
+            words = {field.name: arrow.word_for(field.type) for field in schema}
     else:
         words = json_lines.describe(file, encoding) if format == "json" else delimited.describe(file, encoding, header)
     return words | {key: "text" for key in file.partition if key not in words}

@@ -44,6 +44,9 @@ def as_column(value: Any) -> Any:
             f"cannot be read ({error})", "Give an array in main memory, with rows of one length."
         ) from None
     if not isinstance(column, np.ndarray):
+        from fastroc.inputs import arrow
+
+        arrow.check_intact(column)
         return column
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]

@@ -1,17 +1,22 @@
 """Sources that are no files: arrays, tables, and streams of Arrow batches."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import accumulate
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from itertools import accumulate, chain
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from fastroc.errors import InputError
 from fastroc.inputs.batch import FEW_ROWS, Batch, Source
-from fastroc.inputs.checking import Rows, check
+from fastroc.inputs.checking import Rows, check, check_intact
 from fastroc.inputs.faults import ColumnFault, reading
 from fastroc.inputs.memory.arrays import as_column, as_columns, belongs
+from fastroc.inputs.pieces import FIRST_ROWS, BasePiece, learn_list_lengths
 from fastroc.inputs.request import Draft, Request, column_list, find_column
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 DATA = "the data"
 
@@ -44,39 +49,56 @@ def stretches(
             start = stop
 
 
-class Columns(NamedTuple):
+@dataclass
+class Columns(BasePiece):
     """The piece of columns in memory."""
 
-    request: Request
-    columns: Sequence[Any]
-    rows: int
-    portable: bool = False
+    columns: Sequence[Any]  # one for each use
+
+    @property
+    def rows(self) -> int:
+        return len(self.columns[0])
 
     def loaders(self, batch_rows: int) -> Iterator[Stretch]:
         return stretches(self.request, self.columns, batch_rows, Rows(DATA, 0), repeatable=True)
 
 
-class Stream:
+@dataclass
+class Stream(BasePiece):
     """The piece of an Arrow reader, which can be read once."""
 
-    rows = None
-    portable = False
-
-    def __init__(self, request: Request, reader: Any) -> None:
-        self.request, self.reader = request, reader
+    batches: "Iterator[pa.RecordBatch] | None"
 
     def loaders(self, batch_rows: int) -> Iterator[Stretch]:
-        from fastroc.inputs import arrow
-
-        reader, self.reader, first = self.reader, None, 0
-        if reader is None:
+        batches, self.batches = self.batches, None
+        if batches is None:
             raise InputError("The reader has been read already. Pass a new one, or a table.")
-        names = self.request.columns
-        with reading("the stream"):
-            for table in arrow.gathered((batch.select(names) for batch in reader), min(FEW_ROWS, batch_rows)):
-                columns = [table[use.column] for use in self.request.uses]
-                yield from stretches(self.request, columns, batch_rows, Rows(DATA, first), repeatable=False)
-                first += table.num_rows
+        return _stream_loaders(self.request, batches, batch_rows)
+
+
+def _stream_loaders(request: Request, batches: "Iterator[pa.RecordBatch]", batch_rows: int) -> Iterator[Stretch]:
+    from fastroc.inputs import arrow
+
+    names, first = request.columns, 0
+    with reading("the stream"):
+        for table in arrow.gathered((batch.select(names) for batch in batches), min(FEW_ROWS, batch_rows)):
+            check_intact(request, table, Rows(DATA, first))
+            columns = [table[use.column] for use in request.uses]
+            yield from stretches(request, columns, batch_rows, Rows(DATA, first), repeatable=False)
+            first += table.num_rows
+
+
+def _open_stream(request: Request, reader: "pa.RecordBatchReader") -> Stream:
+    """The piece of a reader. Batches that are read to learn the length of lists are put back in front."""
+    taken: list[pa.RecordBatch] = []
+
+    def taking() -> "Iterator[pa.RecordBatch]":
+        for batch in reader:
+            taken.append(batch)
+            yield batch
+
+    learn_list_lengths(request, _stream_loaders(request, taking(), FIRST_ROWS))
+    return Stream(request, chain(iter(taken), reader))
 
 
 def open_columns(draft: Draft, given: Mapping[str, Any]) -> Source:
@@ -84,7 +106,9 @@ def open_columns(draft: Draft, given: Mapping[str, Any]) -> Source:
     columns = as_columns(given)
     request = draft.request(lambda name: _word_for(columns[name]) == "list")
     used = [columns[use.column] for use in draft.uses]
-    return Source(request.layout, [Columns(request, used, len(used[0]))])
+    piece = Columns(request, used)
+    learn_list_lengths(request, piece.loaders(FIRST_ROWS))
+    return Source(request.layout, [piece])
 
 
 def open_table(draft: Draft, data: Any) -> Source:
@@ -106,7 +130,7 @@ def open_table(draft: Draft, data: Any) -> Source:
     reader = _reader(data)
     kinds = {name: reader.schema.field(find_column(name, reader.schema.names, DATA)).type for name in wanted}
     request = draft.request(lambda name: arrow.word_for(kinds[name]) == "list")
-    return Source(request.layout, [Stream(request, reader)])
+    return Source(request.layout, [_open_stream(request, reader)])
 
 
 def table_columns(data: Any) -> dict[str, str]:
@@ -138,7 +162,7 @@ def _keys(data: Any) -> list[Any] | None:
     return list(data.dtype.names) if isinstance(data, np.ndarray) and data.dtype.names else None
 
 
-def _reader(data: Any) -> Any:
+def _reader(data: Any) -> "pa.RecordBatchReader":
     import pyarrow as pa
 
     if isinstance(data, pa.RecordBatchReader):

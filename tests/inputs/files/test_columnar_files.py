@@ -1,4 +1,5 @@
 import pickle
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
@@ -96,6 +97,8 @@ def test_grades_keep_their_order(tmp_path):
 
 @pytest.mark.parametrize("kind", [pa.string_view(), pa.large_string(), pa.binary()])
 def test_text_types(tmp_path, kind):
+    if kind == pa.string_view() and int(pa.__version__.split(".")[0]) < 21:
+        pytest.skip("this PyArrow cannot write views to Parquet")
     assert read(write(tmp_path / "a.parquet", pa.table({"y": pa.array(Y, kind), "s": S}))).label == Y
 
 
@@ -145,3 +148,78 @@ def test_formats_mix(tmp_path):
     (tmp_path / "b.csv").write_text("s,y\n0.25,0\n")
     log = read(tmp_path)
     assert (log.named(), log.scores) == ([1, 0], [[0.5, 0.25]])
+
+
+def test_an_order_of_numbers_is_not_silently_lost(tmp_path):
+    table = pa.table(pd.DataFrame({"y": Y, "s": pd.Categorical([1, 3, 2], [3, 2, 1], ordered=True)}))
+    for stored in (table, table.replace_schema_metadata()):
+        with pytest.raises(InputError, match="order of the categories of 's'"):
+            read(write(tmp_path / "a.parquet", stored))
+    with pq.ParquetWriter(tmp_path / "a.parquet", table.schema, store_schema=False) as writer:
+        writer.write_table(table)
+        writer.add_key_value_metadata(table.schema.metadata)
+    with pytest.raises(InputError, match="order of the categories of 's'"):
+        read(tmp_path / "a.parquet")
+    unordered = pa.table(pd.DataFrame({"y": Y, "s": pd.Categorical([1, 3, 2], [3, 2, 1])}))
+    assert read(write(tmp_path / "a.parquet", unordered)).scores == [[1, 3, 2]]
+
+
+@pytest.mark.parametrize("encoding", ["DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+@pytest.mark.parametrize("batch_rows", [1, 100])
+def test_delta_encoded_text(tmp_path, encoding, batch_rows):
+    path = write(tmp_path / "a.parquet", use_dictionary=False, column_encoding={"y": encoding})
+    assert read(path, batch_rows=batch_rows).label == Y
+
+
+@pytest.mark.parametrize("batch_rows", [1, 100])
+@pytest.mark.parametrize("store_schema", [True, False])
+def test_int96_keeps_far_dates_and_nanoseconds(tmp_path, batch_rows, store_schema):
+    far = [datetime(9999, 12, 31, 23, 59, 59, 999_999), None, datetime(1, 1, 1)]
+    table = TABLE.append_column("far", pa.array(far)).append_column("fine", pa.array([0, 1, 2], pa.timestamp("ns")))
+    path = write(tmp_path / "a.parquet", table, use_deprecated_int96_timestamps=True, store_schema=store_schema)
+    log = read(path, by=["far", "fine"], batch_rows=batch_rows)
+    assert log.by[0] == far and [pd.Timestamp(time).value for time in log.by[1]] == [0, 1, 2]
+
+
+@pytest.mark.parametrize("index", [-1, 2, 2**30])
+@pytest.mark.parametrize("role", ["label", "score", "by"])
+def test_a_bad_dictionary_index_is_refused(tmp_path, index, role):
+    bad = pa.DictionaryArray.from_arrays(pa.array([0, 1, index], pa.int32()), pa.array([0, 1]), safe=False)
+    table = TABLE.append_column("bad", bad)
+    with pa.ipc.new_file(tmp_path / "a.arrow", table.schema) as writer:
+        writer.write_table(table)
+    for data in (table, table.to_reader(), tmp_path / "a.arrow"):
+        with pytest.raises(InputError, match="corrupt"):
+            read(data, **{role: "bad"})
+
+
+def test_a_bad_dictionary_index_in_parquet_is_refused(tmp_path):
+    table = pa.table({"y": ["a", "b", "c"] + ["c"] * 5, "s": [0.5] * 8})
+    path = write(tmp_path / "a.parquet", table, compression=None)
+    indices = bytes([0b10_10_01_00, 0b10_10_10_10])
+    assert path.read_bytes().count(indices) == 1
+    path.write_bytes(path.read_bytes().replace(indices, b"\xff\xff"))
+    with pytest.raises(InputError, match="corrupt"):
+        read(path)
+
+
+@pytest.mark.parametrize(("role", "kind"), [("by", pa.string()), ("proba", pa.list_(pa.float64()))])
+def test_bad_offsets_are_refused(tmp_path, role, kind):
+    offsets = np.int32([0, 2, 4, 6])
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"aabbcc")][: kind.num_buffers]
+    bad = pa.Array.from_buffers(kind, 3, buffers, children=[pa.array([0.5] * 6)] if role == "proba" else None)
+    table = TABLE.append_column("bad", bad)
+    offsets[1] = 2**30
+    with pa.ipc.new_file(tmp_path / "a.arrow", table.schema) as writer:
+        writer.write_table(table)
+    for data in (table, table.to_reader(), tmp_path / "a.arrow"):
+        with pytest.raises(InputError, match="corrupt"):
+            read(data, **{"score": None if role == "proba" else "s", role: "bad"})
+
+
+def test_text_that_is_not_utf8_is_refused(tmp_path):
+    table = pa.table({"y": pa.array([b"a", b"\xff", b"a"]).view(pa.string()), "s": S})
+    delta = write(tmp_path / "b.parquet", table, use_dictionary=False, column_encoding={"y": "DELTA_BYTE_ARRAY"})
+    for data in (table, write(tmp_path / "a.parquet", table), delta):
+        with pytest.raises(InputError, match="corrupt"):
+            read(data)

@@ -5,14 +5,16 @@ import gzip
 import io
 import json
 import lzma
+import pickle
 import random
 
 import pytest
 
 from fastroc import InputError
+from fastroc.inputs.classes import ClassRules
 from fastroc.inputs.files.header import find_header
-from fastroc.inputs.source import column_names
-from tests.inputs.loading import load
+from fastroc.inputs.source import column_names, open_source
+from tests.inputs.loading import decoded, load
 
 CLEAN = "y,s\n1,0.5\n0,-0.25\n"
 
@@ -66,9 +68,9 @@ def test_rows_survive_any_cut_into_blocks(read, seed):
 
 
 def test_what_is_missing(read):
-    text = "y,s,k,x\n1,NA,a,\nn/a,1,a,\n0, nUll,a,\n0,NAN,a,\n,,,kept\n1,2, ,\n1,3,NA,\n0,4,007,\n"
+    text = "y,s,k,x\n1,NA,a,\nn/a,1,a,\n0, nUll,a,\n0,NAN,a,\n,,,kept\n1,2, ,\n1,3,NA,\n0,4,KR,\n"
     log = read(text, cluster="k", missing="drop")
-    assert (log.dropped, log.scores, log.field("cluster")) == (6, [[3, 4]], ["NA", "007"])
+    assert (log.dropped, log.scores, log.field("cluster")) == (6, [[3, 4]], ["NA", "KR"])
     assert read("y,s,k\n1,1,\n0,2, 7\n", by="k").by == [[None, " 7"]]
     log = read("y,p,x\n1,1,\n,,\n,,kept\n", score=None, pred="p", missing="drop")
     assert (log.label, log.dropped) == (["1"], 1)
@@ -84,7 +86,7 @@ def test_whole_scores_stay_exact(read, scores):
 
 
 def test_a_column_serves_twice(read):
-    log = read("y,s\n1,1.50\n0,2\n", by="s", weight="s", pred="y")
+    log = read("y,s\n1,1.50\n0,2\n", by="s", weight="s")
     assert (log.by, log.scores, log.field("weight")) == ([["1.50", "2"]], [[1.5, 2]], [1.5, 2])
 
 
@@ -203,3 +205,77 @@ def test_json_lines(read, tmp_path):
     for options in ({"score": "z"}, {"by": "z"}, {"score": "z", "missing": "drop"}):
         with pytest.raises(InputError, match="no column 'z'"):
             read(text, "a.jsonl", **options)
+
+
+@pytest.mark.parametrize("again", ["y,p,id", '\ufeff"Y", p ,id', "p,id,y", "y,p,key"])
+@pytest.mark.parametrize("model", [{}, {"score": None, "pred": "p"}])
+def test_a_repeated_header_is_refused(read, again, model):
+    with pytest.raises(InputError, match="header is repeated at line 4"):
+        read(f"y,p,id\n1,1,a\n\n{again}\n0,0,b\n", **{"score": "p", **model})
+
+
+def test_rows_that_only_look_like_the_header(read):
+    assert read("y,p\ny,n\nn,y\n", score=None, pred="p").label == ["y", "n"]
+    assert read("0,1\n0,1\n", label="0", score=None, pred="1").label == ["0"]
+    assert read("y,p\ny,p\n", score=None, pred="p", classes=["y", "p"]).label == ["y"]
+
+
+@pytest.mark.parametrize("batch_rows", [1, 2**16])
+@pytest.mark.parametrize(("role", "field"), [("cluster", "cluster"), ("folds", "fold")])
+def test_na_is_missing_among_numbered_ids_and_a_word_among_words(read, role, field, batch_rows):
+    gaps = "1,1,NA\n" * 20_000
+    text = f"y,s,k\n{gaps}0,0,7\n0,0,007\n0,0,1e+05\n1,1, null\n1,1,None\n{gaps}"
+    log = read(text, **{role: "k"}, missing="drop", batch_rows=batch_rows)
+    assert (log.dropped, log.field(field)) == (40_002, ["7", "007", "1e+05"])
+    with pytest.raises(InputError, match=r"missing value.*line 2 "):
+        read(text, **{role: "k"}, batch_rows=batch_rows)
+    log = read(f"y,s,k\n{gaps}0,0,KR\n{gaps}", **{role: "k"}, batch_rows=batch_rows)
+    assert log.field(field).count("NA") == 40_000
+
+
+@pytest.mark.parametrize(("other", "dropped"), [("7", 1), ("KR", 0)])
+def test_na_as_an_id_in_a_pipe_and_in_folders(tmp_path, monkeypatch, other, dropped):
+    options = {"label": "y", "score": "s", "cluster": "k", "missing": "drop"}
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(f"y,s,k\n1,1,NA\n0,0,{other}\n".encode())))
+    for key in ("NA", other):
+        (tmp_path / f"k={key}").mkdir()
+        (tmp_path / f"k={key}" / "a.csv").write_text("y,s\n1,1\n")
+    assert load("-", **options).dropped == load(tmp_path, **options).dropped == dropped
+
+
+def test_the_label_is_no_model_under_any_spelling(read):
+    for model in ({"score": "y"}, {"score": None, "pred": "Y"}, {"score": None, "proba": {0: "s", 1: "y"}}):
+        with pytest.raises(InputError, match="also the label"):
+            read(CLEAN, **model)
+
+
+def rows_of(pieces):
+    batches = [loader() for piece in pieces for loader in piece.loaders(1)]
+    return [(decoded(batch.by[0]), batch.scores[0].tolist()) for batch in batches]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+def test_byte_ranges_give_the_rows_and_errors_of_a_plain_read(tmp_path, name, end):
+    def piece(last):
+        rows = [{"y": at % 2, "s": at, "k": f'é{end}1,"{at}"{end}'} for at in range(900)] + [last]
+        if name == "a.jsonl":
+            text = end.join(map(json.dumps, rows))
+        else:
+            writer = csv.DictWriter(lines := io.StringIO(), ["y", "s", "k"], lineterminator=end)
+            writer.writeheader()
+            writer.writerows(rows)
+            text = f"Title{end}" + lines.getvalue().removesuffix(end)
+        (tmp_path / name).write_bytes(text.encode("utf-8-sig"))
+        return open_source(tmp_path / name, label="y", score="s", by="k", rules=ClassRules()).pieces[0]
+
+    whole = piece({"y": 1, "s": 1, "k": "last"})
+    packed = [pickle.dumps(part) for part in whole.divided(1)]
+    assert len(packed) > 4 and max(map(len, packed)) < 2500
+    assert rows_of(map(pickle.loads, packed[::-1]))[::-1] == rows_of([whole])
+    whole, messages = piece({"y": 1, "s": None, "k": "last"}), []
+    for pieces in ([whole], whole.divided(1)[-1:]):
+        with pytest.raises(InputError, match=r"line \d+") as caught:
+            rows_of(pieces)
+        messages.append(str(caught.value))
+    assert messages[0] == messages[1]

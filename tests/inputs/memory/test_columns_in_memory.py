@@ -34,7 +34,7 @@ LABELS = {
     "arrow-backed": pd.Series(Y, dtype="double[pyarrow]"),
     "polars": pl.Series(Y) > 0,
     "bits": pa.array([True] * 11 + [*map(bool, Y)])[11:],
-    "decimal": pa.array(map(Decimal, Y), pa.decimal32(4, 2)),
+    "decimal": pa.array(map(Decimal, Y), getattr(pa, "decimal32", pa.decimal128)(4, 2)),
     "runs": pa.RunEndEncodedArray.from_arrays([1, 3, 5], [1, 0, 1]),
 }
 SCORES = {
@@ -272,7 +272,7 @@ def test_missing_and_rounded_probabilities():
         ({"score": None, "proba": [[0.5, 0.4]] * 5}, "sum to 0.9"),
         ({"score": None, "proba": [[1.5, -0.5]] * 5}, "1.5, which is not a probability"),
         ({"score": None, "proba": [[0.5, 0.5]] * 4 + [P[0]]}, "list of 3 after lists of 2, at row 5"),
-        ({"score": None, "proba": [[0.5, 0.5]] * 4 + [P[0]], "batch_rows": 4}, "lists of 3 and of 2"),
+        ({"label": [0] * 65, "score": None, "proba": [[0.5, 0.5]] * 64 + [P[0]], "batch_rows": 4}, "3 and of 2"),
         ({"label": np.arange(40_000), "score": np.zeros(40_000)}, "32,768"),
         ({"data": {"y": Y, "score": S}, "label": "y", "score": "scor"}, "Did you mean 'score'"),
         ({"data": pa.table([Y, S, S], list("yss")), "label": "y", "score": "s"}, "more than once"),
@@ -309,3 +309,10 @@ def test_a_batch_keeps_the_slice_keys_and_counts_of_dropped_rows():
     (keys,) = batch.dropped_by
     assert [keys.values[code].as_py() for code in keys.codes] == ["b", "c"]
     assert (batch.dropped, batch.dropped_counts.tolist()) == (6, [5, 1])
+
+
+def test_a_spark_vector_is_read_by_the_names_of_its_fields():
+    fields = pa.array(SPARK)
+    names = ["values", "size", "type", "indices"]
+    shuffled = pa.StructArray.from_arrays([fields.field(name) for name in names], names)
+    assert load(label=[0] * len(SPARK), proba=shuffled).probas == load(label=[0] * len(SPARK), proba=fields).probas

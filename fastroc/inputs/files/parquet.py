@@ -1,0 +1,187 @@
+"""Parquet files. Each is read with its own schema, and is open only while a loader needs it."""
+
+import base64
+import contextlib
+import functools
+import json
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fastroc.errors import InputError, quoted
+from fastroc.inputs import arrow
+from fastroc.inputs.batch import Batch, Loader
+from fastroc.inputs.files.columnar import DecodedRows, decoded_loaders
+from fastroc.inputs.files.file import File
+from fastroc.inputs.files.parquet_reader import BUFFER, ParquetReader
+from fastroc.inputs.files.partitions import stored_columns
+from fastroc.inputs.pieces import BasePiece
+from fastroc.inputs.request import Request
+
+JOINED = 2**17  # small row groups are joined into pieces of up to this many rows
+REPETITIVE = 1.5  # bytes a row, which text stays below only as codes of a few thousand values at most
+_DELTA_TEXT = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}  # PyArrow cannot read these into a dictionary
+
+
+class Footer(NamedTuple):
+    """What a file says of the columns in use, before any row is read."""
+
+    types: dict[str, pa.DataType]
+    as_dictionary: list[str]  # the columns of text that can be read as codes, which is quicker
+    repetitive: list[str]  # those with few values. In a row group, each batch gets all values so far as its dictionary
+    group_rows: list[int]
+
+
+def read_schema(file: File) -> pa.Schema:
+    """The names and types of all the file's columns."""
+    with file.open() as stream:
+        return ParquetReader(file, stream).schema
+
+
+def read_footer(file: File, wanted: list[str], scores: list[str]) -> Footer:
+    """Check that a file has the wanted columns, and note what its pieces need."""
+    with file.open() as stream:
+        reader = ParquetReader(file, stream)
+        schema, metadata = reader.schema, reader.metadata
+        types = {name: schema.field(name).type for name in stored_columns(file, wanted, schema.names)}
+        for name in scores:
+            if name in types and _order_is_lost(metadata, name, types[name]):
+                raise InputError(
+                    f"{file} does not keep the order of the categories of {quoted(name)}. Save them as plain "
+                    "numbers that rise with the order, such as the categories' codes."
+                )
+        as_dictionary = [
+            name
+            for name, kind in types.items()
+            if arrow.is_text(kind) and all(_DELTA_TEXT.isdisjoint(chunk.encodings) for chunk in _chunks(metadata, name))
+        ]
+        repetitive = [
+            name
+            for name in as_dictionary
+            if all(chunk.total_uncompressed_size <= REPETITIVE * chunk.num_values for chunk in _chunks(metadata, name))
+        ]
+        group_rows = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+    if sum(group_rows) != metadata.num_rows:
+        raise InputError(f"Cannot read {file}, which is corrupt: its row groups do not add up to its rows.")
+    return Footer(types, as_dictionary, repetitive, group_rows)
+
+
+def _chunks(metadata: pq.FileMetaData, name: str) -> Iterator[pq.ColumnChunkMetaData]:
+    """A plain column's part of each row group that has rows."""
+    places = [place for place in range(metadata.num_columns) if metadata.schema.column(place).path == name]
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        if group.num_rows:
+            yield from map(group.column, places)
+
+
+def _order_is_lost(metadata: pq.FileMetaData, name: str, kind: pa.DataType) -> bool:
+    """Whether a column was an ordered categorical whose order cannot be read back.
+
+    Parquet keeps that order only as the order of a dictionary page, and PyArrow gives the page only for text.
+    """
+    if arrow.word_for(kind) == "grade":
+        return not all(chunk.has_dictionary_page for chunk in _chunks(metadata, name))
+    notes = metadata.metadata or {}
+    if b"ARROW:schema" in notes:
+        written = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(notes[b"ARROW:schema"])))
+        return any(field.name == name and arrow.word_for(field.type) == "grade" for field in written)
+    try:
+        columns = json.loads(notes.get(b"pandas", b"{}")).get("columns", [])
+        return any(column["name"] == name and (column["metadata"] or {}).get("ordered") for column in columns)
+    except (ValueError, KeyError, TypeError, AttributeError):  # not the note that pandas writes
+        return False
+
+
+@functools.lru_cache(maxsize=4)
+def _footer_slot(opening: int) -> list[pq.FileMetaData | None]:
+    """A place for a file's parsed footer, which its loaders in one process share."""
+    return [None]
+
+
+@dataclass
+class RowGroups(BasePiece):
+    """The piece of consecutive row groups of a Parquet file, and its loader if it is small enough for one."""
+
+    file: File
+    opening: int  # new each time that a source opens the file, since files change
+    columns: list[str]
+    as_dictionary: list[str]
+    repetitive: list[str]
+    groups: range
+    group_rows: Sequence[int]
+    first: int  # the index of its first row in the file
+    repeatable: ClassVar[bool] = True
+
+    @property
+    def rows(self) -> int:
+        return sum(self.group_rows)
+
+    @property
+    def portable(self) -> bool:
+        return True
+
+    def runs(self, most_rows: int) -> Iterator["RowGroups"]:
+        """Its row groups, joined as far as `most_rows` allows. A larger group is a run of its own."""
+        start, first, rows = 0, self.first, 0
+        for stop, size in enumerate(self.group_rows, 1):
+            rows += size
+            if stop == len(self.groups) or rows + self.group_rows[stop] > most_rows:
+                if rows:
+                    run = slice(start, stop)
+                    yield replace(self, groups=self.groups[run], group_rows=self.group_rows[run], first=first)
+                start, first, rows = stop, first + rows, 0
+
+    def loaders(self, batch_rows: int) -> Iterator[Loader]:
+        for run in [self] if self.rows <= 2 * batch_rows else self.runs(batch_rows):
+            if run.rows <= 2 * batch_rows:
+                yield run
+            else:
+                yield from run._streamed(batch_rows)
+
+    def __call__(self) -> Batch:
+        with self._opened(0, self.as_dictionary) as reader:
+            table = reader.read(self.groups, self.columns)
+        self._check_rows(table.num_rows)
+        return DecodedRows(self.request, self.file, table, self.first)()
+
+    def _streamed(self, batch_rows: int) -> Iterator[Loader]:
+        rows = 0
+        with self._opened(BUFFER, self.repetitive) as reader:
+            batches = reader.batches(batch_rows, self.groups, self.columns)
+            for loader in decoded_loaders(self.request, self.file, batches, batch_rows, self.first):
+                rows += loader.table.num_rows
+                yield loader
+        self._check_rows(rows)
+
+    @contextlib.contextmanager
+    def _opened(self, buffer_size: int, as_dictionary: list[str]) -> Iterator[ParquetReader]:
+        slot = _footer_slot(self.opening)
+        with self.file.open() as stream:
+            reader = ParquetReader(self.file, stream, slot[0], as_dictionary, buffer_size)
+            slot[0] = reader.metadata
+            yield reader
+
+    def _check_rows(self, rows: int) -> None:
+        if rows != self.rows:
+            raise InputError(f"Cannot read {self.file}, which is corrupt: rows are missing from it.")
+
+
+def pieces(request: Request, file: File, footer: Footer) -> Iterator[RowGroups]:
+    """The file's pieces, in order."""
+    groups, opening = range(len(footer.group_rows)), uuid.uuid4().int
+    whole = RowGroups(
+        request,
+        file,
+        opening,
+        list(footer.types),
+        footer.as_dictionary,
+        footer.repetitive,
+        groups,
+        footer.group_rows,
+        0,
+    )
+    return whole.runs(JOINED)

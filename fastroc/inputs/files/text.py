@@ -1,0 +1,99 @@
+"""What delimited text and JSON Lines share: they are parsed a block at a time, and can be divided by byte range."""
+
+import codecs
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from fastroc.errors import InputError
+from fastroc.inputs.batch import Batch, Loader, Piece
+from fastroc.inputs.files.blocks import Block, block_bytes, count_lines, is_utf8
+from fastroc.inputs.files.file import File
+from fastroc.inputs.pieces import BasePiece
+from fastroc.inputs.request import Request
+
+
+@dataclass(frozen=True)
+class BlockLoader(ABC):
+    """The loader of one block of text."""
+
+    request: Request
+    block: Block
+    repeatable: ClassVar[bool] = False
+
+    @abstractmethod
+    def __call__(self) -> Batch: ...
+
+    @abstractmethod
+    def row_texts(self) -> list[bytes]:
+        """Each row as it was typed, with its line end. Empty rows are left out."""
+
+
+@dataclass
+class TextFile(BasePiece):
+    """The piece of a whole text file, which is read from its top."""
+
+    file: File
+    encoding: str
+
+    @property
+    def portable(self) -> bool:
+        return not self.file.is_pipe
+
+    @abstractmethod
+    def loaders(self, batch_rows: int) -> Iterator[BlockLoader]: ...
+
+    def divided(self, batch_rows: int) -> Sequence[Piece]:
+        """A piece for each block. Only a scan from the top can tell a row's end from a line break within quotes.
+
+        A file that is compressed or must be decoded has no byte ranges, and a short one gains nothing from them.
+        """
+        version = self.file.version
+        if version is None or self.file.compression or not is_utf8(self.encoding):
+            return [self]
+        if version.size <= block_bytes(batch_rows):
+            return [self]
+        mark = len(codecs.BOM_UTF8) if next(self.file.chunks(3)) == codecs.BOM_UTF8 else 0
+        ranges = []
+        try:
+            for loader in self.loaders(batch_rows):
+                block = loader.block
+                emptied = replace(loader, block=block._replace(text=b""))
+                ranges.append(
+                    ByteRange(self.request, emptied, mark + block.offset, len(block.text), count_lines(block.text))
+                )
+        except InputError:
+            return [self]  # reading it raises the same error, unless an earlier row has one
+        return ranges
+
+
+@dataclass
+class ByteRange(BasePiece):
+    """The piece of one block of a text file, and its loader."""
+
+    parser: BlockLoader  # all that the block's loader had, but for its text
+    start: int
+    size: int
+    lines: int
+    repeatable: ClassVar[bool] = True
+
+    @property
+    def rows(self) -> int:
+        return self.lines
+
+    @property
+    def portable(self) -> bool:
+        return True
+
+    def loaders(self, batch_rows: int) -> Iterator[Loader]:
+        yield self
+
+    def __call__(self) -> Batch:
+        block = self.parser.block
+        with block.file.open() as stream:
+            stream.seek(self.start)
+            text = stream.read(self.size)
+        if len(text) < self.size:  # the file's last line has no end of its own
+            text += b"\n"
+        return replace(self.parser, block=block._replace(text=text))()

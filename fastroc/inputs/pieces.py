@@ -1,0 +1,59 @@
+"""What the pieces of all kinds of source have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from fastroc.inputs.batch import Loader, Piece
+from fastroc.inputs.request import NUMBER_ROLES, Request
+
+NUMBER_BYTES = 8
+KEY_BYTES = 24  # of a label or a key, which may be text with its offset
+FIRST_ROWS = 64  # read at a time to learn the length of lists, which may be long
+FIRST_BATCHES = 64  # if so many hold only nulls, the length stays unknown
+
+
+@dataclass
+class BasePiece(ABC):
+    """The part of `Piece` that follows from the request alone."""
+
+    request: Request
+
+    @property
+    def rows(self) -> int | None:
+        return None
+
+    @property
+    def portable(self) -> bool:
+        return False
+
+    @property
+    def proba_width(self) -> int | None:
+        if self.request.stacked:
+            return sum(use.role == "proba" for use in self.request.uses)
+        return max(self.request.list_lengths.values(), default=None)
+
+    @property
+    def row_bytes(self) -> int:
+        lengths = self.request.list_lengths
+        return sum(
+            NUMBER_BYTES * lengths.get(use, 1) if use.role in NUMBER_ROLES else KEY_BYTES for use in self.request.uses
+        )
+
+    @abstractmethod
+    def loaders(self, batch_rows: int) -> Iterator[Loader]: ...
+
+    def divided(self, batch_rows: int) -> Sequence[Piece]:
+        return [self]
+
+
+def learn_list_lengths(request: Request, first_loaders: Iterator[Loader]) -> None:
+    """Read a source's first rows until the request knows the length of each list of probabilities, if it has any."""
+    lists = [] if request.stacked else [use for use in request.uses if use.role == "proba"]
+    if not lists:
+        return
+    for loader in islice(first_loaders, FIRST_BATCHES):
+        loader()
+        if all(use in request.list_lengths for use in lists):
+            return
