@@ -2,10 +2,10 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from fastroc.engine import batches, progress
 from fastroc.engine.dropped import Dropped
@@ -22,6 +22,8 @@ BATCHES_IN_LIMIT = 4  # a few are in flight at once
 COLUMN_BYTES = 48  # of a row while it is read, as a guess
 CLUSTER_TASK_ROWS = 14_000_000  # each part that passes between tasks costs the scheduler a millisecond
 SCAN_TASKS = 4  # for each thread of a cluster
+
+Result = TypeVar("Result")
 
 
 class Job(Protocol):
@@ -128,13 +130,12 @@ def scan(
 
 def scan_on_cluster(job: Job, pieces: Sequence[Piece], room: int, cluster: Any) -> tuple[Surveys, Callable[[], Log]]:
     """As `scan`, but workers read the pieces, now and in each later pass. A task may use `room` bytes."""
+    if any(piece.rows is None for piece in pieces):
+        # Text is cut into byte ranges first, so that no later task has to read a file from its top.
+        parts = _on_cluster("Finding rows", _divide_pieces, job, Budget.of(job, 2 * room, pieces), pieces, cluster)
+        pieces = list(itertools.chain.from_iterable(parts))
     budget, surveys, kept = Budget.of(job, 2 * room, pieces), Surveys(), []
-    sizes = [UNKNOWN_ROWS if piece.rows is None else piece.rows for piece in pieces]
-    runs = runs_of(range(len(pieces)), sizes, max(budget.rows // (SCAN_TASKS * cluster.threads), 1))
-    progress.stage("Reading", budget.rows)
-    calls = [(partial(_scan_pieces, [pieces[index] for index in run]),) for run in runs]
-    rows = [sum(sizes[index] for index in run) for run in runs]
-    for found, own in cluster.gather(partial(_call_with, job, budget), calls, rows):
+    for found, own in _on_cluster("Reading", _scan_pieces, job, budget, pieces, cluster):
         surveys.extend(found)
         kept += own
 
@@ -143,6 +144,27 @@ def scan_on_cluster(job: Job, pieces: Sequence[Piece], room: int, cluster: Any) 
         return StoredLog.of(kept, cluster, min(task_rows(kept, room, CLUSTER_TASK_ROWS), max(shared, LEAST_TASK_ROWS)))
 
     return surveys, log
+
+
+def _on_cluster(
+    stage: str,
+    task: Callable[[Iterable[Piece], Job, Budget], Result],
+    job: Job,
+    budget: Budget,
+    pieces: Sequence[Piece],
+    cluster: Any,
+) -> Iterator[Result]:
+    """What `task` makes of each run of consecutive pieces, in order."""
+    sizes = [UNKNOWN_ROWS if piece.rows is None else piece.rows for piece in pieces]
+    runs = runs_of(range(len(pieces)), sizes, max(budget.rows // (SCAN_TASKS * cluster.threads), 1))
+    progress.stage(stage, budget.rows)
+    calls = [(partial(task, [pieces[index] for index in run]),) for run in runs]
+    rows = [sum(sizes[index] for index in run) for run in runs]
+    return cluster.gather(partial(_call_with, job, budget), calls, rows)
+
+
+def _divide_pieces(pieces: Iterable[Piece], job: Job, budget: Budget) -> list[Piece]:
+    return [part for piece in pieces for part in piece.divided(budget.batch_rows)]
 
 
 def _call_with(job: Job, budget: Budget, task: Callable[[Job, Budget], Any]) -> Any:
