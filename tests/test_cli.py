@@ -10,6 +10,9 @@ import tempfile
 import time
 from pathlib import Path
 
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
 
@@ -114,11 +117,43 @@ def test_bad_input(line, message):
     assert result.exit_code == 2 and message in result.stderr
 
 
-def test_the_suggested_command_runs():
-    listed = run("eval log.csv")
-    assert listed.exit_code == 0 and "land" in listed.stdout
-    suggested = listed.stdout.splitlines()[-1].strip().removeprefix("fastroc ")
-    assert values(run(f"{suggested} --json"))["p(y=1)", "auc"] == 1
+@pytest.mark.parametrize("path", ["log.csv", "-", "log.parquet", "log.arrow", "log.jsonl"])
+def test_a_file_alone_shows_its_columns_with_values(path):
+    frame = pl.read_csv("log.csv")
+    frame.write_parquet("log.parquet")
+    frame.write_ipc("log.arrow")
+    frame.write_ndjson("log.jsonl")
+    listed = run(f"eval {path}", input=LOG)
+    assert listed.exit_code == 0
+    assert [" ".join(line.split()) for line in listed.stdout.splitlines()[1:5]] == [
+        "y integer 1, 0",
+        "old number 0.75, 0.625, 0.5, 0.25",
+        "p(y=1) number 0.9, 0.1, 0.8, 0.3",
+        "land text KR, BR",
+    ]
+
+
+def test_the_suggested_command_runs_only_once_it_is_filled_in():
+    Path("both.csv").write_text("label,score,probability(1)\n1,0.1,0.9\n0,0.8,0.2\n")
+    suggested = run("eval both.csv").stdout.splitlines()[-1].strip().removeprefix("fastroc ")
+    assert run(suggested).exit_code == 2
+    for placeholder, value in {
+        "LABEL_COLUMN": "label",
+        "POSITIVE_CLASS": "1",
+        "SCORE_COLUMN": "probability(1)",
+    }.items():
+        suggested = suggested.replace(f"YOUR_{placeholder}", value)
+    assert values(run(f"{suggested} --json"))["probability(1)", "auc"] == 1
+
+
+def test_odd_values_are_shown_safely():
+    Path("day=1").mkdir()
+    far = pa.array([2**40], pa.timestamp("s"))
+    pq.write_table(pa.table({"note": ["\x1b[2J" + "x" * 500], "far": far, "none": [None]}), "day=1/odd.parquet")
+    shown = run("eval day=1").stdout
+    assert "\x1b" not in shown and "x" * 30 not in shown and "(missing)" in shown and "day   text     1" in shown
+    empty = run("eval -", input="")
+    assert empty.exit_code == 2 and "standard input" in empty.stderr
 
 
 def test_table():

@@ -69,7 +69,7 @@ def main() -> None:
 
 @main.command("eval", short_help="Evaluate the predictions in files.")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
-@_option("--label", "COL", "The true class. Without it, the columns are listed.")
+@_option("--label", "COL", "The true class. Without it, the columns are shown with a few values.")
 @_repeated("--score", "[MODEL=]COL", "A binary model's scores. Repeat it to compare models.")
 @_repeated("--pred", "[MODEL=]COL", "Predicted classes. Repeat it to compare models.")
 @_repeated("--proba", "CLASS=COL", "A class's probabilities, for each class; or one column of lists.")
@@ -114,11 +114,12 @@ def evaluate_files(
     data = files[0] if len(files) == 1 else list(files)
     reading = {name: given[name] for name in ("header", "encoding")}
     if given["label"] is None:
-        from fastroc.cli.suggestion import overview
+        from fastroc.cli.overview import overview
+        from fastroc.cli.preview import preview
 
         echoed = [] if given["header"] else ["--no-header"]
         echoed += [] if given["encoding"] == "utf-8" else ["--encoding", given["encoding"]]
-        text = overview(column_names(data, **reading), [*files, *echoed])
+        text = overview(preview(files, **reading), [*files, *echoed])
         if as_json or out or require or flags.common_arguments(given).keys() - reading.keys():
             raise InputError(f"--label is missing.\n\n{text.rstrip()}")  # a gate must not pass by this slip
         emit([text])

@@ -1,0 +1,100 @@
+"""A first look at a file's values, for someone who has yet to say which columns to use."""
+
+import contextlib
+import json
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from fastroc.errors import InputError
+from fastroc.inputs.files import ipc
+from fastroc.inputs.files.blocks import Reader
+from fastroc.inputs.files.file import File
+from fastroc.inputs.files.header import find_header, split_row
+from fastroc.inputs.files.parquet_reader import ParquetReader
+from fastroc.inputs.files.paths import find_files
+from fastroc.inputs.source import column_names
+
+_ROWS = 100
+_PIPED_BYTES = 2**24  # enough for the first rows of any log
+
+
+class Column(NamedTuple):
+    """A column's name, its type in one word, and its first values."""
+
+    name: str
+    kind: str
+    values: Sequence[object]
+
+
+def preview(paths: Sequence[str], *, header: bool, encoding: str) -> list[Column]:
+    """The columns of the first file that the paths name."""
+    file = find_files(list(paths))[0]
+    if not file.is_pipe:
+        return _columns(file, column_names(list(paths), header=header, encoding=encoding), header, encoding)
+    with _start_of(file) as copy:
+        try:
+            return preview([copy], header=header, encoding=encoding)
+        except InputError as error:
+            raise InputError(str(error).replace(repr(copy), str(file))) from None
+
+
+@contextlib.contextmanager
+def _start_of(pipe: File) -> Iterator[str]:
+    """A temporary file with the first bytes of a pipe, which itself could not be read twice."""
+    with tempfile.TemporaryDirectory(prefix="fastroc-") as folder:
+        path = os.path.join(folder, "start.jsonl" if pipe.format() == "json" else "start.csv")
+        with open(path, "wb") as copy:
+            copy.write(next(pipe.chunks(_PIPED_BYTES), b""))
+        yield path
+
+
+def _columns(file: File, kinds: dict[str, str], header: bool, encoding: str) -> list[Column]:
+    values: dict[str, Sequence[object]] = {key: [value] for key, value in file.partition.items()}
+    if file.format() in ("parquet", "ipc"):
+        values |= _columnar_values(file)
+    else:
+        lines = [line.decode() for line in Reader(file, encoding, 0).head(_ROWS)]
+        values |= _json_values(lines) if file.format() == "json" else _delimited_values(lines, header)
+    return [Column(name, kind, values.get(name, ())) for name, kind in kinds.items()]
+
+
+def _json_values(lines: list[str]) -> dict[str, list[object]]:
+    values: dict[str, list[object]] = {}
+    for line in filter(str.strip, lines):
+        for name, value in json.loads(line).items():
+            values.setdefault(name, []).append(value)
+    return values
+
+
+def _delimited_values(lines: list[str], has_header: bool) -> dict[str, list[str]]:
+    header = find_header(lines, header=has_header)
+    rows, start = [], header.end
+    while start < len(lines):
+        row = split_row(lines, start, header.separator)
+        if row and len(row.names) == len(header.names):
+            rows.append(row.names)
+        start = row.end if row else start + 1
+    return {name.strip(): [row[place] for row in rows] for place, name in enumerate(header.names)}
+
+
+def _columnar_values(file: File) -> dict[str, list[object]]:
+    with file.open() as stream:
+        if file.format() == "parquet":
+            reader = ParquetReader(file, stream)
+            batches = reader.batches(_ROWS, range(reader.metadata.num_row_groups), None)
+        else:
+            batches = ipc.record_batches(ipc.open_reader(stream))
+        first = next((batch for batch in batches if batch.num_rows), None)
+        if first is None:
+            return {}
+        first.validate(full=True)
+    values = {}
+    for name, column in zip(first.schema.names, first.columns, strict=True):
+        # Python cannot hold every value, such as a date in the year 10000.
+        with contextlib.suppress(ValueError, OverflowError, KeyError, pa.ArrowException):
+            values[name] = column[:_ROWS].to_pylist()
+    return values
