@@ -98,7 +98,7 @@ def _check_slices(results: Results, scope: Scope, rule: Rule, model: str) -> tup
             rows += f", and {results.slice_dropped[group]:,} dropped"
         return _miss(rule, figures, group, f" where {wording.slice_label(group_key(scope, group))} ({rows})")
 
-    lines = _lost_slices(results) + _listed(missed, describe)
+    lines = _lost_slices(results) + _listed(missed, describe, "misses")
     if skipped.all():
         lines.append("could not be checked in any slice: all are small, and the figure is undefined in each")
     return lines, skipped
@@ -124,13 +124,14 @@ def _lost_slices(results: Results) -> list[str]:
         where = wording.slice_label(group_key(lost, group))
         return f"has no rows left where {where} ({lost.dropped[group]:,} dropped for missing values)"
 
-    return _listed(np.argsort(-lost.dropped, kind="stable"), describe)
+    return _listed(np.argsort(-lost.dropped, kind="stable"), describe, "has no rows left")
 
 
-def _listed(groups: np.ndarray, describe: Callable[[int], str]) -> list[str]:
+def _listed(groups: np.ndarray, describe: Callable[[int], str], fault: str) -> list[str]:
+    """A line for each of the first groups, and one that counts the others with this fault."""
     lines = list(map(describe, groups[:LISTED_SLICES].tolist()))
     if len(groups) > LISTED_SLICES:
-        lines.append(f"misses in {wording.plural(len(groups) - LISTED_SLICES, 'more slice')}")
+        lines.append(f"{fault} in {wording.plural(len(groups) - LISTED_SLICES, 'more slice')}")
     return lines
 
 

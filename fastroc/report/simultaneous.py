@@ -39,7 +39,7 @@ def widened(
     usual = _critical_values(degrees, tail)
     over_folds = results.pooled is not None
     if not over_folds and (rule.diff or not _is_proportion(metric)):
-        degrees = np.minimum(degrees, np.maximum(_deciding_rows(results, scope, metric)[at] - 1, 1))
+        degrees = np.minimum(degrees, np.maximum(_deciding_rows(results, scope, metric, rule.diff)[at] - 1, 1))
     stretch = _critical_values(degrees, shared_tail) / usual
 
     if rule.diff or over_folds:
@@ -90,14 +90,18 @@ def _interval_degrees(results: Results, scope: Scope, rule: Rule, key: tuple[str
     return np.minimum(degrees, scope.degrees.get((results.baseline, key[1]), normal)) if rule.diff else degrees
 
 
-def _deciding_rows(results: Results, scope: Scope, metric: Metric) -> np.ndarray:
+def _deciding_rows(results: Results, scope: Scope, metric: Metric, diff: bool) -> np.ndarray:
     """How many rows of each slice a metric's standard error mostly rests on."""
     positives = sizes.positives(results, scope)
     if metric.name in _OF_ALL_ROWS:
         return scope.rows
     if metric.name in _OF_NEGATIVES and positives is not None:
         return scope.rows - positives
-    return sizes.minority_rows(results, scope)
+    minority = sizes.minority_rows(results, scope)
+    if metric.family == "ranking" or (diff and metric.family != "losses"):
+        return minority
+    # These rest on both classes, so a large slice that lost nearly all of its positives is not excused.
+    return np.where(sizes.is_small(results, scope), minority, np.maximum(minority, sizes.SMALL))
 
 
 def _critical_values(degrees: np.ndarray, tail: float) -> np.ndarray:

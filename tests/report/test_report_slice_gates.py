@@ -148,3 +148,11 @@ def test_means_over_folds_get_students_simultaneous_bound():
     harm = report.diff("auc", "new", where={"site": 0})
     bound = harm.value + stats.t.isf(0.025 / 4, 9) * harm.se
     assert not misses(report, f"auc.diff.high>={bound - 1e-9}") and misses(report, f"auc.diff.high>={bound + 1e-9}")
+
+
+@pytest.mark.parametrize("rule", ["calibration_ratio.low<=10", "f1.high>=0.1"])
+def test_two_positives_do_not_excuse_a_slice_that_lost_the_others(rule):
+    log = equal_models([5000] * 10)
+    log["y"][:5000] = False
+    log["y"][np.argsort(log["new"][:5000])[-2:]] = True
+    assert "site=0" in misses(fr.evaluate(log, **PAIR), rule)
