@@ -73,7 +73,7 @@ def _frame_columns(matrices: Sequence[Any], rules: ClassRules) -> tuple[str, ...
     names = {
         tuple(map(str, matrix.columns))
         for matrix in matrices
-        if belongs(matrix, "pandas", "DataFrame") or belongs(matrix, "polars", "DataFrame")
+        if (belongs(matrix, "pandas", "DataFrame") or belongs(matrix, "polars", "DataFrame")) and matrix.shape[1] > 1
     }
     if len(names) > 1 and rules.classes is None:
         raise InputError(f"The data frames in proba do not have the same columns in the same order. {ORDER_THEM}")

@@ -156,3 +156,8 @@ def test_a_matrix_needs_the_class_zero_to_occur_somewhere():
         total.report()
     total.update({"y": [0], "p": rows[:1]})
     assert total.report()["accuracy"].value == 1
+
+
+def test_frames_of_one_column_take_their_classes_from_their_keys():
+    frame = pd.DataFrame({"a": [0.0, 1.0], "b": [1.0, 0.0]})
+    assert fr.evaluate(label=[0, 1], proba={1: frame[["a"]], 0: frame[["b"]]})["accuracy"].value == 1

@@ -17,6 +17,7 @@ from fastroc.inputs.request import CLASS_ROLES, ID_ROLES, NUMBER_ROLES, Request,
 
 MISSING = ("", "na", "n/a", "nan", "null")
 MISSING_IDS = (*MISSING, "none", "<na>", "#n/a", "\\n", ".", "?", "-")  # among numbers, these can be nothing else
+_SPACES = " \t\u00a0"  # which pad a key, and are no part of it
 _ID_NUMBER = r"^[+-]?\d+([.,]\d*)?([eE][+-]?\d+)?$"
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 
@@ -31,20 +32,20 @@ def read_cells(request: Request, use: Use, cells: Any, separator: str = ",", *, 
     coded = cells if isinstance(cells, Coded) else hashing.code(cells)
     if use.role in ID_ROLES and arrow.holds(pc.ascii_is_decimal(coded.values)).all():
         return coded
-    texts = _trimmed(coded.values)
     if use.role in CLASS_ROLES:
+        texts = _trimmed(coded.values)
         listed = [*(request.rules.classes or ()), *(request.layout.proba_classes or ())]
         kept = arrow.from_texts([name for name in listed if isinstance(name, str)])
         missing = _is_missing(texts) & (arrow.places(texts, kept) < 0)
         if separator != ",":
             texts = pc.replace_substring_regex(texts, r"^([+-]?\d+),(0+(?:[eE][+-]?\d+)?)$", r"\1.\2")
     else:
-        missing = arrow.to_numpy(pc.binary_length(coded.values if use.role == "by" else texts)) == 0
+        texts = pc.utf8_trim(_unquoted(coded.values), _SPACES)
+        missing = arrow.to_numpy(pc.binary_length(texts)) == 0
         if use.role in ID_ROLES and request.numbered.get(use, True):
             missing = _is_missing(texts, MISSING_IDS)
-        if not missing.any():
+        if not missing.any() and texts.equals(coded.values):
             return coded
-        texts = coded.values
     return coded.recode(hashing.code(_without(texts, missing)))
 
 
@@ -81,9 +82,13 @@ def word_for(cells: list[str]) -> str:
 
 
 def _trimmed(cells: pa.Array) -> pa.Array:
+    return pc.utf8_trim_whitespace(_unquoted(cells))
+
+
+def _unquoted(cells: pa.Array) -> pa.Array:
     if arrow.holds(pc.ends_with(pc.utf8_rtrim_whitespace(cells), '"')).any():
         cells = pc.replace_substring_regex(cells, r'^\s+"(.*)"\s*$', r"\1")  # the parser keeps quotes after a space
-    return pc.utf8_trim_whitespace(cells)
+    return cells
 
 
 def _is_missing(texts: pa.Array, spellings: Sequence[str] = MISSING) -> np.ndarray:

@@ -52,7 +52,8 @@ def test_rows_survive_any_cut_into_blocks(read, seed):
     separator, end = rng.choice(",;\t|"), rng.choice(["\n", "\r\n", "\r"])
     letters = 'ab é,;"\n\r' if seed % 2 else "ab é"
     rows = [
-        [rng.choice("ab"), rng.random(), "k" + "".join(rng.choices(letters, k=rng.randrange(9)))] for _ in range(900)
+        [rng.choice("ab"), rng.random(), "k" + "".join(rng.choices(letters, k=rng.randrange(9))) + "k"]
+        for _ in range(900)
     ]
     lines = []
     for row in [["y", "s", "k"], *rows]:
@@ -71,7 +72,7 @@ def test_what_is_missing(read):
     text = "y,s,k,x\n1,NA,a,\nn/a,1,a,\n0, nUll,a,\n0,NAN,a,\n,,,kept\n1,2, ,\n1,3,NA,\n0,4,KR,\n"
     log = read(text, cluster="k", missing="drop")
     assert (log.dropped, log.scores, log.field("cluster")) == (6, [[3, 4]], ["NA", "KR"])
-    assert read("y,s,k\n1,1,\n0,2, 7\n", by="k").by == [[None, " 7"]]
+    assert read("y,s,k\n1,1,\n0,2, 7\n", by="k").by == [[None, "7"]]
     log = read("y,p,x\n1,1,\n,,\n,,kept\n", score=None, pred="p", missing="drop")
     assert (log.label, log.dropped) == (["1"], 1)
 
@@ -279,3 +280,10 @@ def test_byte_ranges_give_the_rows_and_errors_of_a_plain_read(tmp_path, name, en
             rows_of(pieces)
         messages.append(str(caught.value))
     assert messages[0] == messages[1]
+
+
+def test_padding_makes_no_new_slice_or_cluster(read):
+    log = read(
+        'y,s,k,id\n1,1,New York,7\n0,0, New York\u00a0, 7\n0,0, "New York",7 \n1,1, ,007\n', by="k", cluster="id"
+    )
+    assert (log.by, log.field("cluster")) == ([["New York"] * 3 + [None]], ["7", "7", "7", "007"])
