@@ -3,6 +3,8 @@
 import functools
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 SHAPES = {
     "float64": lambda p, rng: p,
@@ -46,6 +48,19 @@ def probabilities(rows, count):
 def unequal(rows, count):
     """Group numbers, the first groups much larger than the last."""
     return (count * np.random.default_rng(count).random(rows) ** 2).astype(np.int64)
+
+
+def clicks(rows, users, seed=0):
+    """A click log: 2.5% positives, two models' float32 scores, users with a country and a text id, and weights."""
+    rng = np.random.default_rng(seed)
+    user, y = rng.integers(users, size=rows), rng.random(rows) < 0.025
+    shared = y + 0.8 * rng.standard_normal(rows, np.float32)
+    old, new = (1 / (1 + np.exp(4.2 - shared - 0.6 * rng.standard_normal(rows, np.float32))) for _ in range(2))
+    countries = pa.array([f"C{number:02}" for number in range(50)])
+    country = (50 * (user * 0.6180339887 % 1) ** 2).astype(np.int64)
+    name = pc.binary_join_element_wise("user-", pa.array(user * 7919).cast(pa.string()), "")
+    columns = {"y": y, "old": old, "new": new, "user": user, "name": name, "country": countries.take(country)}
+    return pa.table(columns | {"w": rng.lognormal(size=rows)})
 
 
 @functools.lru_cache(maxsize=1)

@@ -2,29 +2,36 @@
 
 import contextlib
 import copy
-from collections.abc import Iterator, KeysView
+import os
+import weakref
+from collections.abc import Iterable, Iterator, KeysView
 from dataclasses import replace
-from typing import Any
 
-from fastroc.analysis.job import Job
-from fastroc.analysis.run import analyse
-from fastroc.engine import batches, memory, survey
+import numpy as np
+
+from fastroc.engine import batches, memory, profile, scan
 from fastroc.engine.dropped import Dropped
+from fastroc.engine.profile import Profile, Profiles
 from fastroc.engine.progress import showing
-from fastroc.engine.scan import Budget, Keeper
-from fastroc.engine.survey import Survey, Surveys
+from fastroc.engine.scan import Budget, Keeper, Scanned
 from fastroc.errors import InputError, unknown
 from fastroc.evaluation import DEFAULTS, prepare
 from fastroc.inputs.batch import Batch
+from fastroc.inputs.classes import ClassRules
 from fastroc.options import check_options
+from fastroc.pipeline.first_pass import QueryScanner
+from fastroc.pipeline.run import evaluate_scanned
 from fastroc.report import Report
-from fastroc.threads import each, usable_cores
+from fastroc.threads import usable_cores
+
+_LOCAL = ("threads", "memory_limit", "progress")  # options that change no result
 
 
 class Accumulator:
     """Takes a log a batch at a time, and reports on all of it. The options are `evaluate`'s, with columns by name.
 
-    It keeps counts where they give the exact answer, and otherwise its own copy of the columns in use.
+    It keeps counts where they give the exact answer, and otherwise its own copy of the columns in use. Past
+    `memory_limit` that copy goes to temporary files, which are removed with the accumulator.
 
     >>> total = Accumulator(label="y", score="p")
     >>> total.update({"y": [1, 0], "p": [0.9, 0.6]})
@@ -33,77 +40,137 @@ class Accumulator:
     0.75
     """
 
-    def __init__(self, *, label: str, **options: Any) -> None:
+    def __init__(self, *, label: str, **options: object) -> None:
         for name in options.keys() - DEFAULTS.keys():
             raise unknown("option", name, DEFAULTS)
         if options.get("client") is not None:
             raise InputError("An Accumulator works in this process. Make one on each worker, and merge them.")
-        listed = {name: list(own) for name, own in options.items() if isinstance(own, Iterator | KeysView)}
+        listed = {name: list(value) for name, value in options.items() if isinstance(value, Iterator | KeysView)}
         self._given = copy.deepcopy({**DEFAULTS, "label": label, **options, **listed})
-        check_options(self._given, self._given)
-        self._job: Job | None = None
-        self._surveys = Surveys()
-        self._outline: Survey | None = None  # enough of the surveys to tell whether a batch goes with them
-        self._rows: list[Batch] = []
+        self._options = check_options(self._given, self._given)
+        self._scanner: QueryScanner | None = None
+        self._profiles = Profiles()
+        self._outline: Profile | None = None  # enough of the profiles to tell whether a batch goes with them
+        self._keeper: Keeper | None = None
 
-    def update(self, data: Any) -> None:
+    def update(self, data: object) -> None:
         """Add rows, in any form that `evaluate` takes as `data`. If they are refused, nothing is added."""
-        job, source = prepare(data, self._given)
+        query, source = prepare(data, self._given)
+        scanner, profiles = QueryScanner(query), Profiles()
 
-        def read(loader: Any) -> tuple[Survey | Dropped, list[Batch]]:
-            batch = job.load(loader)
-            return copy.deepcopy(job.survey(batch)), [batches.copied(batch)] if job.keeps_rows else []
+        def rows() -> Iterator[Batch]:
+            for read in scan.read(
+                scanner, source.pieces, Budget.of(scanner, self._limit, source.pieces), self._threads
+            ):
+                profiles.add(copy.deepcopy(read.profile))
+                if read.batch is not None:
+                    yield batches.copied(read.batch)
 
-        size, surveys = Budget.of(job, memory.default_limit(), source.pieces).batch_rows, Surveys()
-        found = each(read, (loader for piece in source.pieces for loader in piece.loaders(size)), self._threads)
-        for own, _ in found:
-            surveys.add(own)
-        self._add(job, surveys, [batch for _, own in found for batch in own if batches.size(batch)])
+        self._add(scanner, rows(), profiles)
 
     def merge(self, other: "Accumulator") -> None:
         """Add the rows of another accumulator with the same options, which is left as it is."""
-        mine, theirs = ({k: repr(v) for k, v in own._given.items() if k not in _LOCAL} for own in (self, other))
+        mine, theirs = self._meaning(), other._meaning()
         if differing := [name for name in mine if mine[name] != theirs[name]]:
             raise InputError(f"Accumulators must have the same options to be merged, but differ in {differing[0]}.")
-        if other._job is not None:
-            self._add(other._job, other._surveys, list(other._rows))
+        if other._scanner is not None:
+            self._add(other._scanner, other._batches(), other._profiles)
 
     def report(self) -> Report:
         """The report of all rows so far."""
-        if self._job is None:
+        if self._scanner is None or self._keeper is None:
             raise InputError("There are no rows to evaluate: call update first.")
-        budget = Budget(self._job.options.memory_limit or memory.default_limit(), sum(map(batches.size, self._rows)))
-        with showing(self._given["progress"]), contextlib.ExitStack() as cleanup:
-            keeper = Keeper(self._job, budget, self._threads, cleanup)
-            for batch in self._rows:
-                keeper.add(batch, batch._replace)
-            return Report(analyse(self._job, self._surveys, keeper.log, self._threads))
+        with showing(self._given["progress"]):
+            scanned = Scanned(self._profiles, self._keeper.log)
+            try:
+                return Report(evaluate_scanned(self._scanner, scanned, self._limit, self._threads))
+            finally:
+                self._keeper.tidy()
+
+    def __getstate__(self) -> dict[str, object]:
+        """A pickle carries all the rows, also those on disk."""
+        return {**vars(self), "_keeper": None, "rows": list(self._batches())}
+
+    def __setstate__(self, state: dict) -> None:
+        rows = state.pop("rows")
+        vars(self).update(state)
+        if self._scanner is not None:
+            self._keeper = self._new_keeper(self._scanner)
+            for batch in rows:
+                self._keeper.add(batch)
 
     @property
     def _threads(self) -> int:
-        return self._given["threads"] or usable_cores()
+        return self._options.threads or usable_cores()
 
-    def _add(self, job: Job, surveys: Surveys, rows: list[Batch]) -> None:
-        if self._job is not None and self._job.layout != job.layout:
+    @property
+    def _limit(self) -> int:
+        return self._options.memory_limit or memory.default_limit()
+
+    def _batches(self) -> Iterator[Batch]:
+        return self._keeper.batches() if self._keeper else iter(())
+
+    def _new_keeper(self, scanner: QueryScanner) -> Keeper:
+        cleanup = contextlib.ExitStack()
+        keeper = Keeper(scanner, Budget(self._limit), self._threads, cleanup)
+        weakref.finalize(keeper, _close_in, os.getpid(), cleanup)
+        return keeper
+
+    def _add(self, scanner: QueryScanner, rows: Iterable[Batch], profiles: Profiles) -> None:
+        """Keep the rows, unless reading them fails or their profiles, which are complete by then, do not fit."""
+        if self._scanner is not None and self._scanner.query.layout != scanner.query.layout:
             raise InputError("These rows are laid out unlike the earlier ones. Do not mix text files with other data.")
-        outlines = [*filter(None, [self._outline]), *map(_outline, surveys.parts)]
-        if outlines:
-            outline = survey.merge(outlines)
-            # A named positive class may still come, unless that would be a third class for a score.
-            scored = any(model.score is not None for model in job.models)
-            rules = job.rules if scored else replace(job.rules, positive=None)
-            rules.settle(outline.label, outline.preds, job.layout, outline.width)
-            self._outline = _outline(outline)
-        self._job = job
-        self._surveys.extend(surveys)
-        self._rows += rows
+        keeper = self._keeper or self._new_keeper(scanner)
+        with keeper.all_or_nothing():
+            for batch in rows:
+                keeper.add(batch)
+            outline = self._checked_outline(scanner, profiles)
+        self._scanner, self._keeper, self._outline = self._scanner or scanner, keeper, outline
+        self._profiles.extend(profiles)
+
+    def _checked_outline(self, scanner: QueryScanner, profiles: Profiles) -> Profile | None:
+        outlines = [*filter(None, [self._outline]), *map(_outline, profiles.parts)]
+        if not outlines:
+            return None
+        outline, query = profile.merge(outlines), scanner.query
+        # A named positive class may still come, unless that would be a third class for a score.
+        scored = any(model.score is not None for model in query.tasks)
+        rules = query.rules if scored else replace(query.rules, positive=None)
+        rules.settle(outline.label, outline.preds, query.layout, outline.width)
+        return _outline(outline)
+
+    def _meaning(self) -> dict[str, object]:
+        """The options that shape a result, in a form that is equal wherever they mean the same."""
+        given, options, rules = self._given, self._options, ClassRules(self._given["classes"], self._given["positive"])
+        meaning = {name: _columns(value) for name, value in given.items() if name not in _LOCAL}
+        meaning |= {name: value for name, value in vars(options).items() if name in meaning}
+        return meaning | {
+            "metrics": options.metrics and [metric.name for metric in options.metrics],
+            "also": [metric.name for metric in options.also],
+            "classes": rules.classes,
+            "positive": rules.positive,
+            "weight": given["weight"] if options.class_weights is None else options.class_weights,
+        }
 
 
-_LOCAL = ("threads", "memory_limit", "progress")
+def _columns(value: object) -> object:
+    """Names of columns as a list, in whatever sequence they were given. The order of a mapping counts too."""
+    if isinstance(value, dict):
+        return list(value.items())
+    if isinstance(value, str):
+        return [value]
+    return list(value) if isinstance(value, Iterable) else value
 
 
-def _outline(whole: Survey) -> Survey:
+def _close_in(process: int, cleanup: contextlib.ExitStack) -> None:
+    """Remove the temporary files, but not from a fork, whose parent still needs them."""
+    if os.getpid() == process:
+        cleanup.close()
+
+
+def _outline(whole: Profile) -> Profile:
     """The classes, and one of each key to show its type."""
-    slices = tuple(key.take(slice(1)) for key in whole.slices)  # type: ignore[arg-type]
-    cluster, fold = (None if values is None else values[:1] for values in (whole.cluster, whole.fold))
-    return replace(whole, cluster=cluster, fold=fold, slices=slices, dropped=Dropped(), tally=None)
+    slices = tuple(key.take(np.arange(1)) for key in whole.slices)
+    clusters = whole.clusters and whole.clusters._replace(ids=whole.clusters.ids[:1], complete=True)
+    fold = None if whole.fold is None else whole.fold[:1]
+    return replace(whole, clusters=clusters, fold=fold, slices=slices, dropped=Dropped(), tallies=())

@@ -36,11 +36,16 @@ def from_table(counts: Any, *, classes: Iterable[Any] | None = None, **options: 
     >>> from_table([[1203, 4], [31, 152]])["accuracy"].value == 1355 / 1390
     True
     """
+    return evaluate(**table_log(counts, classes), **options)
+
+
+def table_log(counts: object, classes: Iterable[object] | None) -> dict:
+    """The arguments of `evaluate` for a log with one counted row for each cell of the table."""
     names = None if classes is None else class_list(classes, "classes")
     table = _from_frame(counts, names) if belongs(counts, "pandas", "DataFrame") else _from_matrix(counts, names)
     rows, columns = np.nonzero(table.counts)
     label, pred = np.array(table.actual, object)[rows], np.array(table.predicted, object)[columns]
-    return evaluate(label=label, pred=pred, count=table.counts[rows, columns], classes=table.classes, **options)
+    return {"label": label, "pred": pred, "count": table.counts[rows, columns], "classes": table.classes}
 
 
 def _from_matrix(matrix: object, classes: Names | None) -> _Table:

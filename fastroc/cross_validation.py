@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastroc.errors import InputError, listing, quoted, unknown
-from fastroc.evaluation import DEFAULTS, evaluate
+from fastroc.evaluation import DEFAULTS, evaluate, evaluate_arguments
 from fastroc.inputs.batch import Layout
 from fastroc.inputs.classes import Classes, ClassRules, class_list
 from fastroc.inputs.coded import as_list
@@ -20,7 +20,7 @@ from fastroc.report import Report
 from fastroc.splits import KFold, row_count, sorted_codes
 
 PER_ROW = ("weight", "count", "cluster", "by")
-NOT_OPTIONS = ("data", "label", "score", "pred", "proba", "folds", "fold_design", "direction")
+NOT_OPTIONS = ("data", "label", "score", "pred", "proba", "folds", "direction")
 
 
 class _Wanted(NamedTuple):
@@ -68,10 +68,11 @@ def cross_validate(model: Any, X: Any, y: Any, *, cv: Any = 10, groups: Any = No
     options |= _log(outputs, wanted)
     options |= {use.role: _take(columns[use.column], tested) for use in uses if use.role != "by"}
     options["by"] = {use.name: _take(columns[use.column], tested) for use in uses if use.role == "by"} or None
+    fold_design = None
     if len(tests) > 1:
         options["folds"] = np.repeat(np.arange(len(tests), dtype=np.int32), [len(test) for test in tests])
-        options["fold_design"] = FoldDesign(float(np.mean(ratios)), bool(np.bincount(tested).max() > 1))
-    return evaluate(label=_take(y, tested), **options)
+        fold_design = FoldDesign(float(np.mean(ratios)), bool(np.bincount(tested).max() > 1))
+    return evaluate_arguments({"label": _take(y, tested), **options}, fold_design=fold_design)
 
 
 def _named(model: Any) -> dict[str, Any]:

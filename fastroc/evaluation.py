@@ -6,15 +6,16 @@ from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
 
-from fastroc.analysis.job import Job
-from fastroc.analysis.run import analyse
-from fastroc.engine import dask, memory, scan
+from fastroc.engine import dask, dask_scan, memory, scan
 from fastroc.engine.progress import showing
 from fastroc.errors import InputError
 from fastroc.inputs.batch import Source
 from fastroc.inputs.classes import ClassRules
 from fastroc.inputs.source import open_source
 from fastroc.options import FoldDesign, check_options
+from fastroc.pipeline.first_pass import QueryScanner
+from fastroc.pipeline.run import evaluate_scanned
+from fastroc.query import Query
 from fastroc.report import Estimate, Report
 from fastroc.threads import usable_cores
 
@@ -52,8 +53,6 @@ def evaluate(
     encoding: str = "utf-8",
     progress: bool | None = None,
     also: Iterable[str] = (),
-    loose: bool = False,
-    fold_design: FoldDesign | None = None,
 ) -> Report:
     """Evaluate one or several classifiers on a prediction log. `docs/api.md` describes every argument.
 
@@ -63,41 +62,56 @@ def evaluate(
     >>> evaluate(label=[1, 0, 1, 0], score=[0.9, 0.6, 0.4, 0.1])["auc"].value
     0.75
 
-    `loose` lets text name classes that are numbers, as on a command line. `fold_design` is set by `cross_validate`.
-
     Raises `InputError` for data or options that cannot be used, and `FileNotFoundError` for a missing file.
     """
-    job, source = prepare(data, dict(locals()))
-    cores, limit = job.options.threads or usable_cores(), job.options.memory_limit
-    with showing(progress), contextlib.ExitStack() as cleanup:
+    return evaluate_arguments(dict(locals()))
+
+
+DEFAULTS = {name: given.default for name, given in inspect.signature(evaluate).parameters.items() if name != "data"}
+
+
+def evaluate_arguments(
+    arguments: Mapping[str, Any], *, loose: bool = False, fold_design: FoldDesign | None = None
+) -> Report:
+    """`evaluate(**arguments)`, for the package's other entry points.
+
+    `loose` lets text name classes that are numbers, as on a command line. `fold_design` tells how the folds were made.
+    """
+    given = {"data": None, **DEFAULTS, **arguments}
+    query, source = prepare(given["data"], given, loose, fold_design)
+    scanner, options, client = QueryScanner(query), query.options, given["client"]
+    threads, limit = options.threads or usable_cores(), options.memory_limit or memory.default_limit()
+    with showing(given["progress"]), contextlib.ExitStack() as cleanup:
+        scanned, why_here = None, None
         if client is not None:
             dask.check_client(client)
-        if on_cluster := client is not None and all(piece.portable for piece in source.pieces):
-            cluster = dask.Cluster(client)
-            scanned = scan.scan_on_cluster(job, source.pieces, cluster.room(limit, memory.default_limit()), cluster)
-        else:
-            scanned = scan.scan(job, source.pieces, limit or memory.default_limit(), cores, cleanup)
-        results = analyse(job, *scanned, cores)
-    if client is not None and not on_cluster:
-        results.notes.append("The rows were evaluated in this process: Dask's workers can only read files.")
+            why_here = "Dask's workers can only read files"
+            if all(piece.portable for piece in source.pieces):
+                scanned = dask_scan.scan(scanner, source.pieces, options.memory_limit, dask.DaskBackend(client))
+                why_here = (
+                    None if scanned else "a large file can only be read from its start, so workers cannot share it"
+                )
+        scanned = scanned or scan.scan(scanner, source.pieces, limit, threads, cleanup)
+        results = evaluate_scanned(scanner, scanned, limit, threads)
+    if why_here:
+        results.notes.append(f"The rows were evaluated in this process: {why_here}.")
     return Report(results)
 
 
-DEFAULTS = {name: own.default for name, own in inspect.signature(evaluate).parameters.items() if name != "data"}
-
-
-def prepare(data: Any, given: Mapping[str, Any]) -> tuple[Job, Source]:
-    """The checked job and the source for all of `evaluate`'s arguments."""
+def prepare(
+    data: object, given: Mapping[str, Any], loose: bool = False, fold_design: FoldDesign | None = None
+) -> tuple[Query, Source]:
+    """The checked query and the source for all of `evaluate`'s arguments."""
     columns = {name: given[name] for name in _COLUMNS}
-    options = check_options(columns, given)
+    options = check_options(columns, given, fold_design)
     if options.class_weights is not None:
         columns["weight"] = None
     if isinstance(columns["folds"], Real):
         columns["folds"] = None
-    rules = ClassRules(given["classes"], given["positive"], given["loose"])
+    rules = ClassRules(given["classes"], given["positive"], loose)
     reading = {name: given[name] for name in ("missing", "header", "encoding")}
     source = open_source(data, rules=rules, **columns, **reading)
-    return Job(options, source.layout, rules), source
+    return Query.of(options, source.layout, rules), source
 
 
 def bootstrap_auc(y_true: Any, y_score: Any, **options: Any) -> Estimate:

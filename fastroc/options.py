@@ -4,15 +4,20 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from fractions import Fraction
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 from fastroc.errors import InputError, quoted, unknown
-from fastroc.stats.catalog import NUMBER, Metric, lookup
-from fastroc.stats.cutoffs import Rule, parse_rule
+from fastroc.estimators.catalog import NUMBER, Metric, lookup
+from fastroc.stats import formulas
+from fastroc.stats.cutoffs import Rule
 
 MOST_RESAMPLES = 1_000_000
 UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+RULE_EXAMPLES = (
+    'a number, "youden", "f1", "cost(fn=5,fp=1)", "specificity>=0.99", "sensitivity>=0.95", "precision>=0.9", "top=10%"'
+)
 Cutoff = float | Rule | None
 
 
@@ -47,8 +52,15 @@ class Options:
     def resampled(self) -> bool:
         return self.ci in ("bootstrap", "bca")
 
+    @property
+    def repeats_rows(self) -> bool:
+        """Whether the log tests a row more than once, as a repeated cross-validation does."""
+        return bool(self.fold_design and self.fold_design.repeated)
 
-def check_options(columns: Mapping[str, Any], given: Mapping[str, Any]) -> Options:
+
+def check_options(
+    columns: Mapping[str, Any], given: Mapping[str, Any], fold_design: FoldDesign | None = None
+) -> Options:
     """The options in `given`, which also has `weight` and `folds`, whether they are columns or not."""
     weight, folds, cutoff = given["weight"], given["folds"], _by_model(given["cutoff"], _cutoff)
     cutoffs = [value for value in (cutoff.values() if isinstance(cutoff, Mapping) else [cutoff]) if value is not None]
@@ -83,7 +95,7 @@ def check_options(columns: Mapping[str, Any], given: Mapping[str, Any]) -> Optio
         cutoff=cutoff,
         class_weights=_class_weights(weight) if isinstance(weight, Mapping) else None,
         random_folds=whole_number("folds", folds, 2) if isinstance(folds, Real) else None,
-        fold_design=given["fold_design"],
+        fold_design=fold_design,
         baseline=given["baseline"],
         ci=choice("ci", given["ci"], ("auto", "bootstrap", "bca", "delong", None)),
         level=float(level),
@@ -137,6 +149,30 @@ def _cutoff(value: Any) -> Cutoff:
     if isinstance(value, bool) or not isinstance(value, Real) or value != value:
         raise InputError(f'cutoff must be a number or a rule such as "youden", but is {quoted(value)}.')
     return int(value) if isinstance(value, Integral) else float(value)
+
+
+def parse_rule(text: str) -> Rule:
+    """The cut-off rule that this text spells."""
+    plain = re.sub(r"\s", "", text).lower() if len(text) <= 200 else ""
+    if (plain == "youden" or re.fullmatch(rf"f{NUMBER}", plain)) and (
+        best := lookup(plain).estimator.formula_of_counts
+    ):
+        return Rule(plain, best)
+    if match := re.fullmatch(rf"cost\((f[np])=({NUMBER}),(f[np])=({NUMBER})\)", plain):
+        costs = {match[1]: float(match[2]), match[3]: float(match[4])}
+        if len(costs) == 2 and any(costs.values()):
+            return Rule(plain, formulas.Cost(costs["fn"], costs["fp"]), sign=-1)
+    elif match := re.fullmatch(rf"(top=|[a-z]+>=)({NUMBER})(%?)", plain):
+        share = float(Fraction(match[2]) / (100 if match[3] else 1))
+        if not 0 <= share <= 1:
+            raise InputError(f"The cutoff rule {quoted(text)} needs a share from 0 to 1, or a percentage with %.")
+        if match[1] == "top=":
+            return Rule(plain, formulas.Total((formulas.TP, formulas.FP)), top=share)
+        for held in (formulas.specificity, formulas.precision, formulas.sensitivity):
+            if lookup(match[1][:-2]).estimator.formula_of_counts == held:
+                best = formulas.specificity if held == formulas.sensitivity else formulas.sensitivity
+                return Rule(plain, best, held=held, bound=share)
+    raise InputError(f"{quoted(text)} is not a cutoff. Give one of: {RULE_EXAMPLES}.")
 
 
 def _class_weights(weights: Mapping[Any, Any]) -> dict[Any, float]:

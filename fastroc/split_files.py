@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fastroc.engine import dealing
+from fastroc.engine.merging import Merger
 from fastroc.errors import InputError, quoted
 from fastroc.inputs import arrow
 from fastroc.inputs.batch import FEW_ROWS, Batch, Source
@@ -62,7 +63,7 @@ def split_file(
     fractions = checked_shares(DEFAULT_SHARES if shares is None else shares)
     folds, seed = None if folds is None else whole_number("folds", folds, 2), whole_number("seed", seed, 0)
     file = _one_file(path)
-    uses = named_uses({"label": label} if group is None else {"label": label, "cluster": group})
+    uses = named_uses({"label": label} if group is None else {"label": label, "group": group})
     source = open_files(Draft(uses, ClassRules(), drop=False, header=header), [file], encoding=encoding)
     counts = _count(source)
     if folds is not None:
@@ -117,29 +118,27 @@ class _Counts(NamedTuple):
 def _count(source: Source) -> _Counts:
     def count(load: Callable[[], Batch]) -> _Counts:
         batch = load()
-        keys = [key for key in (batch.label, batch.cluster) if key is not None]
+        keys = [key for key in (batch.label, batch.fold) if key is not None]
         return _merged([_Counts(keys, np.ones(len(batch.label.codes)))])
 
-    held: list[_Counts] = []
+    merger = Merger(_merged, lambda counts: len(counts.rows))
+    loaders = (loader for piece in source.pieces for loader in piece.loaders(BATCH_ROWS))
     try:
-        for counts in imap(
-            count, (loader for piece in source.pieces for loader in piece.loaders(BATCH_ROWS)), usable_cores()
-        ):
-            held += [counts] if len(counts.rows) else []
-            if held and sum(len(table.rows) for table in held) > 2 * len(held[0].rows) + BATCH_ROWS:
-                held = [_merged(held)]
+        for counts in imap(count, loaders, usable_cores()):
+            if len(counts.rows):
+                merger.add(counts)
     except InputError as error:
         # A split keeps every row, so the way out that an evaluation has does not apply.
         cause, way_out, _ = str(error).partition(', or leave such rows out with missing="drop"')
         if way_out:
             raise InputError(f"{cause}, or remove the row.") from None
         raise
-    if not held:
+    if not merger.parts:
         raise InputError("There are no rows to split.")
-    return _merged(held)
+    return merger.merged()
 
 
-def _merged(tables: list[_Counts]) -> _Counts:
+def _merged(tables: Sequence[_Counts]) -> _Counts:
     """One entry for each distinct key, with values in sorted order."""
     codes, values = [], []
     for columns in zip(*(table.keys for table in tables), strict=True):
@@ -171,15 +170,15 @@ class _Dealer:
         return self.classes.index(labels.values) if self.classes else np.zeros(len(labels.values), np.int64)
 
     def deal(self, batch: Batch) -> np.ndarray:
-        if batch.cluster is None:
+        if batch.fold is None:
             strata = translate(batch.label.codes, self._places(batch.label), len(self.before))
             parts = dealing.deal(strata, self.before, self.quotas, self.seed, usable_cores())
             self.before += np.bincount(strata, minlength=len(self.before))
         else:
-            (places,) = locate([batch.cluster.values], self.groups)
+            (places,) = locate([batch.fold.values], self.groups)
             if (places < 0).any():
                 raise _changed()
-            parts = self.group_parts[places][batch.cluster.codes]
+            parts = self.group_parts[places][batch.fold.codes]
         self.sizes += np.bincount(parts, minlength=len(self.sizes))
         return parts
 

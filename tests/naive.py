@@ -181,7 +181,7 @@ def assert_same_reports(left, right, rtol=1e-9):
     """Two reports hold the same rows and tables, but for rounding."""
     assert (left.rows, left.dropped, left.classes) == (right.rows, right.dropped, right.classes)
     compared = 0
-    for kind in ("metrics", "slices", "folds", "diffs", "slice_diffs", "confusion", "roc", "gains"):
+    for kind in ("metrics", "slices", "folds", "diffs", "slice_diffs", "confusion", "roc", "gains", "calibration"):
         try:
             theirs = right.table(kind)
         except ValueError:

@@ -95,7 +95,7 @@ def test_gates_add_their_metric_and_set_the_status():
     ],
 )
 def test_refusals_come_before_the_work(extra, message, monkeypatch):
-    monkeypatch.setattr(evaluation, "evaluate", None)
+    monkeypatch.setattr(evaluation, "evaluate_arguments", None)
     result = run(f"{EVAL} {extra}")
     assert (result.exit_code, result.stdout) == (2, "") and message in result.stderr
 
@@ -210,7 +210,7 @@ def send_to_a_library_that_disguises_it(number):
 @pytest.mark.parametrize("sender", [send, send_within_a_finalizer, send_to_a_library_that_disguises_it])
 def test_signals_unwind(number, sender, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(evaluation, "evaluate", lambda *_, **__: sender(number))
+    monkeypatch.setattr(evaluation, "evaluate_arguments", lambda *_, **__: sender(number))
     result = run("demo --rows 10")
     assert (result.exit_code, result.stderr.splitlines()[-1]) == (128 + number, SIGNALS[number])
     assert os.listdir(tmp_path) == ["log.csv"]
@@ -218,8 +218,8 @@ def test_signals_unwind(number, sender, tmp_path, monkeypatch):
 
 @pytest.mark.usefixtures("heeded_signals")
 def test_nohup_is_respected(monkeypatch):
-    evaluate = evaluation.evaluate
-    monkeypatch.setattr(evaluation, "evaluate", lambda *a, **k: send(signal.SIGHUP) or evaluate(*a, **k))
+    evaluate = evaluation.evaluate_arguments
+    monkeypatch.setattr(evaluation, "evaluate_arguments", lambda *a, **k: send(signal.SIGHUP) or evaluate(*a, **k))
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     assert values(run(f"{EVAL} --json"))["old", "auc"] == 0.75
 
@@ -242,7 +242,7 @@ def test_an_unexpected_failure_is_no_missed_rule(error, monkeypatch):
     def fail(*_, **__):
         raise error
 
-    monkeypatch.setattr(evaluation, "evaluate", fail)
+    monkeypatch.setattr(evaluation, "evaluate_arguments", fail)
     result = run(f"{EVAL} --require 'auc>0.5'")
     assert (result.exit_code, result.stdout) == (3, "") and result.stderr
 

@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from fastroc import cli
-from fastroc.stats.catalog import METRICS
+from fastroc.estimators.catalog import METRICS, STANDARD
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -46,5 +46,5 @@ def test_links(page):
 def test_every_metric_is_defined():
     page = (ROOT / "docs/metrics.md").read_text()
     for metric in METRICS:
-        assert (f"**`{metric.name}`**" in page) == metric.standard
+        assert (f"**`{metric.name}`**" in page) == (metric in STANDARD)
         assert all(f"`{name}`" in page for name in (metric.name, *metric.aliases))

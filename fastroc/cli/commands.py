@@ -130,7 +130,7 @@ def evaluate_files(
     also = delivery.prepare(arguments, models=len(flags.model_names(arguments)), inputs=files)
 
     from fastroc.engine.progress import compile_notice
-    from fastroc.evaluation import evaluate
+    from fastroc.evaluation import evaluate_arguments
 
     with contextlib.ExitStack() as stack:
         if given["progress"] is not False:
@@ -139,7 +139,7 @@ def evaluate_files(
             from fastroc.engine.dask import connect
 
             arguments["client"] = stack.enter_context(connect(scheduler))
-        report = evaluate(data, loose=True, also=also, **arguments)
+        report = evaluate_arguments({"data": data, "also": also, **arguments}, loose=True)
     delivery.deliver(report)
 
 
@@ -157,11 +157,13 @@ def evaluate_table(
       fastroc table 1203,4 31,152 --classes ham,spam --positive spam
     """
     from fastroc.cli.delivery import Delivery
-    from fastroc.confusion_table import from_table
+    from fastroc.confusion_table import table_log
+    from fastroc.evaluation import evaluate_arguments
 
     counts = [flags.numbers(row, "A row of the table") for row in rows]
     arguments, delivery = flags.common_arguments(given), Delivery(as_json, out, require)
-    delivery.deliver(from_table(counts, loose=True, also=delivery.prepare(arguments), **arguments))
+    arguments |= {"also": delivery.prepare(arguments), **table_log(counts, arguments.get("classes"))}
+    delivery.deliver(evaluate_arguments(arguments, loose=True))
 
 
 @main.command(short_help="Split a file into stratified parts or folds.")

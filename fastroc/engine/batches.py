@@ -1,78 +1,119 @@
-"""What the engine does to whole batches: pick rows, weigh them, and number their keys."""
+"""What the engine does to whole batches: pick, join and split their rows, and weigh them."""
 
 import copy
+import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastroc.inputs.batch import Batch
-from fastroc.inputs.coded import Coded, Values, combine, cross, translate, unify
+from fastroc.inputs.coded import Coded, Values, cross, translate, unify
+from fastroc.kernels import ranges as kernels
 from fastroc.kernels.compiler import frozen
+from fastroc.kernels.tally import add_up
 from fastroc.threads import joined
 
-KEYS = ("cluster", "by", "fold", "label", "preds")
-NUMBERS = ("scores", "probas", "weight", "counts")
-DENSE_CELLS = 2**24  # up to here a table of all combinations is kept, rather than searched
+_KEYS = ("label", "preds", "by", "fold", "unit")
+_ARRAYS = ("scores", "probas", "weight", "counts", "cluster")
 
 
 def size(batch: Batch) -> int:
     return len(batch.label.codes)
 
 
-def columns(batch: Batch, fields: Sequence[str] = KEYS) -> Iterator[Any]:
-    for column in (getattr(batch, field) for field in fields):
-        yield from column if type(column) is tuple else () if column is None else (column,)
+def _columns(batch: Batch, fields: Sequence[str]) -> Iterator:
+    for field in fields:
+        column = getattr(batch, field)
+        if type(column) is tuple:
+            yield from column
+        elif column is not None:
+            yield column
 
 
-def mapped(batch: Batch, change: Callable[[Any], Any], fields: Sequence[str] = KEYS) -> Batch:
-    """The batch with each of these columns changed, in the order of `columns`."""
-    found = {field: column for field in fields if (column := getattr(batch, field)) is not None}
-    changed: Any = {name: tuple(map(change, old)) if type(old) is tuple else change(old) for name, old in found.items()}
-    return batch._replace(**changed)
-
-
-def with_keys(batch: Batch, keys: Sequence[Coded]) -> Batch:
-    """The batch with these columns in the place of `columns(batch)`."""
-    fresh = iter(keys)
-    return mapped(batch, lambda _: next(fresh))
+def _mapped(batch: Batch, of_key: Callable[[Coded], Coded], of_array: Callable[[np.ndarray], np.ndarray]) -> Batch:
+    """The batch with each column changed, in the order of `_columns`, and without the keys of dropped rows."""
+    changed: dict = {}
+    for fields, change in ((_KEYS, of_key), (_ARRAYS, of_array)):
+        for field in fields:
+            if (column := getattr(batch, field)) is not None:
+                changed[field] = tuple(map(change, column)) if type(column) is tuple else change(column)
+    return batch._replace(dropped_by=(), dropped_counts=None, **changed)
 
 
 def take(batch: Batch, rows: np.ndarray) -> Batch:
-    """A copy of these rows, without the keys of those that were dropped."""
-    batch = _without_dropped(batch)
-    return mapped(mapped(batch, lambda column: column.take(rows)), lambda column: frozen(column[rows]), NUMBERS)
+    """A copy of these rows, whose keys have only the values that they hold."""
+    return _mapped(batch, lambda key: key.take(rows), lambda array: frozen(array[rows]))
 
 
 def copied(batch: Batch) -> Batch:
     """A copy that shares no memory with the caller's data."""
-    keys = mapped(_without_dropped(batch), lambda key: Coded(frozen(key.codes.copy()), copy.deepcopy(key.values)))
-    return mapped(keys, lambda column: frozen(column.copy()), NUMBERS)
-
-
-def _without_dropped(batch: Batch) -> Batch:
-    return batch._replace(dropped_by=(), dropped_counts=None)
+    return _mapped(
+        batch,
+        lambda key: Coded(frozen(key.codes.copy()), copy.deepcopy(key.values)),
+        lambda array: frozen(array.copy()),
+    )
 
 
 def sliced(batch: Batch, rows: slice) -> Batch:
     """A view of these rows. Its keys keep values that it may not hold."""
-    return mapped(mapped(batch, lambda key: Coded(key.codes[rows], key.values)), lambda own: own[rows], NUMBERS)
+    return _mapped(batch, lambda key: Coded(key.codes[rows], key.values), lambda array: array[rows])
 
 
 def nbytes(batch: Batch) -> int:
-    keys = sum(column.codes.nbytes + column.values.nbytes for column in columns(batch, (*KEYS, "dropped_by")))
-    return keys + sum(column.nbytes for column in columns(batch, (*NUMBERS, "dropped_counts")))
+    keys = sum(key.codes.nbytes + key.values.nbytes for key in _columns(batch, (*_KEYS, "dropped_by")))
+    return keys + sum(array.nbytes for array in _columns(batch, (*_ARRAYS, "dropped_counts")))
 
 
-def _same(left: Values, right: Values) -> bool:
-    """Whether two batches have the very same values, as far as that is quickly told."""
-    plain = isinstance(left, np.ndarray) and isinstance(right, np.ndarray) and left.dtype == right.dtype
-    return left is right or (plain and np.array_equal(left, right))
+def split(batches: Sequence[Batch], part_of: Callable[[Batch], np.ndarray], parts: int) -> list[list[Batch]]:
+    """The rows of each part, in their order. `part_of` gives a batch's rows their part, as uint8 or int32."""
+    results: list[list[Batch]] = [[] for _ in range(parts)]
+    # Scores of different types stay apart, since each meets a cut-off in its own.
+    for _, alike in itertools.groupby(batches, lambda batch: [score.dtype for score in batch.scores]):
+        whole = _joined(list(alike))
+        part = part_of(whole)
+        starts = np.concatenate([[0], np.cumsum(add_up(part, parts))])
+        places = part.astype(np.uint32)
+        kernels.find_places(starts[:-1].astype(np.uint32), places)
+        ordered = _moved(whole, places)
+        for index in np.flatnonzero(np.diff(starts)):
+            results[index].append(sliced(ordered, slice(starts[index], starts[index + 1])))
+    return results
+
+
+def _moved(batch: Batch, places: np.ndarray) -> Batch:
+    def moved(array: np.ndarray) -> np.ndarray:
+        out = np.empty_like(array)
+        out[places] = array
+        return frozen(out)
+
+    return _mapped(batch, lambda key: Coded(moved(key.codes), key.values), moved)
+
+
+def _joined(batches: Sequence[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    keys = map(concatenated, zip(*(_columns(batch, _KEYS) for batch in batches), strict=True))
+    arrays = map(np.concatenate, zip(*(_columns(batch, _ARRAYS) for batch in batches), strict=True))
+    whole = _mapped(batches[0], lambda _: next(keys), lambda _: next(arrays))
+    return whole._replace(spans=widest([batch.spans for batch in batches]))
+
+
+def widest(parts: Sequence[Sequence[tuple[float, float]]]) -> tuple[tuple[float, float], ...]:
+    """Each score's least and greatest value, from those in each part."""
+    return tuple((min(low for low, _ in spans), max(high for _, high in spans)) for spans in zip(*parts, strict=True))
+
+
+def same_values(left: Values, right: Values) -> bool:
+    """Whether two columns' codes stand for the very same values, as far as that is quickly told."""
+    if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
+        return left is right or (left.dtype == right.dtype and np.array_equal(left, right))
+    return left is right or (isinstance(left, range) and isinstance(right, range) and left == right)
 
 
 def concatenated(parts: Sequence[Coded], *, sort: bool = False) -> Coded:
     """Coded columns end to end."""
-    if not sort and all(_same(part.values, parts[0].values) for part in parts):
+    if not sort and all(same_values(part.values, parts[0].values) for part in parts):
         return Coded(joined([part.codes for part in parts]), parts[0].values)
     values, places = unify([part.values for part in parts], sort=sort)
     return Coded(
@@ -86,45 +127,25 @@ def distinct(keys: Sequence[Coded]) -> tuple[np.ndarray, list[Coded]]:
     return numbers, [Coded(codes.astype(key.codes.dtype), key.values) for key, codes in zip(keys, rows, strict=True)]
 
 
-class Numbering:
-    """Finds rows of codes among known ones, which are distinct and sorted."""
+class Weights(NamedTuple):
+    """What each row adds to a count of rows, to a sum of weights and to one of squared weights.
 
-    def __init__(self, known: Sequence[np.ndarray], sizes: Sequence[int]) -> None:
-        self._steps: list[tuple[tuple[int, int], np.ndarray, int]] = []
-        numbers, count = np.zeros(len(known[0]), np.int64), 1
-        for codes, width in zip(known, sizes, strict=True):  # a column at a time, so that no product overflows
-            cells, shape = numbers * width + codes, (count, width)
-            fresh = np.diff(cells, prepend=-1) != 0
-            table, numbers, count = cells[fresh], np.cumsum(fresh) - 1, int(fresh.sum())
-            if shape[0] * width <= DENSE_CELLS:
-                table = np.zeros(shape[0] * width, np.int32)
-                table[cells] = numbers
-            self._steps.append((shape, table, count))
+    None stands for 1, except that `squared` is then the square of `weight`.
+    """
 
-    def __call__(self, rows: Sequence[np.ndarray]) -> np.ndarray:
-        numbers = None
-        for codes, (shape, table, count) in zip(rows, self._steps, strict=True):
-            cells = codes if numbers is None else combine([numbers, codes], shape)
-            dense = shape[0] * shape[1] <= DENSE_CELLS
-            numbers = translate(cells, table, count) if dense else table.searchsorted(cells).astype(np.int32)
-        return numbers  # type: ignore[return-value]
+    counts: np.ndarray | None = None
+    weight: np.ndarray | None = None
+    squared: np.ndarray | None = None
 
 
-class Masses(NamedTuple):
-    """What each row adds to a sum of weights, and to one of squared weights. None is one, or `mass` squared."""
-
-    mass: np.ndarray | None
-    square: np.ndarray | None
-
-
-def masses(weight: np.ndarray | None, counts: np.ndarray | None, exponent: int) -> Masses:
-    """Weights are divided by `2 ** exponent`, so that their squares stay within float64."""
+def weights(weight: np.ndarray | None, counts: np.ndarray | None, exponent: int = 0) -> Weights:
+    """From each row's weight and how often it occurred. Weights are divided by `2 ** exponent`."""
     if weight is None:
-        return Masses(counts, counts)
+        return Weights(counts, counts, counts)
     weight = np.ldexp(weight, -exponent) if exponent else weight
-    return Masses(weight, None) if counts is None else Masses(weight * counts, weight * weight * counts)
+    return Weights(None, weight) if counts is None else Weights(counts, weight * counts, weight * weight * counts)
 
 
 def exponent_of(largest: float) -> int:
-    """The exponent for `masses`. Ordinary weights get 0, which spares a pass over them."""
+    """The exponent that keeps the squares of weights within float64. Ordinary ones get 0, which spares a pass."""
     return 0 if 2.0**-40 < largest < 2.0**40 else int(np.frexp(largest)[1]) - 1

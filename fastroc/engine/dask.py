@@ -1,16 +1,22 @@
 """The backend that runs tasks on a Dask cluster. Parts pass between workers, and only sums reach the client."""
 
 import contextlib
+import types
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Generic
 
-from fastroc.engine import progress
+from fastroc.engine import memory, progress
+from fastroc.engine.backend import Reference, Result
 from fastroc.errors import InputError, quoted
 
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
 INSTALL = 'Running on Dask needs the extra "dask". In the folder that you installed fastroc from: pip install ".[dask]"'
+WORKER_PATIENCE = 600  # seconds to wait for a first worker, which a batch system or an adaptive cluster may start late
 
 
-def _distributed() -> Any:
+def _distributed() -> types.ModuleType:
     try:
         import distributed
     except ImportError as error:
@@ -19,7 +25,7 @@ def _distributed() -> Any:
 
 
 @contextlib.contextmanager
-def connect(address: str) -> Iterator[Any]:
+def connect(address: str) -> Iterator["Client"]:
     """A client of the scheduler at this address."""
     try:
         client = _distributed().Client(address, timeout=10)
@@ -31,54 +37,63 @@ def connect(address: str) -> Iterator[Any]:
         yield client
 
 
-def check_client(client: Any) -> None:
+def check_client(client: object) -> None:
     if not isinstance(client, _distributed().Client):
         raise InputError(f"client must be a dask.distributed.Client, but is {quoted(client)}.")
 
 
-class _Opaque:
+class _Opaque(Generic[Result]):
     """Hides a value from Dask, which would otherwise search it for futures and take it apart."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: Result) -> None:
         self.value = value
 
-    def __call__(self) -> "_Opaque":
+    def __call__(self) -> "_Opaque[Result]":
         return self
 
 
-class Cluster:
+class DaskBackend:
     """Every value is the result of a task, so Dask can compute again whatever a lost worker held."""
 
-    def __init__(self, client: Any) -> None:
+    def __init__(self, client: "Client") -> None:
         self._client = client
+        progress.stage("Waiting for a Dask worker")
+        try:
+            # A task, unlike waiting, makes an adaptive cluster start a worker.
+            process_limit = client.submit(memory.default_limit, pure=False).result(timeout=WORKER_PATIENCE)
+        except TimeoutError:
+            raise InputError(
+                f"No worker joined the Dask cluster in {WORKER_PATIENCE} seconds. Start one with `dask worker`."
+            ) from None
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
         self.threads = max(sum(worker["nthreads"] for worker in workers), 1)
-        self._per_worker = max((worker["nthreads"] for worker in workers), default=1)
-        self._memory = min((worker["memory_limit"] for worker in workers if worker["memory_limit"]), default=None)
+        self._threads_per_worker = max((worker["nthreads"] for worker in workers), default=1)
+        limits = [worker["memory_limit"] // 2 for worker in workers if worker["memory_limit"]]
+        self._default_limit = min(limits, default=process_limit)
 
-    def room(self, memory_limit: int | None, fallback: int) -> int:
+    def task_bytes(self, memory_limit: int | None) -> int:
         """The bytes that one task may use, where `memory_limit` is for each worker."""
-        return (memory_limit or (self._memory // 2 if self._memory else fallback)) // (2 * self._per_worker)
+        return (memory_limit or self._default_limit) // (2 * self._threads_per_worker)
 
-    def gather(self, function: Callable[..., Any], calls: Sequence[tuple], rows: Sequence[int]) -> Iterator[Any]:
+    def gather(self, function: Callable[..., Result], calls: Sequence[tuple], rows: Sequence[int]) -> Iterator[Result]:
         return self._results(self._submit(function, calls), rows)
 
     def deal(
-        self, function: Callable[..., tuple[Any, list[Any]]], calls: Sequence[tuple], rows: Sequence[int], hands: int
-    ) -> tuple[list[Any], list[list[Any]]]:
+        self, function: Callable[..., tuple[Result, Sequence]], calls: Sequence[tuple], rows: Sequence[int], parts: int
+    ) -> Iterator[tuple[Result, list[Reference]]]:
         wholes = self._submit(function, calls)
-        small = self._client.map(_result, wholes, pure=False)
-        parts = self._client.map(
-            _part, [whole for whole in wholes for _ in range(hands)], [*range(hands)] * len(wholes), pure=False
+        small = self._client.map(_small_result, wholes, pure=False)
+        large = self._client.map(
+            _part, [whole for whole in wholes for _ in range(parts)], [*range(parts)] * len(wholes), pure=False
         )
-        del wholes
-        return list(self._results(small, rows)), [parts[at : at + hands] for at in range(0, len(parts), hands)]
+        references = [large[start : start + parts] for start in range(0, len(large), parts)]
+        return zip(self._results(small, rows), references, strict=True)
 
-    def _submit(self, function: Callable[..., Any], calls: Sequence[tuple]) -> list[Any]:
+    def _submit(self, function: Callable[..., object], calls: Sequence[tuple]) -> list["Future"]:
         shared = self._client.submit(_Opaque(function), pure=False)  # sent once, however many tasks use it
         return self._client.map(_task, [shared] * len(calls), *zip(*calls, strict=True), pure=False) if calls else []
 
-    def _results(self, futures: list[Any], rows: Sequence[int]) -> Iterator[Any]:
+    def _results(self, futures: list["Future"], rows: Sequence[int]) -> Iterator:
         try:
             for index, done in enumerate(rows):
                 result, futures[index] = futures[index].result(), None
@@ -89,13 +104,13 @@ class Cluster:
                 self._client.cancel(waiting)
 
 
-def _task(function: _Opaque, *arguments: Any) -> Any:
+def _task(function: _Opaque[Callable[..., Result]], *arguments: object) -> Result:
     return function.value(*arguments)
 
 
-def _result(whole: tuple[Any, list[Any]]) -> Any:
+def _small_result(whole: tuple[Result, Sequence]) -> Result:
     return whole[0]
 
 
-def _part(whole: tuple[Any, list[Any]], hand: int) -> Any:
-    return whole[1][hand]
+def _part(whole: tuple[object, Sequence[Result]], index: int) -> Result:
+    return whole[1][index]

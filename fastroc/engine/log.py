@@ -4,81 +4,115 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from fastroc.engine import batches, progress
-from fastroc.engine.buckets import Backend, BucketedRanking, Ranker, gathered
-from fastroc.engine.ranking import Ranking
-from fastroc.errors import InputError
+from fastroc.engine import batches, lookup, progress
+from fastroc.engine.backend import Backend, Reference
+from fastroc.engine.buckets import BucketedRanking, Ranker, StoredValues, gathered
+from fastroc.engine.numbering import changed_meanwhile
+from fastroc.engine.ranking import rank
+from fastroc.engine.steps import Ranking, RankingSpec, RowValues
 from fastroc.inputs.batch import Batch
-from fastroc.kernels.keys import Order
-from fastroc.threads import each, runs_of
+from fastroc.kernels.ranges import Scored
+from fastroc.kernels.sweep import FEW_SCORES
+from fastroc.threads import each, imap, joined, runs_of
 
-Pass = Callable[..., Any]  # takes a load's batches, the threads that it may use, and the load's own arguments
+Result = TypeVar("Result")
+Reader = Callable[[], list[Batch]]
+Transform = Callable[..., list[Batch]]  # takes a load's batches, the threads that it may use, and the load's arguments
+PartOf = Callable[[Batch], np.ndarray]  # each row's part, as uint8 or int32
+
 TASK_ROWS = 4_000_000  # where memory allows: enough to dwarf a task's overhead, and its arrays are still reused
-LEAST_TASK_ROWS = 2**16
 MOST_TASKS = 128  # where memory allows. Every load sends a part to every bucket, so the parts grow as its square
+CACHED_PART_ROWS = 2**18  # rows of a part whose hash table stays in the cache
 
 
 @dataclass
 class MemoryLog:
-    """A log that is one load. Its rankings' row values are plain arrays."""
+    """A log that is one load."""
 
-    parts: list[Batch]
+    batches: list[Batch]
     threads: int
 
     @property
     def sizes(self) -> list[int]:
         """The rows of each load."""
-        return [sum(map(batches.size, self.parts))]
+        return [sum(map(batches.size, self.batches))]
 
     def map(
-        self, text: str, function: Pass, *each_load: Sequence[Any], values: Sequence[Any] | None = None
-    ) -> Iterator[Any]:
-        """What `function` makes of each load. Results of `per_row` in `values` reach it last, as arrays."""
+        self, text: str, function: Callable[..., Result], *each_load: Sequence[object], values: Sequence[RowValues] = ()
+    ) -> Iterator[Result]:
+        """`function(batches, threads, values, *arguments)` of each load, in order.
+
+        `values` are results of its rankings' `per_row`, of which the function gets the load's own part.
+        """
         progress.stage(text, self.sizes[0])
-        yield function(self.parts, self.threads, *(own[0] for own in each_load), *([] if values is None else [values]))
+        yield function(self.batches, self.threads, values, *(arguments[0] for arguments in each_load))
 
-    def changed(self, function: Pass, *each_load: Sequence[Any]) -> "MemoryLog":
-        """The log whose batches `function` returns."""
-        return MemoryLog(function(self.parts, self.threads, *(own[0] for own in each_load)), self.threads)
+    def transformed(self, function: Transform, *each_load: Sequence[object]) -> "MemoryLog":
+        """The log whose batches `function` returns. It keeps every row."""
+        return MemoryLog(function(self.batches, self.threads, *(arguments[0] for arguments in each_load)), self.threads)
 
-    def rankings_at_once(self, count: int) -> int:
-        """How many of `count` rankings to make side by side. A short one spends much of its time on one thread."""
-        return self.threads if count >= 2 * self.threads and self.sizes[0] * self.threads <= 2 * TASK_ROWS else 1
+    def stored(self) -> "MemoryLog":
+        """The same log, in the form that is quickest to read again."""
+        return self
 
-    def rank(self, ranker: Ranker, order: Order, groups: int, traced: bool, squares: bool) -> Ranking:
+    def split(self, part_of: PartOf, parts: int) -> Iterator["Log"]:
+        """The rows of each part as a log. Every part must have some."""
+        return (MemoryLog(part, self.threads) for part in self._split(part_of, parts))
+
+    def map_parts(
+        self, text: str, function: Callable[[list[Batch]], Result], part_of: Callable[[Batch, int], np.ndarray]
+    ) -> Iterator[Result]:
+        """`function` of each part of the rows that has any. `part_of(batch, parts)` spreads them over that many."""
+        progress.stage(text, self.sizes[0])
+        parts = self.sizes[0] // CACHED_PART_ROWS + 1
+        return imap(function, filter(None, self._split(partial(part_of, parts=parts), parts)), self.threads)  # type: ignore[call-arg]
+
+    def rankings_at_once(self, count: int, looked_up: bool) -> int:
+        """How many of `count` rankings to make side by side, if they are all `looked_up` or not.
+
+        A short one spends much of its time on one thread. So does a lookup, which also needs little memory.
+        """
+        short = count >= 2 * self.threads and self.sizes[0] * self.threads <= 2 * TASK_ROWS
+        return self.threads if short or (looked_up and (count % self.threads == 0 or count > 2 * self.threads)) else 1
+
+    def rank(self, ranker: Ranker, spec: RankingSpec) -> Ranking:
         progress.stage("Ranking")
-        pieces = each(ranker, self.parts, self.threads) if ranker.works else list(map(ranker, self.parts))
-        return Ranking(pieces, order, groups=groups, traced=traced, squares=squares, threads=self.threads)
+        return rank(each(ranker, self.batches, self.threads if ranker.copies else 1), spec, self.threads)
+
+    def _split(self, part_of: PartOf, parts: int) -> list[list[Batch]]:
+        if parts == 1:
+            return [self.batches]
+        runs = runs_of(self.batches, list(map(batches.size, self.batches)), CACHED_PART_ROWS)
+        by_run = each(lambda run: batches.split(run, part_of, parts), runs, self.threads)
+        return [list(itertools.chain(*pieces)) for pieces in zip(*by_run, strict=True)]
 
 
 class Kept(NamedTuple):
     """Batches that are out of memory."""
 
-    read: Callable[[], list[Batch]]
+    source: Reader | Reference
     rows: int
     cost: int  # the bytes that working on them takes
-    sample: list[tuple[Batch, int]]  # a few rows of each, and how many rows those stand for
+    sample: list[tuple[Batch, float]]  # a few rows of each, and how many rows each of those stands for
 
 
 @dataclass(frozen=True)
-class Load:
+class _Recipe:
+    """What a task must know of its load, besides the sources."""
+
+    rows: int
+    arguments: tuple[tuple[object, ...], ...] = ()  # for each of the log's transforms
+
+
+class Load(NamedTuple):
     """As many batches as one task works on."""
 
-    readers: tuple[Callable[[], list[Batch]], ...]
-    rows: int
-    changes: tuple[tuple[Any, ...], ...] = ()  # its own arguments for each change to the log
-
-    def __call__(self, *changes: Pass) -> list[Batch]:
-        parts = list(itertools.chain.from_iterable(each(lambda read: read(), self.readers, 1)))
-        if sum(map(batches.size, parts)) != self.rows:
-            raise InputError("A file changed while it was being evaluated. Try again once it is complete.")
-        for change, arguments in zip(changes, self.changes, strict=True):
-            parts = change(parts, 1, *arguments)
-        return parts
+    sources: list[Reader | Reference]
+    recipe: _Recipe
 
 
 @dataclass
@@ -88,60 +122,167 @@ class StoredLog:
     backend: Backend
     loads: list[Load]
     sample: list[Batch]
-    represented: list[int]  # the rows that each batch of the sample stands for
+    strides: list[float]  # how many rows each row of a batch of the sample stands for
     task_rows: int
-    changes: tuple[Pass, ...] = ()  # shared by all tasks, and so kept apart from each load's arguments
+    threads: int  # for a part of it that fits in memory
+    transforms: tuple[Transform, ...] = ()  # shared by all tasks, and so kept apart from each load's arguments
 
     @staticmethod
-    def of(kept: Sequence[Kept], backend: Backend, task_rows: int) -> "StoredLog":
-        runs = runs_of(kept, [part.rows for part in kept], max(task_rows - max(part.rows for part in kept), 0) + 1)
-        loads = [Load(tuple(part.read for part in run), sum(part.rows for part in run)) for run in runs]
-        sample, represented = zip(*(pair for part in kept for pair in part.sample), strict=True)
-        return StoredLog(backend, loads, list(sample), list(represented), task_rows)
+    def of(kept: Sequence[Kept], backend: Backend, task_rows: int, threads: int) -> "StoredLog":
+        loads = _loads([part.source for part in kept], [part.rows for part in kept], task_rows)
+        sample, strides = zip(*(pair for part in kept for pair in part.sample), strict=True)
+        return StoredLog(backend, loads, list(sample), list(strides), task_rows, threads)
 
     @property
     def sizes(self) -> list[int]:
-        return [load.rows for load in self.loads]
+        return [load.recipe.rows for load in self.loads]
 
     def map(
-        self, text: str, function: Pass, *each_load: Sequence[Any], values: Sequence[Any] | None = None
-    ) -> Iterator[Any]:
+        self,
+        text: str,
+        function: Callable[..., Result],
+        *each_load: Sequence[object],
+        values: Sequence[StoredValues] = (),
+    ) -> Iterator[Result]:
         progress.stage(text, sum(self.sizes))
         calls = [
-            (load, values if values is None else [found[index] for found in values], *(own[index] for own in each_load))
+            (*load, [stored[index] for stored in values], *(arguments[index] for arguments in each_load))
             for index, load in enumerate(self.loads)
         ]
-        return self.backend.gather(partial(_run, function, self.changes), calls, self.sizes)
+        return self.backend.gather(partial(_run, function, self.transforms), calls, self.sizes)
 
-    def changed(self, function: Pass, *each_load: Sequence[Any]) -> "StoredLog":
-        arguments = [tuple(own[index] for own in each_load) for index in range(len(self.loads))]
-        loads = [replace(load, changes=(*load.changes, own)) for load, own in zip(self.loads, arguments, strict=True)]
+    def transformed(self, function: Transform, *each_load: Sequence[object]) -> "StoredLog":
+        arguments = [tuple(of_loads[index] for of_loads in each_load) for index in range(len(self.loads))]
+        loads = [
+            Load(sources, _Recipe(recipe.rows, (*recipe.arguments, added)))
+            for (sources, recipe), added in zip(self.loads, arguments, strict=True)
+        ]
         sample = function(self.sample, 1, *arguments[0])
-        return replace(self, loads=loads, sample=sample, changes=(*self.changes, function))
+        return replace(self, loads=loads, sample=sample, transforms=(*self.transforms, function))
 
-    def rankings_at_once(self, count: int) -> int:
+    def stored(self) -> "StoredLog":
+        (loads,) = zip(*self._dealt("Numbering rows", None, 1), strict=True)
+        return replace(self, loads=[Load([source], _Recipe(rows)) for source, rows in loads], transforms=())
+
+    def split(self, part_of: PartOf, parts: int) -> Iterator["Log"]:
+        samples = [batches.split([batch], part_of, parts) for batch in self.sample]
+        for part, pieces in enumerate(self._pieces(part_of, parts)):
+            loads = _loads([source for source, _ in pieces], [rows for _, rows in pieces], self.task_rows)
+            sampled = [
+                (batch, stride) for split, stride in zip(samples, self.strides, strict=True) for batch in split[part]
+            ]
+            if len(loads) > 1 and sampled:
+                sample, strides = zip(*sampled, strict=True)
+                yield replace(self, loads=loads, sample=list(sample), strides=list(strides), transforms=())
+            else:
+                fetched = self.backend.gather(partial(_read, ()), [tuple(load) for load in loads], [0] * len(loads))
+                yield MemoryLog(list(itertools.chain(*fetched)), self.threads)
+
+    def map_parts(
+        self, text: str, function: Callable[[list[Batch]], Result], part_of: Callable[[Batch, int], np.ndarray]
+    ) -> Iterator[Result]:
+        parts = sum(self.sizes) // self.task_rows + 1
+        filled = [pieces for pieces in self._pieces(partial(part_of, parts=parts), parts) if pieces]  # type: ignore[call-arg]
+        rows = [sum(size for _, size in pieces) for pieces in filled]
+        calls = [([source for source, _ in pieces], _Recipe(size)) for pieces, size in zip(filled, rows, strict=True)]
+        progress.stage(text, sum(rows))
+        return self.backend.gather(partial(_apply, function, ()), calls, rows)
+
+    def rankings_at_once(self, count: int, looked_up: bool) -> int:
         return 1
 
-    def rank(self, ranker: Ranker, order: Order, groups: int, traced: bool, squares: bool) -> BucketedRanking:
-        ranking = BucketedRanking(self.backend, order, groups, traced, squares)
-        ranking.plan(list(map(ranker, self.sample)), np.array(self.represented) * ranker.repeats, self.task_rows)
-        ranking.fill(partial(_scored, ranker, self.changes), self.loads, self.sizes)
+    def rank(self, ranker: Ranker, spec: RankingSpec) -> BucketedRanking | Ranking:
+        sample, loads = list(map(ranker, self.sample)), [tuple(load) for load in self.loads]
+        scored = partial(_apply, partial(_map_batches, ranker), self.transforms)
+        # A rare class that fits in memory spares the spill: the loads are read again, and looked up in it.
+        if spec.merging and not spec.traced and spec.merging.rare_rows + spec.groups <= self.task_rows // 8:
+            keys, rows = np.unique(spec.order.keys(joined([piece.bits for piece in sample]))), sum(self.sizes)
+            if len(keys) > FEW_SCORES and lookup.is_quicker(spec.merging.rare_rows, rows):
+                thinned = keys[:: len(keys) // lookup.MOST_SAMPLED + 1]
+                return lookup.LookupRanking(_StoredPieces(self.backend, scored, loads, self.sizes), spec, thinned)
+        ranking = BucketedRanking(self.backend, spec)
+        ranking.plan(sample, np.array(self.strides), self.task_rows)
+        ranking.fill(scored, loads, self.sizes)
         return ranking
+
+    def _dealt(self, text: str, part_of: PartOf | None, parts: int) -> list[list[tuple[Reference, int]]]:
+        """For each load, a reference to each part of its batches, with the part's rows."""
+        progress.stage(text, sum(self.sizes))
+        task = partial(_apply, partial(_split_load, part_of, parts), self.transforms)
+        dealt = self.backend.deal(task, [tuple(load) for load in self.loads], self.sizes, parts)
+        return [list(zip(references, rows, strict=True)) for rows, references in dealt]
+
+    def _pieces(self, part_of: PartOf, parts: int) -> list[list[tuple[Reference, int]]]:
+        """For each part, a reference to each load's batches in it, if it has any, with their rows."""
+        by_part = zip(*self._dealt("Splitting rows", part_of, parts), strict=True)
+        return [[(source, rows) for source, rows in pieces if rows] for pieces in by_part]
 
 
 Log = MemoryLog | StoredLog
 
 
-def task_rows(kept: Sequence[Kept], room: int, usual: int = TASK_ROWS) -> int:
-    """The rows of a task that may use `room` bytes."""
-    rows = sum(part.rows for part in kept)
-    fitting = room * rows // sum(part.cost for part in kept)
-    return max(min(fitting, max(usual, rows // MOST_TASKS), 2**29), LEAST_TASK_ROWS)
+class _StoredPieces:
+    """Implements `lookup.Pieces`, with a run for each load. A load is the arguments of `scored`."""
+
+    def __init__(
+        self, backend: Backend, scored: Callable[..., list[Scored]], loads: list[tuple], sizes: list[int]
+    ) -> None:
+        self._backend, self._scored, self._loads, self._sizes = backend, scored, loads, sizes
+        self.rows, self.threads = sum(sizes), 1
+
+    def map(self, function: Callable[[lookup.Run], Result], task_rows: int = 1) -> Iterator[Result]:
+        progress.stage("Ranking", self.rows)
+        return self._backend.gather(partial(_apply_to_run, function, self._scored), self._loads, self._sizes)
+
+    def keep_places(self) -> None:
+        return None
 
 
-def _run(function: Pass, changes: tuple[Pass, ...], load: Load, values: list[Any] | None, *arguments: Any) -> Any:
-    return function(load(*changes), 1, *arguments, *([] if values is None else [[gathered(*own) for own in values]]))
+def _apply_to_run(
+    function: Callable[[lookup.Run], Result], scored: Callable[..., list[Scored]], *load: object
+) -> Result:
+    return function(lookup.Run(scored(*load)))
 
 
-def _scored(ranker: Ranker, changes: tuple[Pass, ...], load: Load) -> list[Any]:
-    return list(map(ranker, load(*changes)))
+def _loads(sources: Sequence[Reader | Reference], sizes: Sequence[int], task_rows: int) -> list[Load]:
+    runs = runs_of(range(len(sources)), sizes, max(task_rows - max(sizes), 0) + 1)
+    return [Load([sources[index] for index in run], _Recipe(sum(sizes[index] for index in run))) for run in runs]
+
+
+def _read(transforms: tuple[Transform, ...], sources: list[Reader | list[Batch]], recipe: _Recipe) -> list[Batch]:
+    """A load's batches. The backend has already put batches in the place of references."""
+    load = list(itertools.chain(*each(lambda source: source() if callable(source) else source, sources, 1)))
+    if sum(map(batches.size, load)) != recipe.rows:
+        raise changed_meanwhile()
+    for transform, arguments in zip(transforms, recipe.arguments, strict=True):
+        load = transform(load, 1, *arguments)
+    return load
+
+
+def _apply(
+    function: Callable[[list[Batch]], Result],
+    transforms: tuple[Transform, ...],
+    sources: list[Reader | list[Batch]],
+    recipe: _Recipe,
+) -> Result:
+    return function(_read(transforms, sources, recipe))
+
+
+def _run(
+    function: Callable[..., Result],
+    transforms: tuple[Transform, ...],
+    sources: list[Reader | list[Batch]],
+    recipe: _Recipe,
+    values: list[list],
+    *arguments: object,
+) -> Result:
+    return function(_read(transforms, sources, recipe), 1, [gathered(*stored) for stored in values], *arguments)
+
+
+def _map_batches(function: Callable[[Batch], Result], load: list[Batch]) -> list[Result]:
+    return list(map(function, load))
+
+
+def _split_load(part_of: PartOf | None, parts: int, load: list[Batch]) -> tuple[list[int], list[list[Batch]]]:
+    pieces = [load] if part_of is None else batches.split(load, part_of, parts)
+    return [sum(map(batches.size, piece)) for piece in pieces], pieces

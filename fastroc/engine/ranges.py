@@ -29,8 +29,8 @@ class Dealt(NamedTuple):
     words: np.ndarray
     ranges: Ranges
     counts: np.ndarray  # (range, label)
-    carried: list[np.ndarray | None]  # the weights and squares, in the order of `words`
-    places: list[np.ndarray]  # where each piece's rows went, if that was asked for
+    carried: list[np.ndarray | None]  # the weights, squares and units, in the order of `words`
+    places: np.ndarray | None  # where each row went, if that was asked for
     in_order: bool = False
 
 
@@ -65,6 +65,17 @@ def slots_between(keys: np.ndarray, bits: int) -> Slots:
     return Slots(*ends, np.uint64(max(span.bit_length() - bits, 0)))
 
 
+def slots_around(keys: np.ndarray, bits: int) -> Slots:
+    """As `slots_between`, but with room for the tails, short of outliers, so that few keys share the end slots."""
+    low, gap_start, gap_stop, high, _ = map(int, slots_between(keys, bits))
+    margin = (gap_start - low + high - gap_stop) // 4
+    low, high = max(low - margin, int(keys[0])), min(high + margin, int(keys[-1]))
+    gap_start = min(gap_start + margin, gap_stop)
+    gap_stop = max(gap_stop - margin, gap_start)
+    shift = max((gap_start - low + high - gap_stop).bit_length() - bits, 0)
+    return Slots(*map(np.uint64, (low, gap_start, gap_stop, high, shift)))
+
+
 def slots_of(keys: np.ndarray, slots: Slots) -> np.ndarray:
     out = np.empty(len(keys), np.uint32)
     kernels.fill_slots(keys, slots, out)
@@ -75,10 +86,10 @@ def _slots_for(sample: np.ndarray, ranges: int) -> tuple[Slots, np.ndarray]:
     """As few slots as can make even ranges, since their table should stay in the L1 cache, and the sample in each."""
     distinct = np.concatenate([[True], sample[1:] != sample[:-1]])
     for bits in range(min(ranges.bit_length() + 1, 16), 17):
-        found = slots_of(sample, slots := slots_between(sample, bits))
-        if np.bincount(found, distinct).max() <= CROWDED_SLOT * len(sample) / ranges:
+        in_slot = slots_of(sample, slots := slots_between(sample, bits))
+        if np.bincount(in_slot, distinct).max() <= CROWDED_SLOT * len(sample) / ranges:
             break
-    return slots, np.bincount(found, minlength=2**bits + 4)
+    return slots, np.bincount(in_slot, minlength=2**bits + 4)
 
 
 def _plan(pieces: Sequence[Scored], order: Order, sample: np.ndarray, groups: int, threads: int) -> Plan:
@@ -103,25 +114,32 @@ def deal(pieces: Sequence[Scored], order: Order, sample: np.ndarray, groups: int
     rows = sum(lengths)
     runs = runs_of(range(len(pieces)), lengths, min(8 * int(plan.first[-1]), rows // 2))
     counts, words = np.empty((len(runs), plan.first[-1], 2), np.uint32), np.empty(rows, np.uint64)
-    carried = [None if column is None else np.empty(rows) for column in pieces[0][3:]]
-    places = [np.empty(length, np.uint32) for length in lengths if traced]
+    carried = [None if column is None else np.empty(rows, column.dtype) for column in pieces[0][3:]]
+    offsets = np.cumsum([0, *lengths])
+    places = np.empty(rows, np.uint32) if traced else None
+    carries = any(column is not None for column in carried)
 
     def count(run: int) -> None:
         # Each thread has the system hand out its own pages. In the scatter they would wait for the same ones.
         for out in (column for column in (words, *carried) if column is not None):
             out[rows * run // len(runs) : rows * (run + 1) // len(runs) : PAGE_WORDS] = 0
-        own = np.zeros(counts[run].size, np.uint32)  # apart from the next run's, or threads would fight over a line
+        apart = np.zeros(counts[run].size, np.uint32)  # from the next run's, or threads would fight over a line
         for index in runs[run]:
-            kernels.count_ranges(*pieces[index][:3], plan, own)
-        counts[run] = own.reshape(-1, 2)
+            kernels.count_ranges(*pieces[index][:3], plan, apart)
+        counts[run] = apart.reshape(-1, 2)
 
     def scatter(run: int) -> None:
-        own = cursors[run].copy()
+        ends = cursors[run].copy()
         for index in runs[run]:
-            kernels.scatter(*pieces[index][:3], plan, own, words, places[index] if traced else None)
+            went: np.ndarray | None
+            if places is not None:
+                went = places[offsets[index] : offsets[index + 1]]
+            else:
+                went = np.empty(lengths[index], np.uint32) if carries else None
+            kernels.scatter(*pieces[index][:3], plan, ends, words, went)
             for column, out in zip(pieces[index][3:], carried, strict=True):
                 if column is not None:
-                    kernels.put(column, places[index], out)
+                    kernels.put(column, went, out)
 
     each(count, range(len(runs)), threads)
     cursors, starts, totals = (
@@ -164,4 +182,4 @@ def keep_order(pieces: Sequence[Scored], order: Order, backwards: bool, threads:
     as_read = (len(words) - starts[::-1] if backwards else starts).tolist()
     positives = np.array([np.count_nonzero(labels[start:stop]) for start, stop in itertools.pairwise(as_read)])[::step]
     counts = np.column_stack([np.diff(starts) - positives, positives]).astype(float)
-    return Dealt(words, ranges, counts, [None, None], [], in_order=True)
+    return Dealt(words, ranges, counts, [None, None, None], None, in_order=True)

@@ -1,32 +1,29 @@
-"""The first pass over a source: survey each batch, and keep it, within the memory limit, if the job needs it again."""
+"""The first pass over a source: profile each batch, and keep it, within the memory limit, if it is needed again."""
 
 import contextlib
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import NamedTuple, Protocol, cast
 
 from fastroc.engine import batches, progress
 from fastroc.engine.dropped import Dropped
-from fastroc.engine.log import LEAST_TASK_ROWS, Kept, Log, MemoryLog, StoredLog, task_rows
+from fastroc.engine.log import MOST_TASKS, TASK_ROWS, Kept, Log, MemoryLog, StoredLog
+from fastroc.engine.profile import Profile, Profiles
 from fastroc.engine.ranges import scattered
-from fastroc.engine.ranking import MOST_ROWS
-from fastroc.engine.spill import Spill
-from fastroc.engine.survey import Survey, Surveys
+from fastroc.engine.spill import Spill, resolved
+from fastroc.engine.steps import MOST_ROWS
 from fastroc.inputs.batch import Batch, Loader, Piece
-from fastroc.threads import AHEAD, batch_rows, imap, runs_of
+from fastroc.threads import AHEAD, batch_rows, imap
 
 UNKNOWN_ROWS = 2**22  # assumed of a piece that cannot tell before it is read
-BATCHES_IN_LIMIT = 4  # a few are in flight at once
-COLUMN_BYTES = 48  # of a row while it is read, as a guess
-CLUSTER_TASK_ROWS = 14_000_000  # each part that passes between tasks costs the scheduler a millisecond
-SCAN_TASKS = 4  # for each thread of a cluster
-
-Result = TypeVar("Result")
+BATCHES_IN_LIMIT = 4  # a few are in flight at once, and a batch may have twice the rows that were asked for
+READING_COPIES = 2  # of a row's columns, while it is decoded and checked
+# However small the limit, a task may take this many rows or else this many bytes, so that its overhead stays small.
+LEAST_TASK_ROWS, LEAST_TASK_BYTES = 2**16, 2**24
 
 
-class Job(Protocol):
+class Scanner(Protocol):
     """What the first pass must know of the work to come."""
 
     @property
@@ -35,14 +32,33 @@ class Job(Protocol):
     def load(self, loader: Callable[[], Batch]) -> Batch:
         """The rows of a batch that count."""
 
-    def survey(self, batch: Batch) -> Survey | Dropped:
-        """The batch's survey or, if it is empty, its dropped rows."""
+    def profile(self, batch: Batch) -> Profile | Dropped:
+        """The batch's profile or, if it is empty, its dropped rows."""
 
-    def cost(self, batch: Batch) -> int:
-        """The bytes that the batch and the work on it take."""
+    def working_bytes(self, width: int | None) -> int:
+        """The memory that the work takes for each row besides its columns, where a row has so many probabilities."""
 
-    def row_cost(self) -> int:
-        """The bytes of the work on one row, as far as is known before any is read."""
+
+class Scanned(NamedTuple):
+    profiles: Profiles
+    log: Callable[[], Log]  # only if the scanner keeps rows
+
+
+def least_rows(row_bytes: int) -> int:
+    return max(min(LEAST_TASK_ROWS, LEAST_TASK_BYTES // row_bytes), 16)
+
+
+def cost(scanner: Scanner, batch: Batch) -> int:
+    """The bytes that a batch and the work on it take."""
+    width = batch.probas[0].shape[1] if batch.probas else None
+    return batches.nbytes(batch) + scanner.working_bytes(width) * batches.size(batch)
+
+
+def task_rows(kept: Sequence[Kept], task_bytes: int, usual: int = TASK_ROWS) -> int:
+    """The rows of a task that may use so many bytes."""
+    rows = sum(part.rows for part in kept)
+    row_bytes = sum(part.cost for part in kept) // rows + 1
+    return max(min(task_bytes // row_bytes, max(usual, rows // MOST_TASKS), 2**29), least_rows(row_bytes))
 
 
 @dataclass(frozen=True)
@@ -50,147 +66,138 @@ class Budget:
     """The memory that a job may use, and what follows from it. Nothing that shapes a sum depends on the threads."""
 
     limit: int
-    rows: int  # of the log, in part a guess
-    known: int = 0  # the rows that it surely has
-    row_cost: int = 0
+    rows: int = 0  # of the log, in part a guess
+    known_rows: int = 0  # those that it surely has
+    reading_bytes: int = 1  # of a row while it is read
+    working_bytes: int = 0
 
     @staticmethod
-    def of(job: Job, limit: int, pieces: Sequence[Piece]) -> "Budget":
+    def of(scanner: Scanner, limit: int, pieces: Sequence[Piece]) -> "Budget":
         known = sum(piece.rows or 0 for piece in pieces)
-        return Budget(limit, known + UNKNOWN_ROWS * sum(piece.rows is None for piece in pieces), known, job.row_cost())
+        rows = known + UNKNOWN_ROWS * sum(piece.rows is None for piece in pieces)
+        if not pieces:
+            return Budget(limit)
+        return Budget(
+            limit, rows, known, READING_COPIES * pieces[0].row_bytes, scanner.working_bytes(pieces[0].proba_width)
+        )
 
     @property
     def batch_rows(self) -> int:
-        return min(
-            batch_rows(self.rows),
-            max(self.limit // (BATCHES_IN_LIMIT * (COLUMN_BYTES + self.row_cost)), LEAST_TASK_ROWS),
-        )
+        row_bytes = self.reading_bytes + self.working_bytes
+        return min(batch_rows(self.rows), max(self.limit // (BATCHES_IN_LIMIT * row_bytes), least_rows(row_bytes)))
 
-    def kept(self, job: Job, read: Callable[[], list[Batch]], parts: Sequence[Batch]) -> Kept:
-        """Batches that `read` gives again, with a sample that has some hundreds of rows for each bucket."""
-        stride = max(min(max(self.limit >> 15, 64), 2048), self.rows >> 22)
-        sizes = list(map(batches.size, parts))
-        sample = [(batches.take(part, scattered(n, n // stride + 1)), n) for part, n in zip(parts, sizes, strict=True)]
-        return Kept(read, sum(sizes), sum(map(job.cost, parts)), sample)
+    def sample(self, batch: Batch) -> tuple[Batch, float]:
+        """So many of a batch's rows that each bucket gets some hundreds, and how many rows each one stands for."""
+        rows, stride = batches.size(batch), max(min(max(self.limit >> 15, 64), 2048), self.rows >> 22)
+        sampled = rows // stride + 1
+        return batches.take(batch, scattered(rows, sampled)), rows / sampled
 
 
 class Keeper:
     """Holds batches while they fit the limit. Past it, each is read again from its source, or else spilled."""
 
-    def __init__(self, job: Job, budget: Budget, threads: int, cleanup: contextlib.ExitStack) -> None:
-        self._job, self._budget, self._threads, self._cleanup = job, budget, threads, cleanup
+    def __init__(self, scanner: Scanner, budget: Budget, threads: int, cleanup: contextlib.ExitStack) -> None:
+        self._scanner, self._budget, self._threads, self._cleanup = scanner, budget, threads, cleanup
         self._held: list[tuple[Batch, Callable[[], Batch] | None]] = []
         self._kept: list[Kept] = []
         self._spill: Spill | None = None
-        self._cost = self._rows = 0
+        self._cost = self._rows = self._held_cost = 0
 
-    def add(self, batch: Batch, loader: Callable[[], Batch] | None) -> None:
+    def add(self, batch: Batch, loader: Callable[[], Batch] | None = None) -> None:
         """Keep a batch, which `loader`, if there is one, gives again."""
+        added, rows = cost(self._scanner, batch), self._rows + batches.size(batch)
+        expected = max(rows, self._budget.known_rows)
+        if self._spill is None and (
+            (self._cost + added) * expected > self._budget.limit * rows or expected > MOST_ROWS
+        ):
+            self._spill = Spill(self._cleanup, self._threads)
+        if self._spill is not None and self._held_cost >= LEAST_TASK_BYTES // 16:  # tiny batches share a file
+            self._let_go()
         self._held.append((batch, loader))
-        self._cost, self._rows = self._cost + self._job.cost(batch), self._rows + batches.size(batch)
-        rows = max(self._rows, self._budget.known)
-        if self._spill or self._cost * rows > self._budget.limit * self._rows or rows > MOST_ROWS:
-            self._spill = self._spill or Spill(self._cleanup, self._threads)
-            while self._held:
-                held, again = self._held.pop(0)
-                read = partial(_reload, self._job, again) if again else self._spill.store([[held]])[0]
-                self._kept.append(self._budget.kept(self._job, read, [held]))
+        self._cost, self._rows, self._held_cost = self._cost + added, rows, self._held_cost + added
+
+    @contextlib.contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """If what is done within this fails, the batches added meanwhile are taken out again."""
+        count, totals = len(self._kept) + len(self._held), (self._cost, self._rows)
+        try:
+            yield
+        except BaseException:
+            del self._held[max(count - len(self._kept), 0) :], self._kept[count:]
+            self._cost, self._rows = totals
+            raise
+
+    def tidy(self) -> None:
+        """Remove the temporary files that passes over the log have left."""
+        if self._spill:
+            self._spill.remove_unused_files()
+
+    def batches(self) -> Iterator[Batch]:
+        """The batches, in order. Those on disk are read a few at a time."""
+        kept, held = list(self._kept), [batch for batch, _ in self._held]
+        for part in kept:
+            yield from part.source() if callable(part.source) else cast(list[Batch], resolved(part.source))
+        yield from held
 
     def log(self) -> Log:
         if self._spill is None:
             return MemoryLog([batch for batch, _ in self._held], self._threads)
+        self._let_go()
         rows = task_rows(self._kept, self._budget.limit // 2)
         self._spill.threads = min(self._threads, max(self._budget.limit * self._rows // (self._cost * rows), 2))
-        return StoredLog.of(self._kept, self._spill, rows)
+        return StoredLog.of(self._kept, self._spill, rows, self._threads)
+
+    def _let_go(self) -> None:
+        assert self._spill is not None
+        unrepeatable = [[batch] for batch, loader in self._held if loader is None]
+        stored = iter(self._spill.store(unrepeatable) if unrepeatable else ())
+        for batch, loader in self._held:
+            source = next(stored) if loader is None else partial(_reload, self._scanner, loader)
+            self._kept.append(
+                Kept(source, batches.size(batch), cost(self._scanner, batch), [self._budget.sample(batch)])
+            )
+        self._held, self._held_cost = [], 0
 
 
-def scan(
-    job: Job, pieces: Sequence[Piece], limit: int, threads: int, cleanup: contextlib.ExitStack
-) -> tuple[Surveys, Callable[[], Log]]:
-    """Read the pieces here, on threads. Returns their surveys, and a way to get the log if the job keeps rows."""
-    budget, surveys = Budget.of(job, limit, pieces), Surveys()
-    keeper = Keeper(job, budget, threads, cleanup)
-    progress.stage("Reading", None if any(piece.rows is None for piece in pieces) else budget.rows)
+class Read(NamedTuple):
+    """A batch that has just been read."""
 
-    def read(loader: Loader) -> tuple[Survey | Dropped, Batch | None, Loader | None]:
-        batch = job.load(loader)
-        return job.survey(batch), batch if job.keeps_rows else None, loader if loader.repeatable else None
+    profile: Profile | Dropped
+    batch: Batch | None  # if it is to be kept
+    loader: Loader | None  # if that can give it again
+
+
+def read(scanner: Scanner, pieces: Sequence[Piece], budget: Budget, threads: int) -> Iterator[Read]:
+    """The pieces' batches, in order. As many threads read as the limit has room for."""
+
+    def read_batch(loader: Loader) -> Read:
+        batch = scanner.load(loader)
+        kept = batch if scanner.keeps_rows and batches.size(batch) else None
+        return Read(scanner.profile(batch), kept, loader if loader.repeatable else None)
 
     loaders = (loader for piece in pieces for loader in piece.loaders(budget.batch_rows))
-    readers = min(threads, max(2, limit // (AHEAD * COLUMN_BYTES * budget.batch_rows)))
-    with contextlib.closing(imap(read, loaders, readers)) as results:
-        for found, batch, loader in results:
-            surveys.add(found)
-            if isinstance(found, Survey):
-                progress.advance(found.rows)
-                if batch is not None:
-                    keeper.add(batch, loader)
-    return surveys, keeper.log
+    batches_in_limit = budget.limit // (budget.reading_bytes * budget.batch_rows)
+    readers = min(threads, max(2, batches_in_limit // AHEAD))
+    with contextlib.closing(
+        imap(read_batch, loaders, readers, AHEAD if batches_in_limit > 4 * AHEAD else 1)
+    ) as results:
+        yield from results
 
 
-def scan_on_cluster(job: Job, pieces: Sequence[Piece], room: int, cluster: Any) -> tuple[Surveys, Callable[[], Log]]:
-    """As `scan`, but workers read the pieces, now and in each later pass. A task may use `room` bytes."""
-    if any(piece.rows is None for piece in pieces):
-        # Text is cut into byte ranges first, so that no later task has to read a file from its top.
-        parts = _on_cluster("Finding rows", _divide_pieces, job, Budget.of(job, 2 * room, pieces), pieces, cluster)
-        pieces = list(itertools.chain.from_iterable(parts))
-    budget, surveys, kept = Budget.of(job, 2 * room, pieces), Surveys(), []
-    for found, own in _on_cluster("Reading", _scan_pieces, job, budget, pieces, cluster):
-        surveys.extend(found)
-        kept += own
-
-    def log() -> Log:
-        shared = sum(part.rows for part in kept) // (2 * cluster.threads)
-        return StoredLog.of(kept, cluster, min(task_rows(kept, room, CLUSTER_TASK_ROWS), max(shared, LEAST_TASK_ROWS)))
-
-    return surveys, log
+def scan(scanner: Scanner, pieces: Sequence[Piece], limit: int, threads: int, cleanup: contextlib.ExitStack) -> Scanned:
+    """Read the pieces in this process."""
+    budget, profiles = Budget.of(scanner, limit, pieces), Profiles()
+    keeper = Keeper(scanner, budget, threads, cleanup)
+    progress.stage("Reading", None if any(piece.rows is None for piece in pieces) else budget.rows)
+    with contextlib.closing(read(scanner, pieces, budget, threads)) as results:  # type: ignore[type-var]
+        for profile, batch, loader in results:
+            profiles.add(profile)
+            if isinstance(profile, Profile):
+                progress.advance(profile.stored_rows)
+            if batch is not None:
+                keeper.add(batch, loader)
+    return Scanned(profiles, keeper.log)
 
 
-def _on_cluster(
-    stage: str,
-    task: Callable[[Iterable[Piece], Job, Budget], Result],
-    job: Job,
-    budget: Budget,
-    pieces: Sequence[Piece],
-    cluster: Any,
-) -> Iterator[Result]:
-    """What `task` makes of each run of consecutive pieces, in order."""
-    sizes = [UNKNOWN_ROWS if piece.rows is None else piece.rows for piece in pieces]
-    runs = runs_of(range(len(pieces)), sizes, max(budget.rows // (SCAN_TASKS * cluster.threads), 1))
-    progress.stage(stage, budget.rows)
-    calls = [(partial(task, [pieces[index] for index in run]),) for run in runs]
-    rows = [sum(sizes[index] for index in run) for run in runs]
-    return cluster.gather(partial(_call_with, job, budget), calls, rows)
-
-
-def _divide_pieces(pieces: Iterable[Piece], job: Job, budget: Budget) -> list[Piece]:
-    return [part for piece in pieces for part in piece.divided(budget.batch_rows)]
-
-
-def _call_with(job: Job, budget: Budget, task: Callable[[Job, Budget], Any]) -> Any:
-    return task(job, budget)
-
-
-def _scan_pieces(pieces: Iterable[Piece], job: Job, budget: Budget) -> tuple[Surveys, list[Kept]]:
-    surveys, kept, size = Surveys(), [], budget.batch_rows
-    for piece in pieces:
-        own = []
-        for index, loader in enumerate(piece.loaders(size)):
-            batch = job.load(loader)
-            surveys.add(job.survey(batch))
-            if job.keeps_rows and batches.size(batch):
-                own.append((index, budget.kept(job, list, [batch])))
-        # A piece may be readable only from its start, so as many of its batches as fit are read together.
-        for run in runs_of(own, [part.cost for _, part in own], max(budget.limit // 4, 1)):
-            read = partial(_reread, job, piece, size, run[0][0], run[-1][0] + 1)
-            rows, cost = sum(part.rows for _, part in run), sum(part.cost for _, part in run)
-            kept.append(Kept(read, rows, cost, [pair for _, part in run for pair in part.sample]))
-    return surveys, kept
-
-
-def _reread(job: Job, piece: Piece, size: int, start: int, stop: int) -> list[Batch]:
-    return list(filter(batches.size, map(job.load, itertools.islice(piece.loaders(size), start, stop))))
-
-
-def _reload(job: Job, loader: Callable[[], Batch]) -> list[Batch]:
-    return [job.load(loader)]
+def _reload(scanner: Scanner, loader: Callable[[], Batch]) -> list[Batch]:
+    return [scanner.load(loader)]

@@ -10,11 +10,12 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from fastroc.engine import progress
+from fastroc.engine.backend import Reference, Result
 from fastroc.threads import imap
 
 
@@ -34,7 +35,7 @@ class Stored:
     offset: int
     sizes: tuple[int, ...]
 
-    def __call__(self) -> Any:
+    def read(self) -> object:
         buffers = [np.empty(size, np.uint8) for size in self.sizes]
         with open(self.file.path, "rb") as file:
             file.seek(self.offset)
@@ -55,22 +56,23 @@ class Spill:
             cleanup.callback(shutil.rmtree, self._folder, ignore_errors=True)
 
     def _new_file(self) -> _File:
-        file = _File(os.path.join(self._folder, str(next(self._names))))
+        file = _File(os.path.join(self._folder, f"{os.getpid()}-{next(self._names)}"))
         # Python drops an exception that is raised in a finalizer, so a signal handled in `__del__` would be lost.
         # No signal is handled within `deque.append`, which runs no Python code.
         self._paths[weakref.ref(file, self._unused.append)] = file.path
         return file
 
-    def _remove_unused_files(self) -> None:
+    def remove_unused_files(self) -> None:
         with contextlib.suppress(IndexError):  # none is left; other threads take from the same queue
             while True:
                 path = self._paths.pop(self._unused.popleft())
-                with contextlib.suppress(OSError):
-                    os.remove(path)
+                if os.path.basename(path).startswith(f"{os.getpid()}-"):  # a fork leaves its parent's files alone
+                    with contextlib.suppress(OSError):
+                        os.remove(path)
 
-    def store(self, values: Sequence[Any]) -> list[Stored]:
+    def store(self, values: Sequence[object]) -> list[Reference]:
         """Write the values to one new file."""
-        self._remove_unused_files()
+        self.remove_unused_files()
         handle, stored = self._new_file(), []
         try:
             with open(handle.path, "xb") as file:
@@ -83,29 +85,29 @@ class Spill:
             advice = "Free some disk space, set TMPDIR to a larger disk, or raise memory_limit."
             folder = os.path.dirname(self._folder)
             raise OSError(error.errno, f"Cannot spill rows to {folder}: {error.strerror}. {advice}") from error
-        return stored
+        return cast(list[Reference], stored)
 
-    def gather(self, function: Callable[..., Any], calls: Sequence[tuple], rows: Sequence[int]) -> Iterator[Any]:
+    def gather(self, function: Callable[..., Result], calls: Sequence[tuple], rows: Sequence[int]) -> Iterator[Result]:
         with contextlib.closing(
-            imap(lambda call: function(*map(_read, call)), calls, self.threads, ahead=1)
+            imap(lambda call: function(*map(resolved, call)), calls, self.threads, ahead=1)
         ) as results:
             for result, done in zip(results, rows, strict=True):
-                self._remove_unused_files()
+                self.remove_unused_files()
                 progress.advance(done)
                 yield result
 
     def deal(
-        self, function: Callable[..., tuple[Any, list[Any]]], calls: Sequence[tuple], rows: Sequence[int], hands: int
-    ) -> tuple[list[Any], list[list[Any]]]:
-        def run(*arguments: Any) -> tuple[Any, list[Stored]]:
-            result, parts = function(*arguments)
-            return result, self.store(parts)
+        self, function: Callable[..., tuple[Result, Sequence]], calls: Sequence[tuple], rows: Sequence[int], parts: int
+    ) -> Iterator[tuple[Result, list[Reference]]]:
+        def run(*arguments: object) -> tuple[Result, list[Reference]]:
+            result, large = function(*arguments)
+            return result, self.store(large)
 
-        dealt = list(self.gather(run, calls, rows))
-        return [result for result, _ in dealt], [parts for _, parts in dealt]
+        return self.gather(run, calls, rows)
 
 
-def _read(argument: Any) -> Any:
+def resolved(argument: object) -> object:
+    """The argument with the values in the place of its references."""
     if isinstance(argument, list):
-        return [_read(item) for item in argument]
-    return argument() if isinstance(argument, Stored) else argument
+        return [resolved(item) for item in argument]
+    return argument.read() if isinstance(argument, Stored) else argument

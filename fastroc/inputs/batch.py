@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fastroc.inputs.coded import Coded
+from fastroc.inputs.coded import Coded, Values
 
 FEW_ROWS = 2**15  # chunks of fewer rows are joined: copying them costs less than a batch's Python
 
@@ -25,7 +25,9 @@ class Batch(NamedTuple):
     weight: np.ndarray | None = None  # float64
     heaviest: float = 1  # the largest weight
     counts: np.ndarray | None = None  # whole float64
-    cluster: Coded | None = None
+    cluster: np.ndarray | None = None  # int64: see `ids`
+    cluster_example: Values | None = None  # one id as it was given, to tell their type
+    unit: Coded | None = None  # once the log is numbered: the row's cluster, or its group of clusters
     by: tuple[Coded, ...] = ()  # a null among the values is a slice of its own
     fold: Coded | None = None
     dropped: int = 0  # rows left out as missing; with counts, as if repeated

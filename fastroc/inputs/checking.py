@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastroc.errors import InputError
-from fastroc.inputs import keys, numbers
+from fastroc.inputs import ids, keys, numbers
 from fastroc.inputs.batch import Batch
 from fastroc.inputs.classes import MOST_CLASSES, too_many_classes
-from fastroc.inputs.coded import Coded
+from fastroc.inputs.coded import Coded, Values
 from fastroc.inputs.faults import ColumnFault
 from fastroc.inputs.number_columns import read_numbers
 from fastroc.inputs.request import CLASS_ROLES, NUMBER_ROLES, Request, Use
@@ -43,11 +43,14 @@ class _Column(NamedTuple):
     missing: np.ndarray | None
     span: tuple[float, float] = _UNBOUNDED
     grades: list[Any] | None = None
+    example: Values | None = None  # of cluster ids
 
     def take(self, rows: np.ndarray) -> "_Column":
         if isinstance(self.data, Coded):
             return _Column(self.use, self.data.take(rows), None)
         data = frozen(self.data[rows])
+        if self.use.role == "cluster":
+            return self._replace(data=data, missing=None)
         return _Column(self.use, data, None, numbers.span(data), self.grades)
 
 
@@ -107,8 +110,9 @@ def check(request: Request, given: Sequence[Any], where: Where) -> Batch:
         heaviest=next((column.span[1] for column in columns if column.use.role == "weight"), 1),
         counts=by_role.get("count", absent)[0],
         cluster=by_role.get("cluster", absent)[0],
+        cluster_example=next((column.example for column in columns if column.use.role == "cluster"), None),
         by=tuple(by_role.get("by", ())),
-        fold=by_role.get("folds", absent)[0],
+        fold=(by_role.get("folds") or by_role.get("group", absent))[0],
         dropped=dropped.rows,
         dropped_by=dropped.by,
         dropped_counts=dropped.counts,
@@ -120,6 +124,9 @@ def _read(request: Request, use: Use, column: Any) -> _Column:
     if use.role not in NUMBER_ROLES:
         if isinstance(column, np.ndarray) and column.ndim > 1:
             raise ColumnFault(f"holds {column.shape[1]} values in each row", "Give a column of single values.")
+        if use.role == "cluster":
+            cluster, missing, example = ids.read_ids(column)
+            return _Column(use, cluster, missing, example=example)
         coded = keys.code_labels(column) if use.role in CLASS_ROLES else keys.code_column(column)
         return _Column(use, coded, None if use.role == "by" else keys.null_rows(coded))
     values, missing, grades = read_numbers(column)
@@ -210,7 +217,8 @@ def _checked(request: Request, column: _Column) -> Any:
             from fastroc.inputs import hashing
 
             data = hashing.as_classes(data, spelled=request.layout.from_text)
-    elif role == "score" and column.use.column in request.score_types:
+    elif role == "score" and column.use.column in request.score_types and data.dtype.kind != "f":
+        # Floats keep their type until they are ranked, so that each meets a cut-off at its own precision.
         data = numbers.widen(data, request.score_types[column.use.column])
     elif role in ("weight", "count"):
         data = numbers.as_weights(data, column.span, whole=role == "count")

@@ -10,7 +10,7 @@ from fastroc.inputs.batch import Layout, Model
 from fastroc.inputs.classes import ORDER_THEM, ClassRules, class_list, classes_from_names
 
 CLASS_ROLES = ("label", "pred")
-ID_ROLES = ("cluster", "folds")
+ID_ROLES = ("cluster", "folds", "group")  # a split's groups take the place of folds in a batch
 MODEL_ROLES = ("score", "pred", "proba")
 NUMBER_ROLES = ("score", "proba", "weight", "count")
 

@@ -28,7 +28,7 @@ def float_extremes(bits: np.ndarray, magnitude: int, out: np.ndarray) -> None:
 
 
 @part
-def _word(words: np.ndarray, start: int, size: int) -> np.uint64:
+def read_word(words: np.ndarray, start: int, size: int) -> np.uint64:
     """Up to eight bytes from `start` on, without reading past the end."""
     at = min(start, len(words) - 1)
     return (words[np.uint64(at)] >> np.uint64(8 * (start - at) & 63)) & MASKS[np.uint64(size)]
@@ -47,7 +47,7 @@ def code_spans(words: np.ndarray, offsets: np.ndarray, codes: np.ndarray, firsts
     for row in range(len(codes)):
         start, end = offsets[row], offsets[row + 1]
         size = min(end - start, 8)
-        head, tail, length = _word(words, start, size), _word(words, end - size, size), np.uint64(end - start)
+        head, tail, length = read_word(words, start, size), read_word(words, end - size, size), np.uint64(end - start)
         mixed = (head + length) * MIXER
         at = start + 8
         while at < end - 8:

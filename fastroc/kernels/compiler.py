@@ -10,6 +10,8 @@ from llvmlite import ir
 from numba.core import cgutils, event
 from numba.extending import intrinsic
 
+AHEAD = np.uint64(32)  # rows. A loop that reads at random fetches what the row so far ahead will need
+
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use, to run without the GIL. Python calls these."""
@@ -27,6 +29,15 @@ def part(function: Callable[..., Any]) -> Callable[..., Any]:
     return numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)(function)
 
 
+def reduction(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As `part`, for a loop that only sums. Its terms may be added in any order, so that it can be vectorised.
+
+    The order is fixed when it is compiled, so it depends on the processor, but not on the threads.
+    """
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return numba.njit(error_model="numpy", fastmath={"reassoc"}, **options)(function)
+
+
 @intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """In a kernel, start to fetch `array[index]` into the cache. The index may lie outside the array."""
@@ -39,6 +50,23 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         builder.call(fetch, [address, word(0), word(3), word(1)])  # to read, into every level, as data
 
     return numba.void(array, numba.uint64), generate
+
+
+@intrinsic
+def add_vector(_: Any, array: Any, index: Any, values: Any) -> Any:
+    """In a kernel, add a tuple of float64 `values` to as many items of `array` from `index` on, in one instruction."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data, kind = (
+            context.make_array(array)(context, builder, arguments[0]).data,
+            ir.VectorType(ir.DoubleType(), len(values)),
+        )
+        address, added = builder.bitcast(builder.gep(data, [arguments[1]]), kind.as_pointer()), ir.Constant(kind, None)
+        for lane in range(len(values)):
+            added = builder.insert_element(added, builder.extract_value(arguments[2], lane), ir.IntType(32)(lane))
+        builder.store(builder.fadd(builder.load(address, align=8), added), address, align=8)
+
+    return numba.void(array, numba.uint64, values), generate
 
 
 def frozen(array: np.ndarray) -> np.ndarray:

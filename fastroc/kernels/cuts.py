@@ -43,6 +43,7 @@ class Marks(NamedTuple):
     of_rows: np.ndarray
     of_negatives: np.ndarray
     runs: np.ndarray  # also of each class, but so many that a cut after their step will do
+    unmarked: int = -1  # a label whose shares are no marks
 
 
 @kernel
@@ -51,14 +52,23 @@ def cut_at_marks(
 ) -> None:
     """Cut at the ends of each group's points, and around each step that reaches a mark. See `sweep.Steps`."""
     for g in range(len(totals)):
-        own = slice(leads[g], leads[g + 1])
+        steps = slice(leads[g], leads[g + 1])
         cuts[leads[g]] = cuts[leads[g + 1] - 1] = True
         for kind in range(6):
+            if kind & 2 == 0 and kind & 1 == marks.unmarked:
+                continue
             of_tp, of_fp = kind & 1, int(kind != 1 and kind != 5)
             shares = marks.of_classes if kind < 2 else marks.of_negatives if kind == 2 else marks.of_rows
             shares = shares if kind < 4 else marks.runs
             _cut_at(
-                tp[own], fp[own], of_tp, of_fp, of_tp * totals[g, 1] + of_fp * totals[g, 0], shares, kind < 4, cuts[own]
+                tp[steps],
+                fp[steps],
+                of_tp,
+                of_fp,
+                of_tp * totals[g, 1] + of_fp * totals[g, 0],
+                shares,
+                kind < 4,
+                cuts[steps],
             )
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastroc.kernels.compiler import kernel, part
-from fastroc.kernels.resample import mix
+from fastroc.kernels.hashing import mix
 
 FRACTION_BITS = 52  # a share is a float64, so more would add nothing
 STEERED_BITS = 10  # below these a fraction may be rounding noise, which steering would blow up into a row

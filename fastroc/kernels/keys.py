@@ -28,6 +28,11 @@ class Order(NamedTuple):
     floating: bool
     flip: np.uint64
 
+    @property
+    def step(self) -> np.uint64:
+        """How far apart the keys of two neighbouring scores are."""
+        return np.uint64(1 << (64 - 8 * self.dtype.itemsize))
+
     def bits(self, scores: np.ndarray) -> np.ndarray:
         """The scores as kernels take them."""
         return frozen(scores.astype(self.dtype, copy=False).view(np.int32 if self.dtype.itemsize == 4 else np.int64))

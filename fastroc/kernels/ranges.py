@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastroc.kernels.compiler import kernel, part, prefetch
+from fastroc.kernels.compiler import AHEAD, kernel, part, prefetch
 from fastroc.kernels.keys import ONE, TOP, fill_keys
 
 TILE = 512  # rows whose keys and ranges are worked out at once, in vector registers
@@ -21,6 +21,7 @@ class Scored(NamedTuple):
     group: np.ndarray | None = None  # int32
     weight: np.ndarray | None = None
     square: np.ndarray | None = None  # a row's sum of squared weights, where that is not `weight` squared
+    unit: np.ndarray | None = None  # int32: what values are summed by. A group's units are consecutive
 
 
 class Slots(NamedTuple):
@@ -180,10 +181,16 @@ def put(values: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
 
 @kernel
 def take(values: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
-    """`out[:] = values[places]`."""
-    for i in range(len(places)):
-        out[i] = values[places[i]]
-        prefetch(values, places[i] + LINE)
+    """`out[line, row] = values[places[row], line]`."""
+    lines, flat, last = np.uint64(values.shape[1]), values.reshape(values.size), np.uint64(len(places) - 1)
+    for i in range(np.uint64(len(places))):
+        prefetch(flat, places[min(i + AHEAD + AHEAD, last)] * lines)
+        source = places[i] * lines
+        out[0, i] = flat[source]
+        if lines > ONE:  # two is the usual number, and a loop costs more than they do
+            out[1, i] = flat[source + ONE]
+            for line in range(np.uint64(2), lines):
+                out[line, i] = flat[source + line]
 
 
 @kernel

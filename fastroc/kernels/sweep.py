@@ -9,7 +9,7 @@ from fastroc.kernels.keys import ONE, TOP, fill_keys
 from fastroc.kernels.sort import sort_ranges
 
 TILE = 512
-LANES = 128
+LOOK_AHEAD = 2**14  # rows: about a range, so that the next one is in the cache when it is read at random
 HALF = np.uint64(32)
 FEW_SCORES = 2_000  # a curve with no more points is kept whole
 
@@ -44,6 +44,7 @@ class Steps(NamedTuple):
     groups: np.ndarray
     totals: np.ndarray  # the negatives and the positives of each of these groups, in the whole log
     few: bool  # the whole ranking may have as few as `FEW_SCORES` steps
+    scores: np.ndarray | None = None  # each entry's mean score, where a step may stand for several keys
 
 
 @kernel
@@ -134,11 +135,9 @@ def collapse(
 
 
 @kernel
-def spread(
-    words: np.ndarray, order: np.ndarray, ranges: Ranges, start: int, stop: int, values: np.ndarray, out: np.ndarray
-) -> None:
-    """The reverse of `collapse`: give each row `values[label, entry]`, at the place that it was sorted from."""
-    entry, r = np.uint64(0), 0
+def find_entries(words: np.ndarray, ranges: Ranges, start: int, stop: int, out: np.ndarray) -> None:
+    """The reverse of `collapse`: write to `out`, for each of its words, twice its entry plus its label."""
+    entry, r, first = np.uint64(0), 0, np.uint64(start)
     while start < stop:
         if r and ranges.group[r] != ranges.group[r - 1]:
             entry += ONE
@@ -147,9 +146,54 @@ def spread(
         for i in range(np.uint64(start), np.uint64(end)):
             entry += np.uint64(words[i] ^ previous > ONE)
             previous = words[i]
-            out[order[i]] = values[previous & ONE, entry]
-            prefetch(out, i + np.uint64(end - start))
+            out[i - first] = entry + entry + (previous & ONE)
         start, r = end, r + 1
+
+
+@kernel
+def spread(entries: np.ndarray, order: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    """Give each sorted row `values[line, entry]`, in `out[place, line]` at the place that it was sorted from.
+
+    `entries` is from `find_entries`.
+    """
+    lines, flat = np.uint64(len(values)), out.reshape(out.size)
+    for start in range(0, len(entries), TILE):
+        tile, rows = entries[start : start + TILE], order[start:]
+        for i in range(0, len(tile) * len(values), 8):
+            prefetch(flat, np.uint64((order[0] + start + LOOK_AHEAD) * len(values) + i))
+        for line in range(lines):
+            of_entries = values[line]
+            for i in range(len(tile)):
+                flat[rows[i] * lines + line] = of_entries[tile[i]]
+
+
+@kernel
+def add_to_units(
+    entries: np.ndarray,
+    order: np.ndarray,
+    unit: np.ndarray,
+    weight: np.ndarray | None,
+    values: np.ndarray,
+    first_unit: int,
+    out: np.ndarray,
+) -> None:
+    """Add each sorted row's `values[line, entry]`, times its weight, to `out[label, unit - first_unit, line]`.
+
+    `entries` is from `find_entries`. `unit` and `weight` are in the order that the rows were sorted from.
+    """
+    lines, units, sums = np.uint64(len(values)), out.shape[1], out.reshape(out.size)
+    cells, weights = np.empty(TILE, np.uint64), np.empty(TILE)
+    for start in range(0, len(entries), TILE):
+        tile, rows = entries[start : start + TILE], order[start:]
+        for i in range(len(tile)):
+            cells[i] = np.uint64(unit[rows[i]] - first_unit + units * (tile[i] & 1)) * lines
+            prefetch(unit, np.uint64(order[0] + start + i + LOOK_AHEAD))
+            if weight is not None:
+                weights[i] = weight[rows[i]]
+        for line in range(lines):
+            of_entries = values[line]
+            for i in range(len(tile)):
+                sums[cells[i] + line] += of_entries[tile[i]] if weight is None else of_entries[tile[i]] * weights[i]
 
 
 @kernel
@@ -178,77 +222,6 @@ def sum_blocks(points: Points, firsts: np.ndarray, lasts: np.ndarray, out: np.nd
             tp2[last] - tp2[first],
         )
         out[4, b], out[5, b] = won / 2, lost / 2
-
-
-@kernel
-def sum_placements(points: Points, firsts: np.ndarray, lasts: np.ndarray, out: np.ndarray) -> None:
-    """For each block, the moments of its rows' placements inside it, from which DeLong's variance follows.
-
-    A row's placement is the weight of the other class above it, ties counting half. `out[label, k, block]` is the
-    sum of squared weight times placement to the power k + 1.
-    """
-    _, tp, fp, tp2, fp2 = points
-    once, twice = np.empty(LANES), np.empty(LANES)  # a sum for each vector lane, since none may be reordered
-    for b in range(len(firsts)):
-        for label in range(2):
-            other, own = (fp, tp2) if label else (tp, fp2)
-            first, lanes, origin = firsts[b], min(lasts[b] - firsts[b], LANES), other[firsts[b]]
-            for i in range(lanes):
-                once[i] = twice[i] = 0
-            for start in range(first, lasts[b], LANES):
-                above, squares = other[start:], own[start:]
-                for i in range(min(lasts[b] - start, LANES)):
-                    doubled = float((above[i + 1] - origin) + (above[i] - origin))
-                    term = (squares[i + 1] - squares[i]) * doubled
-                    once[i], twice[i] = once[i] + term, twice[i] + term * doubled
-            total = squared = 0.0
-            for i in range(lanes):
-                total, squared = total + once[i], squared + twice[i]
-            out[label, 0, b], out[label, 1, b] = total / 2, squared / 4
-
-
-@kernel
-def sum_precisions(
-    points: Points, firsts: np.ndarray, lasts: np.ndarray, out: np.ndarray, pulls: np.ndarray, each: np.ndarray
-) -> None:
-    """For each block, the sum of its positives' precisions, and what the variance of average precision needs.
-
-    A row's pull is the derivative of its block's sum by the row's weight. Unless `pulls` is empty,
-    `pulls[label, 0, block]` is the pull of a row above the block, and `pulls[label, k, block]` the sum of squared
-    weight times pull to the power k. Unless `each` is empty, `each[label, entry]` is the pull of a step's rows.
-    """
-    _, tp, fp, tp2, fp2 = points
-    for b in range(len(firsts)):
-        total = up = down = u1 = u2 = v1 = v2 = 0.0
-        last = np.uint64(lasts[b])
-        for back in range(np.uint64(lasts[b] - firsts[b])):
-            i = last - back
-            flagged = float(tp[i] + fp[i])
-            p, precision = float(tp[i] - tp[i - ONE]), tp[i] / flagged
-            total += p * precision
-            if pulls.size:
-                share = p / flagged
-                up, down = up + share * (1 - precision), down - share * precision
-                pu, qv = (tp2[i] - tp2[i - ONE]) * (precision + up), (fp2[i] - fp2[i - ONE]) * down
-                u1, u2, v1, v2 = u1 + pu, u2 + pu * (precision + up), v1 + qv, v2 + qv * down
-                if each.size:
-                    each[0, i], each[1, i] = down, precision + up
-        out[b] = total
-        if pulls.size:
-            pulls[0, 0, b], pulls[0, 1, b], pulls[0, 2, b] = down, v1, v2
-            pulls[1, 0, b], pulls[1, 1, b], pulls[1, 2, b] = up, u1, u2
-
-
-@kernel
-def sum_scores(
-    scores: np.ndarray, tp: np.ndarray, fp: np.ndarray, firsts: np.ndarray, lasts: np.ndarray, out: np.ndarray
-) -> None:
-    """For each block, the sum of its rows' scores, from each entry's."""
-    for b in range(len(firsts)):
-        total = 0.0
-        for i in range(np.uint64(firsts[b]), np.uint64(lasts[b])):
-            total += scores[i + ONE] * ((tp[i + ONE] - tp[i]) + (fp[i + ONE] - fp[i]))
-        out[b] = total
 
 
 @kernel

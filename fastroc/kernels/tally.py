@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from fastroc.kernels.compiler import frozen, kernel
+from fastroc.kernels.compiler import AHEAD, add_vector, frozen, kernel, prefetch, reduction
 
 FEW_CELLS = 256  # up to here each cell has four sums, or neighbouring rows would wait for each other's additions
+TILE = 256  # rows whose cells stay in the first-level cache while one term after another is added to them
 
 
 @kernel
@@ -35,13 +36,74 @@ def _count_four(cells: np.ndarray) -> tuple[int, int, int]:
 
 def add_up(cells: np.ndarray, size: int, x: np.ndarray | None = None, y: np.ndarray | None = None) -> np.ndarray:
     """For each of `size` cells, its rows (as int64), their sum of `x`, or of `x * y`. No cell may be out of range."""
-    if x is None and size <= 4 and cells.dtype == np.uint8:
+    out = np.zeros(size, np.int64 if x is None else np.float64)
+    add_to(out, cells, x, y)
+    return out
+
+
+def add_to(out: np.ndarray, cells: np.ndarray, x: np.ndarray | None = None, y: np.ndarray | None = None) -> None:
+    """As `add_up`, onto the sums in `out`."""
+    if x is None and len(out) <= 4 and cells.dtype == np.uint8:
         low, high, both = _count_four(frozen(cells))
-        return np.array([len(cells) - low - high + both, low - both, high - both, both][:size])
-    shift = 2 if size <= FEW_CELLS else 0
-    out = np.zeros(size << shift, np.int64 if x is None else np.float64)
-    _add_up(frozen(cells), x if x is None else frozen(x), y if y is None else frozen(y), shift, out)
-    return out.reshape(size, 4).sum(axis=1) if shift else out
+        out += (len(cells) - low - high + both, low - both, high - both, both)[: len(out)]
+        return
+    columns = frozen(cells), x if x is None else frozen(x), y if y is None else frozen(y)
+    if len(out) > FEW_CELLS:
+        _add_up(*columns, 0, out)
+    else:
+        _add_up(*columns, 2, lanes := np.zeros(4 * len(out), out.dtype))
+        out += lanes.reshape(-1, 4).sum(axis=1)
+
+
+@reduction
+def _sum_by_flag(flags: np.ndarray, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> tuple[float, float]:
+    without = within = 0.0
+    for i in range(len(flags)):
+        product = x[i] * y[i] * z[i]
+        without += 0.0 if flags[i] else product
+        within += product if flags[i] else 0.0
+    return without, within
+
+
+@kernel
+def add_terms(cells: np.ndarray, columns: np.ndarray, terms: np.ndarray, out: np.ndarray) -> None:
+    """For each row and term, add the product of the three `columns` that the term lists to `out[cell, lane, term]`.
+
+    Rows take the lanes in turn. Their number is a power of two, and `out` has room for a multiple of four terms.
+    """
+    size, lanes, width = out.shape
+    if size <= 2:
+        for start in range(0, len(cells), 8 * TILE):
+            for term in range(len(terms)):
+                x, y, z = (
+                    columns[terms[term, 0], start:],
+                    columns[terms[term, 1], start:],
+                    columns[terms[term, 2], start:],
+                )
+                without, within = _sum_by_flag(cells[start : start + 8 * TILE], x, y, z)
+                out[0, 0, term] += without
+                out[size - 1, 0, term] += within
+        return
+    sums, places, products = out.reshape(out.size), np.empty(2 * TILE, np.uint64), np.empty((4, TILE))
+    for start in range(0, len(cells), TILE):
+        rows, ahead = min(TILE, len(cells) - start), cells[start:]
+        for i in range(TILE + np.int64(AHEAD)):
+            places[i] = (ahead[min(i, len(ahead) - 1)] * lanes + (i & (lanes - 1))) * width
+        for first in range(0, len(terms), 4):
+            for k in range(4):
+                term, line = min(first + k, len(terms) - 1), products[k]
+                x, y, z = (
+                    columns[terms[term, 0], start:],
+                    columns[terms[term, 1], start:],
+                    columns[terms[term, 2], start:],
+                )
+                for i in range(rows):
+                    line[i] = x[i] * y[i] * z[i]
+            for i in range(np.uint64(rows)):
+                prefetch(sums, places[i + AHEAD] + np.uint64(first))
+                add_vector(
+                    sums, places[i] + np.uint64(first), (products[0, i], products[1, i], products[2, i], products[3, i])
+                )
 
 
 @kernel

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastroc.estimators.catalog import Metric, lookup
+from fastroc.estimators.table import OfTable
 from fastroc.inputs.numbers import EXACT
 from fastroc.metrics.arrays import array_of, rescaled
 from fastroc.metrics.checks import check_choice, check_flag, refusal, warn, warn_undefined
 from fastroc.metrics.counting import Confusion, Indicators, count, count_classes
 from fastroc.metrics.labels import listed
 from fastroc.stats import formulas
-from fastroc.stats.catalog import Metric, lookup
+from fastroc.stats.averages import defined
 
 _AXES = {"true": 1, "pred": 0, "all": None}
 _KAPPAS = {None: lookup("kappa"), "linear": lookup("kappa_linear"), "quadratic": lookup("kappa_quadratic")}
@@ -41,7 +43,7 @@ def balanced_accuracy_score(
     """The mean recall of the classes in `y_true`. With `adjusted`, chance scores 0."""
     check_flag("adjusted", adjusted)
     with np.errstate(all="ignore"):
-        recalls = _table(y_true, y_pred, sample_weight).tables().by_class(lookup("recall"))[0]
+        recalls = formulas.sensitivity(*_table(y_true, y_pred, sample_weight).tables().counts)[0]
     defined = recalls[~np.isnan(recalls)]
     if len(defined) < len(recalls):
         warn("y_pred contains classes not in y_true. They have no recall, and are left out of the mean.")
@@ -119,4 +121,5 @@ def _table(y_true: Any, y_pred: Any, sample_weight: Any, labels: Any = None) -> 
 def _value(table: Confusion, metric: Metric) -> float:
     if table.weight.dtype.kind == "f":
         table = table._replace(weight=rescaled(table.weight)[0])
-    return table.tables().value(metric).item()
+    assert isinstance(metric.estimator, OfTable)
+    return defined(metric.estimator.of_tables(table.tables())).clip(*metric.bounds).item()

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from fastroc.errors import InputError, listing
 from fastroc.inputs.coded import Coded, translate
 from fastroc.kernels.compiler import frozen
-from fastroc.kernels.sweep import sum_precisions
+from fastroc.kernels.keys import order_of
+from fastroc.kernels.moments import sum_precisions
 from fastroc.metrics.arrays import numbers_of, scores_of, span_of, vector_of, weights_of, working
 from fastroc.metrics.checks import check_choice, check_pos_label, refusal, warn, warn_undefined
 from fastroc.metrics.labels import (
@@ -26,8 +27,9 @@ from fastroc.metrics.labels import (
     target_of,
 )
 from fastroc.metrics.ranked import Rows, plain_positives, points_of, rank, rank_few
-from fastroc.stats import blocks
-from fastroc.stats.sweeps import Summary
+from fastroc.stats import areas
+from fastroc.stats.blocks import Blocks, Resolution
+from fastroc.stats.sweeps import Summary, common_label
 
 AVERAGES = ("macro", "micro", "weighted", "samples", None)
 STRATEGIES = ("raise", "ovr", "ovo")
@@ -35,7 +37,7 @@ SUM_TOLERANCE = 1e-5 + 1e-8  # by which a row of probabilities may miss 1
 
 Areas = Callable[[Rows], np.ndarray]  # one for each group
 
-_NO_PULLS, _NO_EACH = np.empty((2, 3, 0)), np.empty((2, 0))
+_NO_MOMENTS = np.empty((2, 3, 0))
 
 
 def auc(x: ArrayLike, y: ArrayLike) -> float:
@@ -155,23 +157,25 @@ def _auc_of_few(positive: np.ndarray, scores: np.ndarray) -> float:
 def _precision_of_few(positive: np.ndarray, scores: np.ndarray) -> float:
     out, last, _ = rank_few(positive, scores)
     total, positives = np.empty(1), out.item(1, last)
-    sum_precisions(points_of(out, last), np.zeros(1, np.int64), np.array([last]), total, _NO_PULLS, _NO_EACH)
+    sum_precisions(points_of(out, last), np.zeros(1, np.int64), np.array([last]), total, _NO_MOMENTS)
     return total.item() / positives if positives else math.nan
 
 
-def _blocks(rows: Rows, **needs: Any) -> blocks.Blocks:
-    ranking, order, _ = rank(rows)
-    return blocks.Blocks.join(ranking.sweep(Summary(rows.groups, order, **needs)))
+def _blocks(rows: Rows, resolution: Resolution) -> Blocks:
+    rows, positives = rows._replace(scores=working(rows.scores)), int(np.count_nonzero(rows.positive))
+    sides, order = (len(rows.positive) - positives, positives), order_of(rows.scores.dtype)
+    summary = Summary(rows.groups, order, resolution, common=common_label(resolution, sides, rows.groups))
+    return Blocks.join(rank(rows, summary.merging(sides))[0].sweep(summary))
 
 
 def _aucs(rows: Rows, limit: float | None = None) -> np.ndarray:
     with np.errstate(all="ignore"):
         if limit is not None:
-            values = blocks.partial_auc(_blocks(rows, limits=(limit,)), limit)
+            values = areas.PartialAuc(limit)(_blocks(rows, Resolution(limits=frozenset([limit]))))
         elif rows.are_few:
             values = np.array([_auc_of_few(rows.positive, working(rows.scores))])
         else:
-            values = blocks.auc(_blocks(rows))
+            values = areas.auc(_blocks(rows, Resolution()))
     if np.count_nonzero(np.isnan(values)):
         warn_undefined("Only one class is present in y_true, or weighs anything. The ROC AUC is then NaN.")
     return values
@@ -182,7 +186,7 @@ def _precisions(rows: Rows) -> np.ndarray:
         values = np.array([_precision_of_few(rows.positive, working(rows.scores))])
     else:
         with np.errstate(all="ignore"):
-            values = blocks.average_precision(_blocks(rows, precisions=True))
+            values = areas.average_precision(_blocks(rows, Resolution(sums=frozenset(["precisions"]))))
     if np.count_nonzero(undefined := np.isnan(values)):
         warn("No positive class found in y_true. Average precision is then 0.")
         values[undefined] = 0

@@ -24,13 +24,15 @@ from fastroc.metrics.labels import (
     rows_of,
     target_of,
 )
-from fastroc.stats import formulas, losses
-from fastroc.stats.losses import Losses
+from fastroc.stats import losses
+from fastroc.stats.losses import Forecast, RowValue
 
 PIECE_CELLS = 2**16  # probabilities handled at once: the rows' losses stay in the cache
 
+_OfRows = Callable[[RowValue, slice], np.ndarray]  # a value of each of some rows
 
-class _Forecast(NamedTuple):
+
+class _Probabilities(NamedTuple):
     """Checked probabilities, with the target that they are for."""
 
     target: Any
@@ -38,12 +40,12 @@ class _Forecast(NamedTuple):
     epsilon: float  # of the type that they were given in
     weight: np.ndarray | None
 
-    def total(self, of_rows: Callable[[slice], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    def total(self, of_rows: _OfRows, value: RowValue) -> tuple[np.ndarray, np.ndarray]:
         """The rows and the sum of their values, both weighted."""
         weight, rows = self.weight, len(self.proba)
 
         def add_up(cut: slice) -> tuple[float, float]:
-            values = of_rows(cut)
+            values = of_rows(value, cut)
             return (len(values), values.sum()) if weight is None else (weight[cut].sum(), (values * weight[cut]).sum())
 
         counted, total = np.array(in_pieces(add_up, rows, PIECE_CELLS * rows // self.proba.size + 1)).sum(axis=0)
@@ -66,8 +68,8 @@ def log_loss(
     check_flag("normalize", normalize)
     forecast = _forecast(y_true, y_proba, sample_weight)
     of_rows = _by_columns(forecast, labels)
-    rows, total = forecast.total(lambda cut: of_rows(cut).loss)
-    return float(formulas.log_loss(rows, total) if normalize else total)
+    rows, total = forecast.total(of_rows, losses.log_loss)
+    return float(total / rows if normalize else total)
 
 
 def brier_score_loss(
@@ -91,9 +93,9 @@ def brier_score_loss(
     forecast = _forecast(y_true, y_proba, sample_weight)
     proba = forecast.proba
     of_rows = _by_positive(forecast, pos_label) if proba.ndim == 1 else _by_columns(forecast, labels)
-    value = float(formulas.brier(*forecast.total(lambda cut: of_rows(cut).squared_error)))
+    rows, total = forecast.total(of_rows, lambda some: some.errors[1])
     halved = (proba.ndim == 1 or proba.shape[1] == 2) if automatic else scale_by_half
-    return value * (2 if proba.ndim == 1 else 1) / (2 if halved else 1)
+    return float(total / rows) * (2 if proba.ndim == 1 else 1) / (2 if halved else 1)
 
 
 @functools.cache
@@ -101,17 +103,17 @@ def _epsilon(dtype: np.dtype) -> float:
     return float(np.finfo(dtype).eps) if dtype.kind == "f" and dtype.itemsize < 8 else losses.EPSILON
 
 
-def _forecast(y_true: Any, y_proba: Any, sample_weight: Any) -> _Forecast:
+def _forecast(y_true: Any, y_proba: Any, sample_weight: Any) -> _Probabilities:
     target = target_of(y_true, "y_true")
     given = scores_of(y_proba, len(target), "y_proba")
     proba = working(given) if given.dtype.kind == "f" else given.astype(np.float64)
     low, high = span_of(proba, "y_proba")
     if low < 0 or high > 1:
         raise InputError(f"y_proba holds {low if low < 0 else high}, but probabilities lie between 0 and 1.")
-    return _Forecast(target, proba, _epsilon(given.dtype), weights_of(sample_weight, len(target)))
+    return _Probabilities(target, proba, _epsilon(given.dtype), weights_of(sample_weight, len(target)))
 
 
-def _by_positive(forecast: _Forecast, pos_label: Any) -> Callable[[slice], Losses]:
+def _by_positive(forecast: _Probabilities, pos_label: Any) -> _OfRows:
     """The losses of one class's probabilities."""
     if is_matrix(forecast.target):
         raise InputError("y_true is a matrix, so y_proba needs to be one too.")
@@ -124,10 +126,10 @@ def _by_positive(forecast: _Forecast, pos_label: Any) -> Callable[[slice], Losse
             raise no_positive(values)
         pos_label = 1 if is_conventional(values) else values[-1]
     positive = rows_of(classes, pos_label)
-    return lambda cut: losses.of_scores(forecast.proba[cut], positive[cut], forecast.epsilon)
+    return lambda value, cut: value(Forecast(forecast.proba[cut], positive[cut], epsilon=forecast.epsilon))
 
 
-def _by_columns(forecast: _Forecast, labels: Any) -> Callable[[slice], Losses]:
+def _by_columns(forecast: _Probabilities, labels: Any) -> _OfRows:
     """The losses of probabilities whose columns are the classes in sorted order."""
     target, proba, epsilon, _ = forecast
     if proba.ndim == 2:
@@ -149,11 +151,10 @@ def _by_columns(forecast: _Forecast, labels: Any) -> Callable[[slice], Losses]:
     width = 2 if proba.ndim == 1 else proba.shape[1]
     columns = columns_of(classes.values, known, width, "y_proba")
     column = classes.codes if labels is None else translate(classes.codes, columns, width)
-    of_rows = losses.of_scores if proba.ndim == 1 else losses.of_matrix
-    return lambda cut: of_rows(proba[cut], column[cut], epsilon)
+    return lambda value, cut: value(Forecast(proba[cut], column[cut], epsilon=epsilon))
 
 
-def _by_indicators(forecast: _Forecast, labels: Any) -> Callable[[slice], Losses]:
+def _by_indicators(forecast: _Probabilities, labels: Any) -> _OfRows:
     """A row may have any number of labels set, so each cell is taken as a forecast of its own."""
     target, proba, epsilon, _ = forecast
     indicator_values(target, "y_true")
@@ -164,10 +165,12 @@ def _by_indicators(forecast: _Forecast, labels: Any) -> Callable[[slice], Losses
     if proba.shape != target.shape:
         raise InputError(f"y_proba needs the shape of y_true, {target.shape}, not {proba.shape}.")
 
-    def of_rows(cut: slice) -> Losses:
+    def of_rows(value: RowValue, cut: slice) -> np.ndarray:
         chosen = target[cut] != 0
-        loss, squared_error, clipped = losses.of_scores(proba[cut].ravel(), chosen.ravel().view(np.uint8), epsilon)
-        own = np.einsum("ij,ij->i", loss.reshape(chosen.shape), chosen)
-        return Losses(own, np.einsum("ij->i", squared_error.reshape(chosen.shape)), clipped // chosen.shape[1])
+        cells = value(Forecast(proba[cut].ravel(), chosen.ravel().view(np.uint8), epsilon=epsilon)).reshape(
+            chosen.shape
+        )
+        # Only the labels that are set have a log loss.
+        return np.einsum("ij,ij->i", cells, chosen) if value is losses.log_loss else np.einsum("ij->i", cells)
 
     return of_rows

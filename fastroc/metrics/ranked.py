@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastroc.engine.ranking import MOST_ROWS, Ranking, pieces_of
+from fastroc.engine import ranking
+from fastroc.engine.steps import MOST_ROWS, Merging, Ranking, RankingSpec
 from fastroc.errors import InputError
 from fastroc.kernels.codes import narrow
 from fastroc.kernels.compiler import frozen
@@ -77,7 +78,7 @@ def points_of(out: np.ndarray, last: int) -> Points:
     return Points(out[0, : last + 1].view(np.uint64), tp, fp, tp, fp)
 
 
-def rank(rows: Rows) -> tuple[Ranking, Order, int]:
+def rank(rows: Rows, merging: Merging | None = None) -> tuple[Ranking, Order, int]:
     """The ranking of the rows that weigh anything, its order, and the power of two that their weights lost."""
     positive, scores, weight, group, groups = rows
     if len(scores) > MOST_ROWS:
@@ -93,4 +94,5 @@ def rank(rows: Rows) -> tuple[Ranking, Order, int]:
             positive, scores, weight = positive[kept], scores[kept], weight[kept]
             group = None if group is None else group[kept]
     scored = Scored(order.bits(scores), positive, group, weight)
-    return Ranking(pieces_of(scored), order, groups=groups, squares=False, threads=usable_cores()), order, exponent
+    spec = RankingSpec(order, groups, squares=False, merging=merging)
+    return ranking.rank(ranking.pieces_of(scored), spec, usable_cores()), order, exponent

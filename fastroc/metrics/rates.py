@@ -14,7 +14,6 @@ from fastroc.metrics.checks import check_choice, check_flag, check_pos_label, re
 from fastroc.metrics.counting import Confusion, Indicators, count
 from fastroc.metrics.labels import check_positive, is_text, listed, places_of
 from fastroc.stats import formulas
-from fastroc.stats.catalog import lookup
 from fastroc.stats.tables import Counts
 
 AVERAGES = ("binary", "micro", "macro", "weighted", "samples", None)
@@ -28,10 +27,10 @@ class Rate(NamedTuple):
     lacking: str | None  # None if it never warns
 
 
-PRECISION = Rate("precision", lookup("precision").formula, "predicted positives")
-RECALL = Rate("recall", lookup("recall").formula, "actual positives")
-SPECIFICITY = Rate("specificity", lookup("specificity").formula, "actual negatives")
-NPV = Rate("negative predictive value", lookup("npv").formula, "predicted negatives")
+PRECISION = Rate("precision", formulas.precision, "predicted positives")
+RECALL = Rate("recall", formulas.sensitivity, "actual positives")
+SPECIFICITY = Rate("specificity", formulas.specificity, "actual negatives")
+NPV = Rate("negative predictive value", formulas.npv, "predicted negatives")
 
 
 def f_rate(beta: float) -> Rate:
@@ -40,7 +39,7 @@ def f_rate(beta: float) -> Rate:
         raise refusal("beta", beta, "a number from 0 to infinity")
     if beta == 0 or beta == math.inf:
         return Rate("f-score", (RECALL if beta else PRECISION).formula, None)
-    return Rate("f-score", formulas.f_beta(float(beta)), "actual or predicted positives")
+    return Rate("f-score", formulas.FBeta(float(beta)), "actual or predicted positives")
 
 
 F1 = f_rate(1.0)

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from fastroc.estimators.catalog import lookup
 from fastroc.report import emphasis, figures, groups, tables, wording
 from fastroc.report.layout import Cell, Document, Headline, Section
 from fastroc.report.selection import challengers, group_key, metric_names
+from fastroc.results import Cells, Results
 from fastroc.stats import significance
-from fastroc.stats.catalog import lookup
-from fastroc.stats.results import Cells, Results
 
 _LISTED_CLASSES = 8  # named in the summary
 _WHOLE_CONFUSION = 10  # classes; a wider table is not read, so its most frequent errors stand for it
@@ -43,7 +43,8 @@ def describe(results: Results, *, wide: bool) -> Document:
 def _summary(results: Results) -> list[str]:
     rows = wording.plural(results.rows, "weighted row" if results.weighted else "row")
     if results.clusters is not None:
-        rows += f" in {wording.plural(results.clusters, 'cluster')}"
+        about = "about " if results.clusters_estimated else ""
+        rows += f" in {about}{wording.plural(results.clusters, 'cluster')}"
     if results.dropped:
         rows += f" ({results.dropped:,} more dropped for missing values)"
     classes = ", ".join(map(wording.label, results.classes[:_LISTED_CLASSES]))
@@ -145,7 +146,7 @@ def _metrics(results: Results, room: int) -> Iterator[Section]:
     names = metric_names(held)
     if results.confusion and all(len(cells.classes) == 2 for cells in results.confusion.values()):
         # The confusion table has the counts.
-        names = [name for name in names if name in results.named or not lookup(name).is_count]
+        names = [name for name in names if name in results.named or not lookup(name).estimator.is_count]
     for start in range(0, len(results.models) if names else 0, room):
         models = results.models[start : start + room]
         header = ["metric", *(map(wording.label, models) if len(results.models) > 1 else ["value"])]
@@ -192,7 +193,7 @@ def _differences(results: Results) -> Iterator[Section]:
 def _is_compared(results: Results, name: str) -> bool:
     """Whether the table of differences lists a metric. Counts and the labels' own prevalence must be named."""
     metric = lookup(name)
-    return name in results.named or not (metric.is_count or metric.needs == "labels")
+    return name in results.named or not (metric.estimator.is_count or name == "prevalence")
 
 
 def _tests(results: Results) -> list[Section]:

@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullLocator
 
 from fastroc.errors import InputError
+from fastroc.estimators.catalog import lookup
 from fastroc.report import emphasis, extremes, figures, groups, tables, wording
 from fastroc.report.selection import find_metric, group_key
+from fastroc.results import Curve, Results, Scope
 from fastroc.stats import significance
-from fastroc.stats.catalog import lookup
-from fastroc.stats.results import Curve, Results, Scope
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and three more.
 _COLOURS = (
@@ -243,7 +243,7 @@ def _by_group(ax: Axes, subject: Subject, scope: Scope, noun: str) -> None:
         ax.hlines(height, held.low[shown], held.high[shown], color=colour, linewidth=1.3)
         ax.plot(held.value[shown], height, "o", markersize=4, color=colour, label=_name(model))
         overall = results.overall.estimates.get((model, name))
-        if overall is not None and not lookup(name).is_count and math.isfinite(overall.value.item(0)):
+        if overall is not None and not lookup(name).estimator.is_count and math.isfinite(overall.value.item(0)):
             ax.axvline(overall.value.item(0), color=colour, linestyle="--", linewidth=1, alpha=0.6)
     if len(shown) > len(largest):
         ax.axhline(len(largest) - 0.5, color="#bbbbbb", linewidth=0.8)

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from fastroc.estimators.catalog import lookup
 from fastroc.report import wording
 from fastroc.report.layout import Tone
+from fastroc.results import Cells, Results, Scope
 from fastroc.stats import significance
-from fastroc.stats.catalog import lookup
-from fastroc.stats.results import Cells, Results, Scope
 
 RARE = 0.1  # positives under this share are rare: accuracy then says little, and plots crowd into a corner
 FEW_FLAGGED = 0.2  # a cut-off that flags under this many rows for each positive one is not where the model is used
@@ -42,7 +42,11 @@ def leading(results: Results, names: Iterable[str], *, per_class: bool = False) 
 
     def rank(name: str) -> tuple[int, bool, bool]:
         metric = lookup(name)
-        return preferred.index(name) if name in preferred else len(preferred), metric.better is None, metric.is_count
+        return (
+            preferred.index(name) if name in preferred else len(preferred),
+            metric.better is None,
+            metric.estimator.is_count,
+        )
 
     return sorted(names, key=rank)
 
@@ -54,7 +58,7 @@ def is_essential(results: Results, name: str) -> bool:
 
 def at_unchosen_cutoff(results: Results, name: str, *models: str) -> bool:
     """Whether a metric that nobody named rests on the default cut-off in any of these models."""
-    if name in results.named or lookup(name).needs != "prediction":
+    if name in results.named or not lookup(name).estimator.needs.predictions:
         return False
     return any(model in results.default_cutoff for model in models)
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastroc.estimators.catalog import lookup
 from fastroc.report import sizes
-from fastroc.stats.catalog import lookup
-from fastroc.stats.results import Differences, Estimates, Results, Scope
+from fastroc.results import Differences, Estimates, Results, Scope
 
 ALL_GROUPS = 20  # up to this many groups are all shown
 EXTREMES = 8  # past that, this many of the largest and of the worst

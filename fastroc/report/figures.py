@@ -2,11 +2,11 @@
 
 import math
 
+from fastroc.estimators.catalog import lookup
 from fastroc.report import wording
 from fastroc.report.layout import Cell, Tone
 from fastroc.report.selection import is_macro
-from fastroc.stats.catalog import lookup
-from fastroc.stats.results import Differences, Estimates, Results
+from fastroc.results import Differences, Estimates, Results
 
 EXACT_LENGTH = 9  # characters of a cut-off that fit among the other metrics
 _BELOW_ALL_GRADES = "fail"  # an AUC under 0.5
@@ -22,10 +22,10 @@ def estimate_cell(name: str, held: Estimates | None, at: int | tuple[int, int] =
     if held is None:
         return Cell("")
     value, metric = held.value.item(at), lookup(name)
-    if metric.is_count:
+    if metric.estimator.is_count:
         return Cell(wording.count(value))
     text, interval = wording.with_interval(value, held.low.item(at), held.high.item(at), least=least)
-    if metric.family == "cutoff" and len(wording.exact(value)) <= EXACT_LENGTH:
+    if name == "cutoff" and len(wording.exact(value)) <= EXACT_LENGTH:
         text = wording.exact(value)
     return Cell(text, interval)
 
@@ -33,7 +33,7 @@ def estimate_cell(name: str, held: Estimates | None, at: int | tuple[int, int] =
 def difference_cell(name: str, held: Differences, tone: Tone, at: int = 0, least: int = 4) -> Cell:
     """A difference with its interval."""
     value = held.value.item(at)
-    if lookup(name).is_count:
+    if lookup(name).estimator.is_count:
         sign = "+" if value > 0 else "-" if value < 0 else ""
         return Cell(sign + wording.count(abs(value)))
     return Cell(*wording.with_interval(value, held.low.item(at), held.high.item(at), least=least, sign="+"), tone)

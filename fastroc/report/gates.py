@@ -9,7 +9,7 @@ from fastroc.errors import InputError
 from fastroc.report import sizes, wording
 from fastroc.report.rules import Rule, parse_rule
 from fastroc.report.selection import challengers, find_differences, find_metric, group_key
-from fastroc.stats.results import Differences, Estimates, Results, Scope
+from fastroc.results import Differences, Estimates, Results, Scope
 
 LISTED_SLICES = 200  # per rule and model, the worst first; the rest are counted
 

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastroc.estimators.catalog import lookup
 from fastroc.report import emphasis, extremes, figures, sizes, wording
 from fastroc.report.extremes import GroupSizes
 from fastroc.report.layout import Cell, Section
 from fastroc.report.selection import group_key, metric_names
 from fastroc.report.tables import baseline_diffs
+from fastroc.results import Differences, Estimates, Results, Scope
 from fastroc.stats import significance
-from fastroc.stats.catalog import lookup
-from fastroc.stats.results import Differences, Estimates, Results, Scope
 
 _DECIMALS = 3  # a group is a part of the rows, and several metrics must fit on a line
 _CLASSES_IN_SLICES = 10  # up to this many, a metric that exists only per class gets a column for each

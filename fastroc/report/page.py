@@ -6,7 +6,7 @@ import functools
 import jinja2
 
 from fastroc.report.document import describe
-from fastroc.stats.results import Results
+from fastroc.results import Results
 
 
 @functools.cache

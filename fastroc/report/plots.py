@@ -15,7 +15,7 @@ from matplotlib.text import Text
 from fastroc.errors import InputError, quoted, unknown
 from fastroc.report import drawing, emphasis, groups, tables
 from fastroc.report.selection import find_model
-from fastroc.stats.results import Results, Scope
+from fastroc.results import Results, Scope
 
 _PANEL = (4.8, 4.2)  # inches
 _SHEET_COLUMNS = 3

@@ -13,7 +13,7 @@ import numpy as np
 from fastroc.report import tables, wording
 from fastroc.report.columns import Column, Picked, length, materialized
 from fastroc.report.selection import is_whole, plain_values
-from fastroc.stats.results import Results
+from fastroc.results import Results
 
 SCHEMA = 1
 _CHUNK = 20_000  # rows that are Python objects at one time
@@ -38,6 +38,7 @@ def json_pieces(results: Results) -> Iterator[str]:
         "level": float(results.level),
         "weighted": bool(results.weighted),
         "clusters": None if results.clusters is None else int(results.clusters),
+        "clusters_estimated": results.clusters_estimated,
         "notes": results.notes,
     }
     yield encode(head).removesuffix("}")

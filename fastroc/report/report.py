@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from fastroc.errors import InputError, RequirementFailed
+from fastroc.estimators.catalog import lookup
 from fastroc.report import selection
 from fastroc.report.estimate import Difference, Estimate
-from fastroc.stats.catalog import lookup
-from fastroc.stats.results import Results, Scope
+from fastroc.results import Results, Scope
 
 if TYPE_CHECKING:
     import pyarrow as pa

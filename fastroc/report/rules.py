@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastroc.errors import InputError, quoted
-from fastroc.stats.catalog import lookup
+from fastroc.estimators.catalog import lookup
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _LOG_SUBJECTS = ("rows", "dropped")
@@ -50,7 +50,7 @@ class Rule:
         """Refuse a rule that an evaluation of this shape cannot answer."""
         if self.diff and models < 2:
             raise InputError(f"The rule {quoted(self.text)} compares with a baseline, so it needs several models.")
-        if self.field != "value" and lookup(self.subject).is_count:
+        if self.field != "value" and lookup(self.subject).estimator.is_count:
             raise InputError(f"The rule {quoted(self.text)} needs an interval, which is not computed for counts.")
         if self.field != "value" and not intervals:
             raise InputError(f"The rule {quoted(self.text)} needs an interval, but ci is none.")

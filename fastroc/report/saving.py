@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from fastroc.errors import InputError, quoted
 from fastroc.report import columns, records, tables
-from fastroc.stats.results import Results
+from fastroc.results import Results
 
 _FULL = (errno.ENOSPC, errno.EDQUOT)
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastroc.errors import InputError, listing, quoted, unknown
-from fastroc.stats.catalog import lookup
-from fastroc.stats.results import Differences, Estimates, LostSlices, Results, Scope
+from fastroc.estimators.catalog import lookup
+from fastroc.results import Differences, Estimates, LostSlices, Results, Scope
 
 _MACRO = "_macro"
 
@@ -35,12 +35,12 @@ def metric_names(held: Mapping[tuple[str, str], Estimates], model: str | None = 
 
 def is_macro(results: Results, name: str) -> bool:
     """Whether a metric's plain name stands for its mean over the classes."""
-    return results.positive is None and len(results.classes) > 2 and lookup(name).per_class
+    return results.positive is None and len(results.classes) > 2 and lookup(name).estimator.per_class
 
 
 def is_whole(results: Results, name: str) -> bool:
     """Whether a metric's values are numbers of rows."""
-    return lookup(name).is_count and not results.weighted
+    return lookup(name).estimator.is_count and not results.weighted
 
 
 def find_metric(results: Results, scope: Scope, model: str, metric: str) -> str:
@@ -69,7 +69,7 @@ def find_per_class(results: Results, scope: Scope, model: str, metric: str, cls:
         column = results.classes.index(cls)
         return name, Estimates(*(field[:, column] for field in scope.per_class[model, name]))
     name = find_metric(results, scope, model, name)
-    if not lookup(name).per_class:
+    if not lookup(name).estimator.per_class:
         raise InputError(f"{name} has no value per class: leave out cls=.")
     if results.positive is None:
         raise InputError(f"This report has {name} only as an average here: leave out cls=.")

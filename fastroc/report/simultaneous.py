@@ -8,10 +8,10 @@ approximation fails for a slice with few rows: hence Student's t, and exact bino
 import numpy as np
 from scipy.special import betaincinv, gammaincinv, ndtri, stdtrit
 
+from fastroc.estimators.catalog import Metric, lookup
 from fastroc.report import sizes
 from fastroc.report.rules import Rule
-from fastroc.stats.catalog import Metric, lookup
-from fastroc.stats.results import Results, Scope
+from fastroc.results import Results, Scope
 
 _OF_ALL_ROWS = ("accuracy", "error_rate", "log_loss", "brier")  # means to which every row adds alike
 _OF_NEGATIVES = ("specificity", "fpr")
@@ -38,13 +38,13 @@ def widened(
     degrees = _interval_degrees(results, scope, rule, key)[at]
     usual = _critical_values(degrees, tail)
     over_folds = results.pooled is not None
-    if not over_folds and (rule.diff or not _is_proportion(metric)):
+    if not over_folds and (rule.diff or not metric.estimator.is_proportion):
         degrees = np.minimum(degrees, np.maximum(_deciding_rows(results, scope, metric, rule.diff)[at] - 1, 1))
     stretch = _critical_values(degrees, shared_tail) / usual
 
     if rule.diff or over_folds:
         bound = value + stretch * (end - value)
-    elif metric.family == "losses" or np.isinf(metric.bounds[1]):
+    elif metric.estimator.needs.row_values or np.isinf(metric.bounds[1]):
         bound = _skewed_bound(metric, value, end, stretch, shared_tail, rule.field == "high")
     else:
         bound = _binomial_bound(metric, value, end, stretch, shared_tail, rule.field == "high")
@@ -55,7 +55,7 @@ def _skewed_bound(
     metric: Metric, value: np.ndarray, end: np.ndarray, stretch: np.ndarray, tail: float, upper: bool
 ) -> np.ndarray:
     """For a loss or a ratio. Its standard error shrinks with its value, so the upper bound is a gamma mean's."""
-    on_log_scale = metric.interval == "log"
+    on_log_scale = metric.estimator.interval == "log"
     reach = stretch * (np.log(end / value) if on_log_scale else end / value - 1)
     if upper:
         shape = (ndtri(tail) / reach) ** 2
@@ -67,20 +67,16 @@ def _binomial_bound(
     metric: Metric, value: np.ndarray, end: np.ndarray, stretch: np.ndarray, tail: float, upper: bool
 ) -> np.ndarray:
     """For a metric with a range: Clopper and Pearson's bound, on as many trials as its interval is worth."""
-    factor, shift = metric.rescales or (1, 0)
+    factor, shift = metric.estimator.rescale or (1, 0)
     least, most = (factor * limit + shift for limit in metric.bounds)
     share, share_end = (value - least) / (most - least), (end - least) / (most - least)
     variance = share_end * (1 - share_end)  # Wilson's interval takes it at its end, and the others at the value
-    if not _is_proportion(metric):
+    if not metric.estimator.is_proportion:
         variance = np.where((share > 0) & (share < 1), np.minimum(variance, share * (1 - share)), variance)
     trials = variance * (ndtri(tail) / (stretch * (share_end - share))) ** 2
     hits, misses = share * trials, (1 - share) * trials
     bound = 1 - betaincinv(misses, hits + 1, tail) if upper else betaincinv(hits, misses + 1, tail)
     return least + (most - least) * bound
-
-
-def _is_proportion(metric: Metric) -> bool:
-    return metric.trials is not None and not metric.average
 
 
 def _interval_degrees(results: Results, scope: Scope, rule: Rule, key: tuple[str, str]) -> np.ndarray:
@@ -98,7 +94,8 @@ def _deciding_rows(results: Results, scope: Scope, metric: Metric, diff: bool) -
     if metric.name in _OF_NEGATIVES and positives is not None:
         return scope.rows - positives
     minority = sizes.minority_rows(results, scope)
-    if metric.family == "ranking" or (diff and metric.family != "losses"):
+    needs = metric.estimator.needs
+    if needs.ranking is not None or needs.within_clusters or (diff and not needs.row_values):
         return minority
     # These rest on both classes, so a large slice that lost nearly all of its positives is not excused.
     return np.where(sizes.is_small(results, scope), minority, np.maximum(minority, sizes.SMALL))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastroc.stats.results import Results, Scope
+from fastroc.results import Results, Scope
 
 SMALL = 20  # expected rows of a class. With this many, a slice lacks the class by chance twice in a billion times
 

@@ -9,8 +9,8 @@ from fastroc.errors import InputError, unknown
 from fastroc.report import sizes
 from fastroc.report.columns import Columns, Picked
 from fastroc.report.selection import metric_names
+from fastroc.results import Bins, Curve, Differences, Estimates, Results, Scope
 from fastroc.stats import significance
-from fastroc.stats.results import Bins, Curve, Differences, Estimates, Results, Scope
 
 _RESERVED = {
     "model",

@@ -7,7 +7,7 @@ from rich.cells import cell_len
 
 from fastroc.report.document import describe
 from fastroc.report.layout import Cell, Section
-from fastroc.stats.results import Results
+from fastroc.results import Results
 
 # Styles a piece of text by its role: "title", "quiet", "better" or "worse".
 Painter = Callable[[str, str], str]

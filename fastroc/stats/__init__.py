@@ -1,1 +1,1 @@
-"""Formulas, intervals and tests over counts and sums. Nothing here reads or writes."""
+"""The arithmetic of confusion tables and rankings, over arrays of sums. Nothing here reads or writes."""

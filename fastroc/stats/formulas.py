@@ -1,25 +1,77 @@
-"""The metrics of a confusion table and of the rows' losses, as plain arithmetic on arrays of sums.
+"""The metrics of a confusion table, as plain arithmetic on arrays of sums.
 
 Each serves one table, every slice and every resample. Given complex numbers it also yields its own derivative, and so
 its variance: use nothing that complex numbers lack, such as `abs`, a comparison or `np.where`.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 Sums = np.ndarray
 OfCounts = Callable[[Sums, Sums, Sums, Sums], Sums]  # of one class against the rest: tp, fp, fn, tn
 
+TP, FP, FN, TN = range(4)
 
-def f_beta(beta: float) -> OfCounts:
+
+@dataclass(frozen=True)
+class Total:
+    """The sum of some of the four counts."""
+
+    cells: tuple[int, ...]
+
+    def __call__(self, *counts: Sums) -> Sums:
+        return sum((counts[cell] for cell in self.cells[1:]), counts[self.cells[0]])
+
+
+@dataclass(frozen=True)
+class Proportion:
+    """The share of the counts in `hits`, among those and the ones in `misses`."""
+
+    hits: tuple[int, ...]
+    misses: tuple[int, ...]
+
+    def __call__(self, *counts: Sums) -> Sums:
+        return Total(self.hits)(*counts) / self.trials(*counts)
+
+    @property
+    def trials(self) -> Total:
+        return Total(self.hits + self.misses)
+
+    @property
+    def complement(self) -> "Proportion":
+        return Proportion(self.misses, self.hits)
+
+
+sensitivity = Proportion((TP,), (FN,))
+specificity = Proportion((TN,), (FP,))
+precision = Proportion((TP,), (FP,))
+npv = Proportion((TN,), (FN,))
+prevalence = Proportion((TP, FN), (FP, TN))
+selection_rate = Proportion((TP, FP), (FN, TN))
+
+
+@dataclass(frozen=True)
+class FBeta:
     """Van Rijsbergen's F, in which recall weighs `beta` times as much as precision."""
-    return lambda tp, fp, fn, tn: (1 + beta * beta) * tp / ((1 + beta * beta) * tp + beta * beta * fn + fp)
+
+    beta: float
+
+    def __call__(self, tp: Sums, fp: Sums, fn: Sums, tn: Sums) -> Sums:
+        squared = self.beta * self.beta
+        return (1 + squared) * tp / ((1 + squared) * tp + squared * fn + fp)
 
 
-def cost(of_fn: float, of_fp: float) -> OfCounts:
+@dataclass(frozen=True)
+class Cost:
     """The cost of the errors, per row."""
-    return lambda tp, fp, fn, tn: (of_fn * fn + of_fp * fp) / (tp + fp + fn + tn)
+
+    of_fn: float
+    of_fp: float
+
+    def __call__(self, tp: Sums, fp: Sums, fn: Sums, tn: Sums) -> Sums:
+        return (self.of_fn * fn + self.of_fp * fp) / (tp + fp + fn + tn)
 
 
 def youden(tp: Sums, fp: Sums, fn: Sums, tn: Sums) -> Sums:
@@ -35,7 +87,7 @@ def lr_minus(tp: Sums, fp: Sums, fn: Sums, tn: Sums) -> Sums:
     return fn * (fp + tn) / (tn * (tp + fn))
 
 
-# The formulas below name the sums of `Tables` that they need.
+# The formulas below are of the whole table. Their parameters name sums: see `Tables.named_sum`.
 
 
 def accuracy(rows: Sums, correct: Sums) -> Sums:
@@ -58,21 +110,3 @@ def chance_agreement(rows: Sums, chance_distance: Sums) -> Sums:
 def mcc(rows: Sums, distance: Sums, chance_distance: Sums, actual_variety: Sums, predicted_variety: Sums) -> Sums:
     """Matthews (1975), for any number of classes as in Gorodkin (2004)."""
     return (chance_distance - rows * distance) / np.sqrt(actual_variety * predicted_variety)
-
-
-def log_loss(rows: Sums, loss: Sums) -> Sums:
-    return loss / rows
-
-
-def brier(rows: Sums, squared_error: Sums) -> Sums:
-    """Brier (1950); with two classes, the usual half of it."""
-    return squared_error / rows
-
-
-def normalized_entropy(loss: Sums, entropy: Sums) -> Sums:
-    """Log loss over that of always predicting the classes' shares (He and others, 2014)."""
-    return loss / entropy
-
-
-def calibration_ratio(score: Sums, positives: Sums) -> Sums:
-    return score / positives

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastroc.stats.results import Cells
+from fastroc.results import Cells
 
 DENSE_CLASSES = 100  # past this many, a cross table lists only the cells that are not empty
 

@@ -1,23 +1,28 @@
-"""What is taken from each stretch of a ranking's steps: its blocks, and its rows' influences."""
+"""The first sweep of a ranking, which cuts its steps into blocks and takes their sums."""
 
+import bisect
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from fastroc.engine.lookup import RARE_SHARE
+from fastroc.engine.steps import Merging
 from fastroc.kernels import cuts as kernels
-from fastroc.kernels import sweep
+from fastroc.kernels import moments, sweep
 from fastroc.kernels.cuts import Marks
 from fastroc.kernels.keys import Order
 from fastroc.kernels.sweep import FEW_SCORES, Points, Steps
-from fastroc.stats.blocks import BINS, Blocks
-from fastroc.stats.cutoffs import Rule
+from fastroc.stats.blocks import BINS, Blocks, Resolution
+from fastroc.stats.cutoffs import SIDES, Rule
 
 FINE = 48  # a block holds at most this fraction of a class's rows between it and the nearer end of the ranking
 RUNS_PER_DEVIATION = 4  # candidate cut-offs kept for each standard deviation of a rate
 MOST_RUNS = 2**18
 ALL = 1 - 1e-12  # of a class, short of what summed weights may round away
+LEAST_MERGED_ROWS = 2**15  # a shorter log is sorted in no time
 NO_MARKS = np.empty(0)
 BIN_ENDS = np.arange(1, BINS) / BINS
 
@@ -37,14 +42,40 @@ def run_shares(rows: int) -> np.ndarray:
     return np.sin(np.linspace(0, np.pi / 2, min(int(RUNS_PER_DEVIATION * np.pi * rows**0.5), MOST_RUNS))) ** 2
 
 
+def common_label(
+    resolution: Resolution, rows: tuple[int, int], groups: int, chooses_cutoff: bool = False
+) -> int | None:
+    """The label whose runs of steps may be merged without changing a metric, if the other is rare enough to gain.
+
+    `rows` are the negatives and the positives. This depends on the log alone, and never on how it is ranked.
+    """
+    common = int(rows[1] > rows[0])
+    if sum(rows) < LEAST_MERGED_ROWS or rows[1 - common] > RARE_SHARE * sum(rows):
+        return None
+    # The largest gap between the rates lies at the end of a run. Other points must be sought in the one group.
+    other_rules = chooses_cutoff or not resolution.rules <= set(SIDES)
+    if groups > 1 and (other_rules or resolution.bins or resolution.limits):
+        return None
+    # Within a run of positives, precision changes and a cut-off is chosen. One of negatives matters only to `top`.
+    if common == 1 and (other_rules or "precisions" in resolution.sums):
+        return None
+    return None if any(rule.top is not None for rule in resolution.rules) else common
+
+
 def _listed(cuts: np.ndarray, steps: Steps) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    found = np.empty((3, np.count_nonzero(cuts)), np.int64)
-    blocks = kernels.list_blocks(cuts, steps.leads, steps.groups, found)
-    return found[0, :blocks], found[1, :blocks], found[2, :blocks]
+    listed = np.empty((3, np.count_nonzero(cuts)), np.int64)
+    blocks = kernels.list_blocks(cuts, steps.leads, steps.groups, listed)
+    return listed[0, :blocks], listed[1, :blocks], listed[2, :blocks]
 
 
-def _weighed(steps: Steps, weights: tuple[float, float] | None) -> Steps:
-    """The steps with a weight for the negatives and one for the positives."""
+class ClassWeights(NamedTuple):
+    """A weight for all negatives and one for all positives. These apply to the steps, so that rows carry none."""
+
+    negative: float
+    positive: float
+
+
+def weighed(steps: Steps, weights: ClassWeights | None) -> Steps:
     if weights is None:
         return steps
     (key, tp, fp, tp2, fp2), (negative, positive) = steps.points, weights
@@ -54,60 +85,91 @@ def _weighed(steps: Steps, weights: tuple[float, float] | None) -> Steps:
 
 @dataclass(frozen=True)
 class Summary:
-    """A view that cuts steps into blocks where the metrics need them cut, and takes the sums that they need."""
+    """A view that turns a stretch of steps into blocks of this resolution."""
 
     groups: int
     order: Order
-    weights: tuple[float, float] | None = None
-    rows: int = 0  # of the log, to keep its curve in fine blocks; only for one group
+    resolution: Resolution = Resolution()  # noqa: RUF009 (it is immutable)
+    class_weights: ClassWeights | None = None
+    curve_rows: int = 0  # the rows of the log, if its curve is to be kept in fine blocks; only for one group
     fine: int = FINE
-    placements: bool = False
-    precisions: bool = False
-    pulls: bool = False
-    scores: bool = False
-    bins: bool = False
-    limits: tuple[float, ...] = ()  # false-positive rates
-    rules: tuple[Rule, ...] = ()
+    common: int | None = None  # from `common_label`. The curve is then cut at the rows of the other label only
+
+    def merging(self, rows: tuple[int, int]) -> Merging | None:
+        """What a ranking of so many negatives and positives may merge for this view."""
+        if self.common is None:
+            return None
+        rules, limits, bins, sums = self.resolution
+        exact_points = self.groups == 1 and (rules or limits or bins)
+        return Merging(
+            self.common, rows[1 - self.common], self._needed_apart if exact_points else None, "scores" in sums
+        )
 
     @np.errstate(all="ignore")
     def __call__(self, steps: Steps) -> Blocks:
-        steps = _weighed(steps, self.weights)
+        steps = weighed(steps, self.class_weights)
         points, (firsts, lasts, group) = steps.points, self._cut(steps)
-        sums = np.empty((6, len(group)))
-        sweep.sum_blocks(points, firsts, lasts, sums)
-        blocks = Blocks(self.groups, group, points.key[lasts], lasts - firsts == 1, sums[:2], sums[2:4], sums[4:])
-        if self.placements:
-            blocks.placements = np.empty((2, 2, len(group)))
-            sweep.sum_placements(points, firsts, lasts, blocks.placements)
-        if self.precisions:
-            blocks.precision, pulls = np.empty(len(group)), np.empty((2, 3, len(group) * self.pulls))
-            sweep.sum_precisions(points, firsts, lasts, blocks.precision, pulls, np.empty((2, 0)))
-            blocks.pulls = pulls if self.pulls else None
-        if self.scores:
-            blocks.score = np.empty(len(group))
-            scores = self.order.scores(points.key).astype(float, copy=False)
-            sweep.sum_scores(scores, points.tp, points.fp, firsts, lasts, blocks.score)
-        return blocks
+        basic, wanted = np.empty((6, len(group))), self.resolution.sums
+        sums: dict[str, np.ndarray] = {}
+        sweep.sum_blocks(points, firsts, lasts, basic)
+        if "placements" in wanted:
+            sums["placements"] = np.empty((2, 2, len(group)))
+            moments.sum_placements(points, firsts, lasts, sums["placements"])
+        if "precisions" in wanted:
+            sums["precisions"], gradients = np.empty(len(group)), np.empty((2, 3, 0))
+            if "gradients" in wanted:
+                gradients = sums["gradients"] = np.empty((2, 3, len(group)))
+            moments.sum_precisions(points, firsts, lasts, sums["precisions"], gradients)
+        if "scores" in wanted:
+            sums["scores"] = np.empty(len(group))
+            scores = self.order.scores(points.key) if steps.scores is None else steps.scores
+            moments.sum_scores(scores, points.tp, points.fp, firsts, lasts, sums["scores"])
+        ends = group, points.key[lasts], lasts - firsts == 1
+        return Blocks(self.resolution, self.groups, *ends, basic[:2], basic[2:4], basic[4:], sums, common=self.common)
 
     @functools.cached_property
     def _marks(self) -> Marks:
-        of_classes = tail_shares(self.rows, self.fine) if self.rows else NO_MARKS
-        runs = run_shares(self.rows) if self.rows and self.rules else NO_MARKS
-        return Marks(of_classes, BIN_ENDS if self.bins else NO_MARKS, np.array(sorted(self.limits), float), runs)
+        rules, limits, bins, _ = self.resolution
+        of_classes = tail_shares(self.curve_rows, self.fine) if self.curve_rows else NO_MARKS
+        runs = run_shares(self.curve_rows) if self.curve_rows and rules else NO_MARKS
+        unmarked = -1 if self.common is None else self.common
+        return Marks(of_classes, BIN_ENDS if bins else NO_MARKS, np.array(sorted(limits), float), runs, unmarked)
+
+    def _needed_apart(self, steps: Steps) -> np.ndarray:
+        """The entries that reach a bin's end or a limit; and the first of all, which a rule may have to fall back on."""
+        (_, tp, fp, _, _), (negatives, positives) = steps.points, steps.totals[0].tolist()
+        of_fp, of_tp = self.class_weights or (1, 1)
+        entries = {1} if self.resolution.rules and tp[0] + fp[0] == 0 else set()
+
+        def find(running: Callable[[int], float], total: float, shares: np.ndarray) -> None:
+            """Where rounding leaves a doubt about the entry that reaches a share, take both."""
+            low, high = running(0), running(-1)
+            for mark in (share * total * slack for share in shares.tolist() for slack in (1 - 1e-12, 1 + 1e-12)):
+                if low < mark <= high:
+                    entries.add(bisect.bisect_left(range(len(tp)), mark, key=running))
+
+        find(
+            lambda at: of_fp * fp.item(at) + of_tp * tp.item(at),
+            of_fp * negatives + of_tp * positives,
+            self._marks.of_rows,
+        )
+        find(fp.item, negatives, self._marks.of_negatives)
+        return np.array(sorted(entries), np.intp)
 
     def _cut(self, steps: Steps) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each block's leading entry, its last entry, and its group."""
         (_, tp, fp, _, _), leads = steps.points, steps.leads
-        if not (self.rows or self.bins or self.limits or self.rules):
+        rules, limits, bins, _ = self.resolution
+        if not (self.curve_rows or bins or limits or rules):
             return leads[:-1].copy(), leads[1:] - 1, steps.groups.astype(np.intp)
-        if self.rows and steps.few and len(tp) <= FEW_SCORES + 1:
+        if self.curve_rows and steps.few and len(tp) <= FEW_SCORES + 1:
             return np.arange(len(tp) - 1), np.arange(1, len(tp)), np.zeros(len(tp) - 1, np.intp)
         cuts = np.zeros(len(tp) // 8 * 8 + 8, bool)
         kernels.cut_at_marks(tp, fp, leads, steps.totals, self._marks, cuts)
         blocks = _listed(cuts, steps)
-        for rule in self.rules:
+        for rule in rules:
             self._cut_at_best(rule, steps, blocks, cuts)
-        return _listed(cuts, steps) if self.rules else blocks
+        return _listed(cuts, steps) if rules else blocks
 
     def _cut_at_best(self, rule: Rule, steps: Steps, blocks: tuple[np.ndarray, ...], cuts: np.ndarray) -> None:
         """Cut after the rule's best step in each group. Only blocks that might hold it are looked into."""
@@ -122,51 +184,14 @@ class Summary:
         corners = counts(np.array([firsts + 1, lasts] * 2), np.array([firsts + 1] * 2 + [lasts] * 2), part)
         gain, meets = np.fmax.reduce(rule.gain(*corners)), np.any(np.atleast_2d(rule.meets(*corners)), axis=0)
         known = np.maximum.reduceat(
-            rule.worth(*(own[-1] for own in corners)), part.searchsorted(range(len(steps.groups)))
+            rule.worth(*(count[-1] for count in corners)), part.searchsorted(range(len(steps.groups)))
         )
-        open_ = np.flatnonzero(meets & (gain >= known[part]))
-        if len(open_):
-            sizes = (lasts - firsts)[open_]
-            entries = np.arange(sizes.sum()) + (lasts[open_] + 1 - sizes.cumsum()).repeat(sizes)
-            part = part[open_].repeat(sizes)
+        promising = np.flatnonzero(meets & (gain >= known[part]))
+        if len(promising):
+            sizes = (lasts - firsts)[promising]
+            entries = np.arange(sizes.sum()) + (lasts[promising] + 1 - sizes.cumsum()).repeat(sizes)
+            part = part[promising].repeat(sizes)
             inside = counts(entries, entries, part)
             starts = np.flatnonzero(np.diff(part, prepend=-1, append=-1))
             kernels.best_of_runs(rule.worth(*inside), *inside[:2], starts, best := np.empty(len(starts) - 1, np.int64))
             cuts[entries[best]] = True
-
-
-class Centre(NamedTuple):
-    """What turns the local values of a stretch into influences: see `blocks.Linear`."""
-
-    precision: bool  # of average precision, else of the AUC
-    offset: np.ndarray  # (label, group): of the group's last block, or for the AUC of its first
-    scale: np.ndarray
-    cut_short: dict[tuple[int, int], np.ndarray]  # the offsets of blocks that end a stretch, by group and key
-
-
-@dataclass(frozen=True)
-class Influences:
-    """A view that gives each step's rows their influence on some metrics, once the whole ranking is known."""
-
-    centres: tuple[Centre, ...]
-    weights: tuple[float, float] | None = None
-
-    @np.errstate(all="ignore")
-    def __call__(self, steps: Steps) -> list[np.ndarray]:
-        points, leads, groups = _weighed(steps, self.weights).points, steps.leads, steps.groups
-        sizes, found = np.diff(leads), []
-        for centre in self.centres:
-            local, offset = np.zeros((2, leads[-1])), centre.offset[:, groups]
-            if centre.precision:
-                sums, pulls = np.empty(len(groups)), np.empty((2, 3, len(groups)))
-                sweep.sum_precisions(points, leads[:-1], leads[1:] - 1, sums, pulls, local)
-                offset[:, -1] = centre.cut_short[int(groups[-1]), int(points.key[-1])]
-            else:
-                for side, other in zip(local, (points.tp, points.fp), strict=True):
-                    np.add(other[1:], other[:-1], out=side[1:])
-                local *= 0.5
-            scale = centre.scale[:, groups]
-            local += offset if len(groups) == 1 else offset.repeat(sizes, axis=1)
-            local *= scale if len(groups) == 1 else scale.repeat(sizes, axis=1)
-            found.append(local)
-        return found

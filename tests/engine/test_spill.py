@@ -25,8 +25,8 @@ def test_an_unused_file_is_removed_but_not_by_a_finalizer_that_would_swallow_ctr
         sys.setprofile(None)
         assert "call" not in events  # Python handles a signal only while it runs Python code
         spill.store([np.arange(3)])
-        assert sorted(path.name for path in tmp_path.glob("*/*")) == ["0", "2"]
-        assert list(kept[0]()) == [0, 1, 2, 3, 4]
+        assert sorted(path.name.partition("-")[2] for path in tmp_path.glob("*/*")) == ["0", "2"]
+        assert list(kept[0].read()) == [0, 1, 2, 3, 4]
     assert not os.listdir(tmp_path)
 
 

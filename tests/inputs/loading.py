@@ -6,6 +6,7 @@ import numpy as np
 
 from fastroc.inputs.classes import ClassRules
 from fastroc.inputs.coded import as_list, unify
+from fastroc.inputs.ids import read_ids
 from fastroc.inputs.source import open_source
 
 
@@ -14,6 +15,11 @@ def decoded(coded):
     assert coded.codes.dtype in (np.uint8, np.int32) and not coded.codes.flags.writeable
     assert len(set(values)) == len(values) and set(coded.codes.tolist()) == set(range(len(values)))
     return [values[code] for code in coded.codes]
+
+
+def held(role, texts):
+    """These texts as a batch holds them in this role."""
+    return read_ids(np.array(texts)).numbers.tolist() if role == "cluster" else texts
 
 
 def load(data=None, *, batch_rows=2**16, classes=None, positive=None, loose=False, **arguments):

@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from fastroc.engine.ranking import Ranking, pieces_of
+from fastroc.engine.ranking import pieces_of, rank
+from fastroc.engine.steps import RankingSpec
 from fastroc.kernels import sweep
 from fastroc.kernels.compiler import frozen
 from fastroc.kernels.keys import order_of
@@ -42,9 +43,10 @@ SHAPES = {
 }
 
 
-def ranking_of(y, s, *, group=None, weight=None, higher=True, **options):
+def ranking_of(y, s, *, group=None, weight=None, unit=None, higher=True, threads=1, **spec):
     order = order_of(s.dtype, higher)
-    return Ranking(pieces_of(Scored(order.bits(s), y.astype(np.uint8), group, weight)), order, **options), order
+    pieces = pieces_of(Scored(order.bits(s), y.astype(np.uint8), group, weight, None, unit))
+    return rank(pieces, RankingSpec(order, **spec), threads), order
 
 
 def curves(ranking, order):
@@ -73,15 +75,25 @@ def test_groups_weights_and_the_way_back_to_the_rows(shape, groups):
     rng, (y, s) = np.random.default_rng(3), naive.log(200_000)
     s, weight = SHAPES[shape](s, rng), rng.integers(1, 5, len(y)).astype(float)
     group = (groups * rng.random(len(y)) ** 3).astype(np.int32)
-    ranking, order = ranking_of(y, s, group=group, weight=weight, groups=groups, traced=True, threads=2, higher=False)
+    unit = 3 * group + rng.integers(3, size=len(y), dtype=np.int32)
+    spec = {"groups": groups, "traced": True, "unit_starts": 3 * np.arange(groups + 1)}
+    ranking, order = ranking_of(y, s, group=group, weight=weight, unit=unit, threads=2, higher=False, **spec)
     ranked = np.lexsort([s, group])
     last = np.r_[(s[ranked][1:] != s[ranked][:-1]) | (np.diff(group[ranked]) != 0), True]
     before = np.r_[0, np.bincount(group, weight * y).cumsum()][group[ranked]]
     tp = (np.cumsum((weight * y)[ranked]) - before)[last]
     found = curves(ranking, order)
     assert all(map(np.array_equal, found[:3], (group[ranked][last], s[ranked][last], tp)))
-    (back,) = ranking.per_row(lambda steps: [np.array([-steps.points.tp, steps.points.tp])], 1)
+
+    def signed_tp(steps):
+        return np.column_stack([-steps.points.tp, steps.points.tp]).reshape(1, -1)
+
+    (back,) = ranking.per_row(signed_tp, 1).take(0, len(y))
     assert np.array_equal(back[ranked], tp[np.cumsum(last) - last] * (2 * y[ranked] - 1))
+    first, sums = ranking.per_unit(signed_tp, 1)
+    assert np.array_equal(
+        sums.transpose(1, 0, 2).ravel(), np.bincount(2 * (unit - first) + y, weight * back, sums.size)
+    )
 
 
 @SEEDED

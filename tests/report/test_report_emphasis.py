@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from scipy import special
 
 import fastroc as fr
+from fastroc.estimators.catalog import lookup
 from fastroc.stats import significance
-from fastroc.stats.catalog import lookup
 
 PAIR = {"label": "y", "score": ["old", "new"]}
 

@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 import fastroc as fr
+from fastroc.results import Cells
 from fastroc.stats import significance
-from fastroc.stats.results import Cells
 
 
 def cells_of(table):

@@ -22,11 +22,12 @@ def open_files(draft: Draft, files: list[File], *, encoding: str) -> Source:
     formats = [file.format() for file in files]
     wanted = column_list(draft.uses)
     scores = [use.column for use in draft.uses if use.role == "score"]
+    ids = [use.column for use in draft.uses if use.role == "cluster"]
     footers: dict[int, parquet.Footer] = {}
     types: dict[int, Types] = {}
     for place, file in enumerate(files):
         if formats[place] == "parquet":
-            footers[place] = parquet.read_footer(file, wanted, scores)
+            footers[place] = parquet.read_footer(file, wanted, scores, ids)
             types[place] = footers[place].types
         elif formats[place] == "ipc":
             types[place] = ipc.read_types(file, wanted)

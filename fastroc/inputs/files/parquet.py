@@ -42,7 +42,7 @@ def read_schema(file: File) -> pa.Schema:
         return ParquetReader(file, stream).schema
 
 
-def read_footer(file: File, wanted: list[str], scores: list[str]) -> Footer:
+def read_footer(file: File, wanted: list[str], scores: list[str], ids: list[str]) -> Footer:
     """Check that a file has the wanted columns, and note what its pieces need."""
     with file.open() as stream:
         reader = ParquetReader(file, stream)
@@ -64,6 +64,8 @@ def read_footer(file: File, wanted: list[str], scores: list[str]) -> Footer:
             for name in as_dictionary
             if all(chunk.total_uncompressed_size <= REPETITIVE * chunk.num_values for chunk in _chunks(metadata, name))
         ]
+        # Ids are hashed, so a dictionary of many would be built in vain.
+        as_dictionary = [name for name in as_dictionary if name in repetitive or name not in ids]
         group_rows = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
     if sum(group_rows) != metadata.num_rows:
         raise InputError(f"Cannot read {file}, which is corrupt: its row groups do not add up to its rows.")

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from fastroc import InputError
+from fastroc.inputs.numbers import widest_type
 from fastroc.inputs.source import column_names
 from tests.inputs.loading import load
 
@@ -74,7 +75,7 @@ def test_types_are_widened(tmp_path, first, second, widest):
     write(tmp_path / "a.parquet", pa.table({"y": np.int8([1]), "s": first}))
     write(tmp_path / "b.parquet", pa.table({"s": second, "y": [False]}))
     log = read(tmp_path)
-    assert {batch.scores[0].dtype for batch in log.batches} == {np.dtype(widest)}
+    assert widest_type([batch.scores[0].dtype for batch in log.batches]) == np.dtype(widest)
     assert log.scores == [np.array(first).tolist() + np.array(second).tolist()] and log.named() == [1, 0]
 
 

@@ -14,7 +14,7 @@ from fastroc import InputError
 from fastroc.inputs.classes import ClassRules
 from fastroc.inputs.files.header import find_header
 from fastroc.inputs.source import column_names, open_source
-from tests.inputs.loading import decoded, load
+from tests.inputs.loading import decoded, held, load
 
 CLEAN = "y,s\n1,0.5\n0,-0.25\n"
 
@@ -71,7 +71,7 @@ def test_rows_survive_any_cut_into_blocks(read, seed):
 def test_what_is_missing(read):
     text = "y,s,k,x\n1,NA,a,\nn/a,1,a,\n0, nUll,a,\n0,NAN,a,\n,,,kept\n1,2, ,\n1,3,NA,\n0,4,KR,\n"
     log = read(text, cluster="k", missing="drop")
-    assert (log.dropped, log.scores, log.field("cluster")) == (6, [[3, 4]], ["NA", "KR"])
+    assert (log.dropped, log.scores, log.field("cluster")) == (6, [[3, 4]], held("cluster", ["NA", "KR"]))
     assert read("y,s,k\n1,1,\n0,2, 7\n", by="k").by == [[None, "7"]]
     log = read("y,p,x\n1,1,\n,,\n,,kept\n", score=None, pred="p", missing="drop")
     assert (log.label, log.dropped) == (["1"], 1)
@@ -227,11 +227,11 @@ def test_na_is_missing_among_numbered_ids_and_a_word_among_words(read, role, fie
     gaps = "1,1,NA\n" * 20_000
     text = f"y,s,k\n{gaps}0,0,7\n0,0,007\n0,0,1e+05\n1,1, null\n1,1,None\n{gaps}"
     log = read(text, **{role: "k"}, missing="drop", batch_rows=batch_rows)
-    assert (log.dropped, log.field(field)) == (40_002, ["7", "007", "1e+05"])
+    assert (log.dropped, log.field(field)) == (40_002, held(role, ["7", "007", "1e+05"]))
     with pytest.raises(InputError, match=r"missing value.*line 2 "):
         read(text, **{role: "k"}, batch_rows=batch_rows)
     log = read(f"y,s,k\n{gaps}0,0,KR\n{gaps}", **{role: "k"}, batch_rows=batch_rows)
-    assert log.field(field).count("NA") == 40_000
+    assert log.field(field).count(*held(role, ["NA"])) == 40_000
 
 
 @pytest.mark.parametrize(("other", "dropped"), [("7", 1), ("KR", 0)])
@@ -286,4 +286,4 @@ def test_padding_makes_no_new_slice_or_cluster(read):
     log = read(
         'y,s,k,id\n1,1,New York,7\n0,0, New York\u00a0, 7\n0,0, "New York",7 \n1,1, ,007\n', by="k", cluster="id"
     )
-    assert (log.by, log.field("cluster")) == ([["New York"] * 3 + [None]], ["7", "7", "7", "007"])
+    assert (log.by, log.field("cluster")) == ([["New York"] * 3 + [None]], held("cluster", ["7", "7", "7", "007"]))

@@ -1,0 +1,29 @@
+"""Merging partial results as they arrive."""
+
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
+
+Part = TypeVar("Part")
+
+SLACK = 2**17  # entries that may wait however small the merged result is
+PART_OVERHEAD = 1024  # a part costs as much as this many entries however few it has
+
+
+class Merger(Generic[Part]):
+    """Merges the waiting parts once they outgrow what is already merged, so time and memory stay proportionate."""
+
+    def __init__(self, merge: Callable[[Sequence[Part]], Part], entries: Callable[[Part], int]) -> None:
+        self.parts: list[Part] = []
+        self._merge, self._entries = merge, entries
+        self._waiting = 0
+
+    def add(self, part: Part) -> None:
+        if self.parts:
+            self._waiting += self._entries(part) + PART_OVERHEAD
+        self.parts.append(part)
+        if self._waiting > SLACK + self._entries(self.parts[0]):
+            self.parts, self._waiting = [self._merge(self.parts)], 0
+
+    def merged(self) -> Part:
+        """All parts as one. There must be one at least."""
+        return self._merge(self.parts)

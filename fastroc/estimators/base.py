@@ -1,0 +1,269 @@
+"""What every family of metrics has: an estimator that declares what it needs, and then reads it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from fastroc.engine.grouping import Entries, Grouping
+from fastroc.errors import listing
+from fastroc.inference.intervals import BOOTSTRAP_METHODS, Measure, Method, Notes, Scale, add_note, texts
+from fastroc.inference.variance import IndependentRows, Influence
+from fastroc.inputs.batch import Model
+from fastroc.results import ClassName
+from fastroc.stats.blocks import Blocks, Resolution
+from fastroc.stats.cutoffs import Rule
+from fastroc.stats.formulas import OfCounts
+from fastroc.stats.influences import RankInfluence
+from fastroc.stats.losses import RowValue
+from fastroc.stats.tables import Tables
+
+Average = Literal["macro", "micro", "weighted"]
+# What is ranked: one class against the rest; the same with all classes weighing alike; every pair of row and class.
+Scheme = Literal["class", "balanced", "micro"]
+
+
+class Needs(NamedTuple):
+    """What an estimator reads. The planner adds these up, and schedules the passes that yield them."""
+
+    predictions: bool = False  # the confusion table
+    row_values: tuple[RowValue, ...] = ()  # their sums
+    ranking: Resolution | None = None
+    within_clusters: bool = False  # each cluster's own ranking
+
+
+class RowColumn(NamedTuple):
+    """Names a model's value for each row, in tallies and influences."""
+
+    model: Model
+    value: RowValue
+
+
+class Ranked(NamedTuple):
+    """Names one ranking of a model's scores."""
+
+    model: Model
+    scheme: Scheme
+    cls: int | None  # None for "micro"
+
+
+class Trace(NamedTuple):
+    """Names each row's influence on a metric of one ranking, or on its average over those of all classes."""
+
+    model: Model
+    grouping: Grouping
+    influence: RankInfluence
+    scheme: Scheme
+    cls: int | None
+    average: Average | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    """A model, with what the log has settled about it."""
+
+    model: Model
+    higher: bool  # whether a high score means positive
+    rule: Rule | None  # that chooses its cut-off
+    probabilities: bool  # whether its scores can be
+    predicts: bool  # whether it has predicted classes
+    class_names: tuple[ClassName, ...]
+    positive: int | None
+    positions: np.ndarray | None  # of the classes on a line, if they have an order
+    clustered: bool
+
+    @property
+    def classes(self) -> int:
+        return len(self.class_names)
+
+    @property
+    def by_cutoff(self) -> bool:
+        """Whether its predictions come from comparing scores with a cut-off."""
+        return self.model.score is not None and self.model.pred is None
+
+    @property
+    def table_classes(self) -> int:
+        """The classes of its confusion table: all, or two where a score sets the positive class against the rest."""
+        return 2 if self.by_cutoff else self.classes
+
+    @property
+    def cutoff_for_nobody(self) -> float:
+        """How a cut-off that flags no row is reported."""
+        return np.inf if self.higher else -np.inf
+
+    def tables(self, entries: Entries, groups: int, weight: np.ndarray) -> Tables:
+        """Its confusion tables, from entries of this weight. Without predictions, every row counts as right."""
+        actual, positive, predicted = entries.label, self.positive, entries.predicted
+        if self.table_classes != self.classes:
+            actual, positive = (actual == positive).view(np.uint8), 1
+        if predicted is None:
+            predicted = actual
+        elif self.by_cutoff and positive == 0:
+            predicted = 1 - predicted
+        positions = self.positions if self.table_classes > 2 else None
+        return Tables((groups, self.table_classes), entries.group, actual, predicted, weight, positive, positions)
+
+    def lacks_scores(self) -> str | None:
+        return "there are no scores: give score or proba" if self.model.score is self.model.proba is None else None
+
+    def lacks_probabilities(self) -> str | None:
+        return self.lacks_scores() or (None if self.probabilities else f"{self._scale}, so they are not probabilities")
+
+    def lacks_predictions(self) -> str | None:
+        return None if self.predicts else f"{self._scale}: give a cutoff"
+
+    def lacks_positive(self) -> str | None:
+        return f"it needs positive, one of {listing(self.class_names)}" if self.positive is None else None
+
+    @property
+    def _scale(self) -> str:
+        return "scores outside [0, 1]" if self.higher else 'direction is "lower"'
+
+
+@dataclass(frozen=True, eq=False)
+class Estimand:
+    """One result: a classifier's metric, as one value or as one for each class."""
+
+    classifier: Classifier
+    name: str  # in the report, where the plain name of a metric may stand for its macro average
+    estimator: "Estimator"
+    scale: Scale
+    per_class: bool = False
+
+    @property
+    def model(self) -> Model:
+        return self.classifier.model
+
+    @property
+    def rule(self) -> Rule | None:
+        """The cut-off rule that it depends on."""
+        return self.classifier.rule if self.estimator.needs.predictions else None
+
+
+class Sums(Protocol):
+    """What values are read from: the sums of each of some groups, which are parts of the log or resamples of it."""
+
+    @property
+    def groups(self) -> int: ...
+
+    def entries(self) -> Entries:
+        """The sums by group and class, those of the needed row values among them."""
+
+    def tables(self, classifier: Classifier, predictions: bool = True) -> Tables: ...
+
+    def blocks(self, ranked: Ranked) -> Blocks: ...
+
+    def cutoff(self, classifier: Classifier) -> np.ndarray:
+        """Each group's cut-off: infinite to flag nobody, and NaN if no score meets the rule."""
+
+    def within_clusters(self, model: Model) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each unit's group, the weight of its clusters that have both classes, and that weight times their AUC."""
+
+
+class Observed(Sums, Protocol):
+    """The sums of the log itself, from which variances follow too."""
+
+    grouping: Grouping
+    exponent: int  # sums of weights are in units of 2 to this power
+
+    @property
+    def units(self) -> IndependentRows: ...
+
+    def influence(self, trace: Trace) -> Influence: ...
+
+
+class Estimator(ABC):
+    """How a family of metrics is computed. Subclasses are frozen dataclasses, whose fields tell its members apart."""
+
+    needs: Needs
+    interval: Method | None = "delta"
+    per_class: bool = False  # whether it sets one class against the rest, and so may exist for each class
+    average: Average | None = None  # over the classes
+    averages: bool = False  # whether such an average means anything
+    influence: RankInfluence | None = None  # of a ranking's rows
+    is_count: bool = False
+    is_proportion: bool = False  # whether it is a share of some rows
+    formula_of_counts: OfCounts | None = None  # if it is a formula of the positive class's tp, fp, fn and tn
+    rescale: tuple[float, float] | None = None  # finished results are multiplied by this, and shifted by that
+
+    @property
+    def compares_classes(self) -> bool:
+        """Whether it has no variance where one cluster holds all the rows of a class."""
+        return not (self.is_proportion or self.needs.row_values or self.needs.within_clusters)
+
+    @abstractmethod
+    def obstacle(self, classifier: Classifier) -> str | None:
+        """Why the classifier cannot have this metric, if so."""
+
+    @abstractmethod
+    def value(self, estimand: Estimand, sums: Sums) -> np.ndarray:
+        """The metric by group, or by group and class; NaN where it is undefined."""
+
+    def measure(self, estimand: Estimand, observed: Observed) -> Measure:
+        """The value, with its variance and its influences where it has them and the grouping gets intervals."""
+        return Measure(self.value(estimand, observed))
+
+    def remark(self, estimand: Estimand, observed: Observed) -> str | None:
+        """What a reader must know of the value over all rows."""
+        return None
+
+    def forms(self, classifier: Classifier) -> list[tuple["Estimator", bool]]:
+        """The results that the metric's name stands for: their estimators, and whether each is per class."""
+        return [(self, False)]
+
+    def averaged(self, average: Average) -> "Estimator":
+        return replace(self, average=average)  # type: ignore[type-var]
+
+    def rankings(self, estimand: Estimand) -> Sequence[Ranked]:
+        """Those that must be made at the resolution in `needs`."""
+        return ()
+
+    def traces(self, estimand: Estimand, grouping: Grouping) -> Sequence[Trace]:
+        """The influences that it takes from rankings: one for the value, or one for each class."""
+        return ()
+
+    def is_resampled(self, asked: bool, named: bool) -> bool:
+        """Whether the bootstrap gives its interval, if that was `asked` for or not, and if the user `named` it."""
+        return self.interval is not None and (asked or self.interval in BOOTSTRAP_METHODS)
+
+
+def class_forms(estimator: Estimator, classifier: Classifier, classes: int) -> list[tuple[Estimator, bool]]:
+    """`Estimator.forms` for a metric of one class against the rest, where it tells apart so many classes."""
+    if not estimator.per_class:
+        return [(estimator, False)]
+    forms = []
+    if classifier.positive is not None:
+        forms.append((estimator, False))
+    elif classes > 2 and estimator.averages:
+        forms.append((estimator.averaged("macro"), False))
+    if classifier.positive is None or classes > 2:
+        forms.append((estimator, True))
+    return forms
+
+
+def left_out_notes(undefined: np.ndarray, text: str | None = None) -> Notes:
+    """The notes of an average over the classes, from where a (group, class) is undefined."""
+    if not undefined.any():
+        return ""
+    notes = texts((len(undefined),))
+    left_out = "a class for which it is undefined, such as one with no true rows, is left out of the average"
+    add_note(notes, np.asarray(undefined.any(axis=1)), text or left_out)
+    return notes
+
+
+def with_sizes(
+    measure: Measure, exact: Callable[[], Sequence[np.ndarray]], usual: Sequence[np.ndarray] | None = None
+) -> Measure:
+    """The measure with the effective sample sizes that a score-type bound takes.
+
+    They matter where the variance says nothing, as at a value of 0 or 1, and only then are the `exact` ones computed.
+    """
+    value, variance = measure.value, measure.variance
+    assert variance is not None
+    flat = ((value == 0) | (value == 1) | ~(variance > 1e-28)) & ~np.isnan(value)
+    sizes = usual or [value]
+    if flat.any():
+        sizes = [np.where(flat, *both) for both in zip(exact(), sizes, strict=True)]
+    return measure._replace(sizes=tuple(sizes))

@@ -1,0 +1,37 @@
+"""The AUC within clusters, such as each user's own."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastroc.estimators.base import Classifier, Estimand, Estimator, Needs, Observed, Sums
+from fastroc.estimators.ranking import REVERSED
+from fastroc.inference.intervals import Measure
+from fastroc.inference.variance import Influence
+
+
+@dataclass(frozen=True)
+class WithinClusters(Estimator):
+    """The mean AUC of the clusters that have both classes, weighted by their rows."""
+
+    needs = Needs(within_clusters=True)
+
+    def obstacle(self, classifier: Classifier) -> str | None:
+        unclustered = None if classifier.clustered else "it needs cluster"
+        return classifier.lacks_scores() or unclustered or classifier.lacks_positive()
+
+    def value(self, estimand: Estimand, sums: Sums) -> np.ndarray:
+        group, weight, weighted_auc = sums.within_clusters(estimand.model)
+        return np.bincount(group, weighted_auc, sums.groups) / np.bincount(group, weight, sums.groups)
+
+    def measure(self, estimand: Estimand, observed: Observed) -> Measure:
+        value = self.value(estimand, observed)
+        if not observed.grouping.intervals:
+            return Measure(value)
+        group, weight, weighted_auc = observed.within_clusters(estimand.model)
+        by_unit = (weighted_auc - value[group] * weight) / np.bincount(group, weight, observed.groups)[group]
+        influence = Influence({}, by_unit=by_unit[:, None])
+        return Measure(value, observed.units.variance(influence), (influence,))
+
+    def remark(self, estimand: Estimand, observed: Observed) -> str | None:
+        return REVERSED if estimand.model.score is not None and self.value(estimand, observed)[0] < 0.5 else None

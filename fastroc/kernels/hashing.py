@@ -1,0 +1,57 @@
+"""Hashes of integers and texts, and a hash table that numbers integers."""
+
+import numpy as np
+
+from fastroc.kernels.columns import read_word
+from fastroc.kernels.compiler import kernel, part
+
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+@part
+def mix(state: np.uint64) -> np.uint64:
+    """SplitMix64's output function (Steele, Lea and Flood, 2014). No two inputs give the same output."""
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> np.uint64(31))
+
+
+@kernel
+def hash_integers(keys: np.ndarray, size: int, out: np.ndarray) -> None:
+    """Write to `out` a hash of each int64 key, from 0 to below `size`, which is at most 2**31."""
+    for i in range(len(keys)):
+        out[i] = ((mix(np.uint64(keys[i]) + GOLDEN) >> np.uint64(32)) * np.uint64(size)) >> np.uint64(32)
+
+
+@kernel
+def hash_texts(words: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
+    """Write to `out` a 64-bit hash of the bytes between each two offsets. `words[i]` is the eight from byte i on."""
+    for row in range(len(out)):
+        start, end = np.int64(offsets[row]), np.int64(offsets[row + 1])
+        state = np.uint64(end - start) * GOLDEN
+        while end - start > 8:
+            state = mix(state ^ words[np.uint64(start)])
+            start += 8
+        out[row] = mix(state ^ read_word(words, start, end - start))
+
+
+@kernel
+def number_keys(keys: np.ndarray, slots: np.ndarray, known: np.ndarray, count: int, out: np.ndarray) -> int:
+    """Write to `out` each int64 key's place in `known`, to whose first `count` entries new keys are appended.
+
+    `slots` is the hash table: int32 places plus one, zero where free. Its size is a power of two, and larger than that
+    of `known`. Returns the new count, or -1 if `known` has no room for a key.
+    """
+    mask = np.uint64(len(slots) - 1)
+    for i in range(len(keys)):
+        slot = mix(np.uint64(keys[i])) & mask
+        while slots[slot] and known[np.uint32(slots[slot] - 1)] != keys[i]:
+            slot = (slot + np.uint64(1)) & mask
+        if not slots[slot]:
+            if count == len(known):
+                return -1
+            known[count] = keys[i]
+            count += 1
+            slots[slot] = count
+        out[i] = slots[slot] - 1
+    return count

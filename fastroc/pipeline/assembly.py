@@ -1,0 +1,136 @@
+"""Puts the groupings' estimates together as the `Results` that a report shows."""
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+
+import numpy as np
+
+from fastroc.engine import dropped
+from fastroc.engine.grouping import Grouping
+from fastroc.engine.tally import WEIGHT
+from fastroc.estimators.base import Classifier
+from fastroc.inference import folds
+from fastroc.inference.intervals import Confidence
+from fastroc.inputs.coded import Coded, Values, cross
+from fastroc.pipeline import curves
+from fastroc.pipeline.estimates import GroupEstimates
+from fastroc.pipeline.observed import ObservedSums
+from fastroc.pipeline.rankings import fineness
+from fastroc.pipeline.rounds import joined_scopes
+from fastroc.results import Cells, Deferred, LostSlices, Results
+from fastroc.stats.sweeps import tail_shares
+from fastroc.study import Study
+
+ByGrouping = Mapping[Grouping, GroupEstimates]
+
+
+def assemble(study: Study, estimates: ByGrouping, rounds: Iterable[ByGrouping]) -> Results:
+    """`estimates` has the groupings without slices, and each of `rounds` has those of some consecutive slices."""
+    whole, folded = _find(estimates, by_slice=False, by_fold=False), _find(estimates, by_slice=False, by_fold=True)
+    assert whole is not None
+    results = _overall(study, whole)
+    if folded:
+        keys = np.arange(folded.observed.groups) if study.profile.fold is None else study.profile.fold
+        results.folds = folded.scope({"fold": keys})
+        if study.query.layout.folded and folds.need_pooling(folded.class_rows):
+            results.notes.append(folds.POOLED_NOTE)
+        elif study.query.layout.folded:
+            results.pooled, results.overall = results.overall, folded.fold_means({}, whole)
+    if study.query.layout.by:
+        _add_slices(results, study, rounds)
+    _add_curves(results, study, whole.observed)
+    return results
+
+
+def _find(estimates: ByGrouping, by_slice: bool, by_fold: bool) -> GroupEstimates | None:
+    kinds = {(bool(grouping.slices), bool(grouping.folds)): of_grouping for grouping, of_grouping in estimates.items()}
+    return kinds.get((by_slice, by_fold))
+
+
+def _overall(study: Study, whole: GroupEstimates) -> Results:
+    query, profile, names, observed = study.query, study.profile, study.classes.names, whole.observed
+    (class_weights,) = observed.by_class(len(names), WEIGHT)
+    predicting = [classifier for classifier in study.classifiers.values() if classifier.predicts]
+    return Results(
+        rows=profile.rows,
+        dropped=profile.dropped.rows,
+        classes=names,
+        positive=None if study.classes.positive is None else names[study.classes.positive],
+        models=tuple(model.name for model in query.tasks),
+        baseline=query.baseline.name,
+        ci=query.options.ci,
+        level=query.options.level,
+        weighted=study.design.weighted,
+        repeated=query.options.repeats_rows,
+        clusters=profile.clusters.number if profile.clusters else None,
+        clusters_estimated=bool(profile.clusters and not profile.clusters.complete),
+        class_shares=class_weights / class_weights.sum(),
+        named=query.named,
+        default_cutoff=tuple(
+            classifier.model.name
+            for classifier in predicting
+            if query.tasks[classifier.model].cutoff is None
+            and classifier.model.pred is None
+            and classifier.table_classes == 2
+        ),
+        overall=whole.scope({}),
+        confusion={
+            classifier.model.name: _cells(classifier, observed)
+            for classifier in predicting
+            if observed.cutoffs[classifier.model] is not None
+        },
+        notes=study.notes,
+    )
+
+
+def _add_slices(results: Results, study: Study, rounds: Iterable[ByGrouping]) -> None:
+    """Where the overall result is a mean over folds, so are those of the slices."""
+    pooled, means = [], []
+    for estimates in rounds:
+        sliced, crossed = _find(estimates, by_slice=True, by_fold=False), _find(estimates, by_slice=True, by_fold=True)
+        assert sliced is not None
+        pooled.append(sliced.scope({}))
+        if results.pooled and crossed:
+            means.append(folds.pool_small_slices(crossed.fold_means({}, sliced), pooled[-1], crossed.class_rows))
+        del estimates, sliced, crossed  # or their sums would be held throughout the next round
+    keys = _keys(study, study.profile.slices)
+    results.slices = joined_scopes(pooled)
+    results.slices.keys = keys
+    if means:
+        results.pooled_slices, results.slices = results.slices, joined_scopes(means)
+        results.slices.keys = keys
+    results.slice_dropped, lost = dropped.by_slice(study.profile.dropped, study.profile.slices)
+    results.lost_slices = LostSlices(_keys(study, lost.slices), lost.counts) if lost.rows else None
+
+
+def _keys(study: Study, slices: tuple[Coded, ...]) -> dict[str, Values]:
+    return {name: key.values.take(key.codes) for name, key in zip(study.query.layout.by, slices, strict=True)}
+
+
+def _cells(classifier: Classifier, observed: ObservedSums) -> Cells:
+    tables, names = observed.tables(classifier), classifier.class_names
+    width, actual, predicted = tables.shape[1], tables.actual, tables.predicted
+    counts, cells = np.ldexp(tables.weight, observed.exponent), actual * np.int64(width) + predicted
+    if not (cells[1:] > cells[:-1]).all():
+        cell, (actual, predicted) = cross([actual, predicted], (width, width))
+        counts = np.bincount(cell, counts)
+    if width != classifier.classes:
+        positive = names[classifier.positive or 0]
+        names = (f"not {positive}", positive)
+    counts = counts if observed.design.weighted else counts.astype(np.int64)
+    return Cells(names, actual.astype(np.int64), predicted.astype(np.int64), counts)
+
+
+def _add_curves(results: Results, study: Study, observed: ObservedSums) -> None:
+    ranked = {
+        (model.name, study.classes.names[cls]): (blocks, study.order(model))
+        for (model, scheme, cls), blocks in observed.ranked.items()
+        if scheme == "class" and cls is not None
+    }
+    if not ranked:
+        return
+    unit, shares = 2.0**observed.exponent, tail_shares(study.profile.rows, fineness(study))
+    independent = study.options.ci and not study.design.clustered  # the bins' intervals assume so
+    critical = float(Confidence(study.options.level).critical_value()) if independent else np.nan
+    results.curves = Deferred({key: partial(curves.curve, *of_key, shares, unit) for key, of_key in ranked.items()})
+    results.bins = Deferred({key: partial(curves.bins, blocks, unit, critical) for key, (blocks, _) in ranked.items()})

@@ -1,0 +1,155 @@
+"""Estimates and differences for one grouping, in closed form, and their means over folds."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from fastroc.estimators.base import Estimand
+from fastroc.inference import folds, intervals
+from fastroc.inference.intervals import BOOTSTRAP_METHODS, Confidence, Measure, add_note
+from fastroc.inference.variance import Clusters
+from fastroc.inputs.coded import Values
+from fastroc.pipeline.observed import ObservedSums
+from fastroc.results import Differences, Estimates, Inferred, Scope
+from fastroc.study import Study
+from fastroc.threads import each
+
+THREADED_UNITS = 50_000  # with fewer groups and units, NumPy's calls are too short to be worth a thread
+
+Pair = tuple[Estimand, Estimand]
+
+
+class GroupEstimates:
+    """All results of one grouping. The bootstrap may replace their intervals, and then they are annotated."""
+
+    def __init__(self, study: Study, observed: ObservedSums, threads: int) -> None:
+        self._study, self.observed, self._grouping = study, observed, observed.grouping
+        self.class_rows = observed.by_class(len(study.classes.names)).astype(np.int64)
+        self.confidence = Confidence(study.options.level, observed.units.degrees, study.options.ci == "delong")
+        threads = threads if observed.units.size > THREADED_UNITS else 1
+        self.measures = dict(zip(study.estimands, each(self._measure, study.estimands, threads), strict=True))
+        self.estimates = dict(zip(study.estimands, each(self._estimate, study.estimands, threads), strict=True))
+        self.diffs = dict(zip(study.pairs, each(self._difference, study.pairs, threads), strict=True))
+
+    def annotate(self) -> None:
+        """Add what a reader must know of each result, once its interval is final."""
+        for estimand, estimates in self.estimates.items():
+            self._annotate(estimand, estimates)
+            if self._grouping.whole and (remark := estimand.estimator.remark(estimand, self.observed)):
+                add_note(estimates.note, True, remark)
+        for (estimand, _), differences in self.diffs.items():
+            self._annotate(estimand, differences)
+
+    def scope(self, keys: dict[str, Values]) -> Scope:
+        scope = _scope(keys, self.class_rows, self.estimates, self.diffs)
+        if self.confidence.degrees is not None:
+            scope.degrees = dict.fromkeys(scope.estimates, self.confidence.degrees)
+        return scope
+
+    def fold_means(self, keys: dict[str, Values], pooled: "GroupEstimates") -> Scope:
+        """The means over the folds of these results, which are by fold or by slice and fold."""
+        options, count = self._study.options, self._grouping.folds
+        ratio = options.fold_design.test_ratio if options.fold_design else 1 / max(count - 1, 1)
+        held, level = self.class_rows.any(axis=1).reshape(-1, count), options.level if options.ci else None
+
+        def by_fold(result: Estimates | Differences) -> np.ndarray:
+            return result.value.reshape(-1, count, *result.value.shape[1:])
+
+        def mean(estimand: Estimand) -> Estimates:
+            values = by_fold(self.estimates[estimand])
+            if estimand.estimator.is_count:
+                return folds.total(estimand.scale, values)
+            return folds.mean(estimand.scale, values, held, ratio, level)
+
+        def mean_difference(pair: Pair) -> Differences:
+            gaps = by_fold(self.diffs[pair])
+            return (
+                folds.total_difference(gaps)
+                if pair[0].estimator.is_count
+                else folds.mean_difference(gaps, held, ratio, level)
+            )
+
+        estimates = {estimand: mean(estimand) for estimand in self.estimates}
+        scope = _scope(keys, pooled.class_rows, estimates, {pair: mean_difference(pair) for pair in self.diffs})
+        scope.degrees = {
+            (estimand.model.name, estimand.name): (held & ~np.isnan(by_fold(by_group))).sum(axis=1) - 1
+            for estimand, by_group in self.estimates.items()
+            if not estimand.per_class
+        }
+        return scope
+
+    def _unmet(self, estimand: Estimand) -> bool:
+        """Whether the result depends on a rule that no score meets."""
+        return estimand.rule is not None and self.observed.cutoffs[estimand.model] is None
+
+    def _measure(self, estimand: Estimand) -> Measure:
+        measure = estimand.estimator.measure(estimand, self.observed)
+        return Measure(measure.value * np.nan) if self._unmet(estimand) else measure
+
+    def _estimate(self, estimand: Estimand) -> Estimates:
+        return intervals.closed_form(estimand.scale, self.measures[estimand], self.confidence)
+
+    def _difference(self, pair: Pair) -> Differences:
+        left, right = (self.measures[estimand] for estimand in pair)
+        variance = None
+        if left.influences and right.influences:
+            variance = self.observed.units.variance_of_difference(left.influences[0], right.influences[0])
+        method = "DeLong's paired test" if pair[0].scale.method == "delong" else "paired delta method"
+        return intervals.difference(left.value - right.value, variance, self.confidence, method + self.confidence.unit)
+
+    def _annotate(self, estimand: Estimand, result: Inferred) -> None:
+        options, units, method = self._study.options, self.observed.units, estimand.scale.method
+        if method and options.ci:
+            if not self._grouping.intervals and options.repeats_rows:
+                add_note(result.note, ~np.isnan(result.value), "no interval: the repeats test a row more than once")
+            elif method in BOOTSTRAP_METHODS and not self._grouping.whole:
+                why = "no interval: it needs the bootstrap, which is run on all rows only"
+                add_note(result.note, ~np.isnan(result.value), why)
+            elif isinstance(units, Clusters):
+                intervals.note_clusters(result, units.count, self._lone(estimand))
+        if rule := estimand.rule:
+            if self._unmet(estimand):
+                result.note[...] = f"undefined: no score meets {rule.text}"
+            elif estimand.name != "cutoff":
+                why = f"optimistic: the cut-off was chosen on these rows, by {rule.text}"
+                add_note(result.note, ~np.isnan(result.value), why)
+
+    @cached_property
+    def _held_by_one_cluster(self) -> np.ndarray:
+        assert isinstance(self.observed.units, Clusters)
+        return self.observed.units.holds_whole_class(len(self._study.classes.names))
+
+    def _lone(self, estimand: Estimand) -> np.ndarray | bool:
+        """Where one cluster holds all rows of a class that the result compares with others."""
+        if not estimand.estimator.compares_classes:
+            return False
+        lone, classifier = self._held_by_one_cluster, estimand.classifier
+        if classifier.classes == 2:
+            return lone[:, :1] | lone[:, 1:] if estimand.per_class else lone[:, 0] | lone[:, 1]
+        if estimand.per_class:
+            return lone
+        return lone[:, classifier.positive] if estimand.estimator.per_class else False
+
+
+def _scope(
+    keys: dict[str, Values],
+    class_rows: np.ndarray,
+    estimates: Mapping[Estimand, Estimates],
+    diffs: Mapping[Pair, Differences],
+) -> Scope:
+    scope = Scope(keys, class_rows)
+    for estimand, result in estimates.items():
+        rescale = estimand.estimator.rescale
+        held = scope.per_class if estimand.per_class else scope.estimates
+        held[estimand.model.name, estimand.name] = _rescaled(result, *rescale) if rescale else result
+    for (estimand, other), differences in diffs.items():
+        rescale = estimand.estimator.rescale
+        key = estimand.model.name, other.model.name, estimand.name
+        scope.diffs[key] = _rescaled(differences, rescale[0], 0) if rescale else differences
+    return scope
+
+
+def _rescaled(result: Inferred, factor: float, shift: float) -> Inferred:
+    value, low, high = (factor * column + shift for column in (result.value, result.low, result.high))
+    return result._replace(value=value, low=low, high=high, se=factor * result.se)

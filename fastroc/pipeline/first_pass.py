@@ -1,0 +1,83 @@
+"""The first pass, as a query shapes it, and the numbering of the log that follows it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from fastroc import plan
+from fastroc.engine import batches, counting, dropped, profile
+from fastroc.engine.codebook import Codebook
+from fastroc.engine.dropped import Dropped
+from fastroc.engine.profile import Profile
+from fastroc.engine.tally import FOLD, SLICE, Tally
+from fastroc.inference.design import Design
+from fastroc.inputs.batch import Batch
+from fastroc.pipeline.rows import BatchReader, ClassCoder
+from fastroc.query import Query
+from fastroc.threads import each
+
+GUESSED_WIDTH = 10  # of probabilities that cannot be looked at before they are read
+
+
+class QueryScanner:
+    """What the engine's scan does with each batch, for one query."""
+
+    def __init__(self, query: Query) -> None:
+        self.query, self.first_pass = query, plan.plan_first_pass(query)
+        self._reader = BatchReader(query, {model: task.threshold for model, task in query.tasks.items()})
+        self._working_bytes: dict[int | None, int] = {}
+
+    @property
+    def keeps_rows(self) -> bool:
+        return self.first_pass.keeps_rows
+
+    def load(self, loader: Callable[[], Batch]) -> Batch:
+        batch = loader()
+        for transform in self.query.transforms:
+            batch = transform(batch)
+        return batch
+
+    def profile(self, batch: Batch) -> Profile | Dropped:
+        if not batches.size(batch):
+            return dropped.of_batch(batch)
+        described = profile.of_batch(batch)
+        if self.first_pass.tallies:
+            described.tallies = tuple(counting.count(list(self.first_pass.tallies.values()), self._reader, [batch], 1))
+        return described
+
+    def working_bytes(self, width: int | None) -> int:
+        if width not in self._working_bytes:
+            columns = 1 if self.query.baseline.proba is None else width or GUESSED_WIDTH
+            self._working_bytes[width] = plan.working_bytes(self.query, self.first_pass, columns)
+        return self._working_bytes[width]
+
+
+@dataclass(frozen=True)
+class Numbering:
+    """Gives slices, folds and clusters their numbers in the whole log. The `by` columns become one."""
+
+    codebook: Codebook
+    design: Design
+    keeps_ids: bool  # whether a later pass must tell all clusters apart
+
+    def __call__(self, load: list[Batch], threads: int) -> list[Batch]:
+        if load[0].by:
+            slices = self.codebook.slices([batch.by for batch in load], threads)
+            load = [batch._replace(by=(numbers,)) for batch, numbers in zip(load, slices, strict=True)]
+        if load[0].fold:
+            folds = self.codebook.folds([batch.fold for batch in load if batch.fold], threads)
+            load = [batch._replace(fold=numbers) for batch, numbers in zip(load, folds, strict=True)]
+        return load if load[0].cluster is None else each(self._with_units, load, threads)
+
+    def of_tally(self, tally: Tally, coder: ClassCoder) -> Tally:
+        """A tally of the first pass, with the codes of the numbered log."""
+        keys = {key: coder.key(key, column) for key, column in tally.keys.items() if key.role != SLICE.role}
+        if by := [column for key, column in tally.keys.items() if key.role == SLICE.role]:
+            (keys[SLICE],) = self.codebook.slices([by], 1)
+        if FOLD in keys:
+            (keys[FOLD],) = self.codebook.folds([keys[FOLD]], 1)
+        return replace(tally, keys=keys)
+
+    def _with_units(self, batch: Batch) -> Batch:
+        assert batch.cluster is not None
+        ids = batch.cluster if self.keeps_ids else None
+        return batch._replace(unit=self.design.clusters_of(batch.cluster), cluster=ids, cluster_example=None)

@@ -1,0 +1,74 @@
+"""The sums that the passes yield for one grouping, as estimators read them."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from fastroc.engine.grouping import Entries, GroupedTallies
+from fastroc.engine.tally import ROWS, WEIGHT, Term
+from fastroc.estimators.base import Classifier, Ranked, Trace
+from fastroc.inference.design import Design
+from fastroc.inference.variance import IndependentRows, Influence
+from fastroc.inputs.batch import Model
+from fastroc.pipeline.rows import Cutoffs
+from fastroc.stats.blocks import Blocks
+from fastroc.stats.tables import Tables
+
+
+@dataclass
+class ObservedSums:
+    """Implements `estimators.base.Observed`. The passes fill it in."""
+
+    design: Design
+    tallies: GroupedTallies
+    cutoffs: Cutoffs
+    ranked: dict[Ranked, Blocks] = field(default_factory=dict)
+    unit_influences: dict[Trace, np.ndarray] = field(default_factory=dict)  # as `Influence.by_unit`
+    cluster_aucs: dict[Model, np.ndarray] = field(default_factory=dict)  # (2, unit): see `within_clusters`
+
+    def __post_init__(self) -> None:
+        self.grouping, self.groups, self.exponent = (
+            self.tallies.grouping,
+            self.tallies.grouping.size,
+            self.design.exponent,
+        )
+        self._tables: dict[tuple[Model, bool], Tables] = {}
+
+    @cached_property
+    def units(self) -> IndependentRows:
+        return self.design.units(self.tallies)
+
+    def by_class(self, classes: int, term: Term = ROWS) -> np.ndarray:
+        """One of the sums, as (group, class)."""
+        entries, sums = self.entries(), np.zeros((self.groups, classes))
+        sums[entries.group, entries.label] = entries.sums[term]
+        return sums
+
+    def entries(self) -> Entries:
+        return self.tallies.entries()
+
+    def tables(self, classifier: Classifier, predictions: bool = True) -> Tables:
+        if (key := (classifier.model, predictions)) not in self._tables:
+            entries = self.tallies.entries(classifier.model if predictions else None)
+            self._tables[key] = classifier.tables(entries, self.groups, entries.sums[WEIGHT])
+        return self._tables[key]
+
+    def blocks(self, ranked: Ranked) -> Blocks:
+        return self.ranked[ranked]
+
+    def cutoff(self, classifier: Classifier) -> np.ndarray:
+        cutoff = self.cutoffs[classifier.model]
+        if cutoff is None:
+            return np.full(self.groups, math.nan)
+        return np.full(self.groups, classifier.cutoff_for_nobody if math.isnan(float(cutoff)) else float(cutoff))
+
+    def influence(self, trace: Trace) -> Influence:
+        if trace in self.unit_influences:
+            return Influence({}, by_unit=self.unit_influences[trace])
+        return Influence({trace: 1})
+
+    def within_clusters(self, model: Model) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        weight, weighted_auc = self.cluster_aucs[model]
+        return self.tallies.units.group, weight, weighted_auc

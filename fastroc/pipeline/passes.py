@@ -1,0 +1,68 @@
+"""Runs the passes of a plan, in their order."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from fastroc.engine.grouping import GroupedTallies, Grouping
+from fastroc.engine.log import Log
+from fastroc.engine.tally import Tally
+from fastroc.estimators.base import Trace
+from fastroc.inputs.batch import Model
+from fastroc.pipeline.bootstrapping import Bootstrap
+from fastroc.pipeline.estimates import GroupEstimates
+from fastroc.pipeline.observed import ObservedSums
+from fastroc.pipeline.rankings import Rankings
+from fastroc.pipeline.rows import LogReader
+from fastroc.pipeline.within_clusters import rank_within_clusters
+from fastroc.plan import Plan
+from fastroc.study import Study
+
+
+def run_plan(
+    study: Study,
+    plan: Plan,
+    log: Log | None,
+    reader: LogReader,
+    counted: Mapping[tuple[Model, ...], Tally],
+    threads: int,
+) -> dict[Grouping, GroupEstimates]:
+    """The results of the plan's groupings. `counted` are the tallies of the first pass, which may have kept no log."""
+    design, tallies = study.design, dict(counted)
+    if plan.tallies:
+        assert log is not None
+        tallies |= zip(plan.tallies, reader.count("Counting", log, list(plan.tallies.values())), strict=True)
+    tallies = {models: design.with_class_weights(tally) for models, tally in tallies.items()}
+    observed = {
+        grouping: ObservedSums(design, GroupedTallies(grouping, tallies), reader.cutoffs) for grouping in plan.groupings
+    }
+
+    rankings = None
+    if plan.rankings:
+        assert log is not None
+        rankings = Rankings(study, log)
+        for grouping, sums in observed.items():
+            rankings.run([ranking for ranking in plan.rankings if ranking.grouping == grouping], sums)
+        reader = replace(reader, cutoffs={**reader.cutoffs, **rankings.cutoffs})
+        for sums in observed.values():
+            sums.cutoffs = reader.cutoffs
+
+    if specs := [*plan.tallies_at_rules.values(), *plan.trace_tallies.values()]:
+        assert log is not None
+        traces = {term.first for spec in specs for term in spec.terms if isinstance(term.first, Trace)}
+        columns = {trace: rankings.column(trace, observed[trace.grouping]) for trace in traces if rankings}
+        later = replace(reader, traces=columns).count("Counting", log, specs, rankings.values if rankings else ())
+        later = [design.with_class_weights(tally) for tally in later]
+        tallies |= zip(plan.tallies_at_rules, later, strict=False)  # in place, so that every grouping sees them
+        for grouping, tally in zip(plan.trace_tallies, later[len(plan.tallies_at_rules) :], strict=True):
+            observed[grouping].tallies.add(tally)
+
+    if plan.within_clusters:
+        assert log is not None
+        rank_within_clusters(study, log, plan.within_clusters, observed)
+
+    results = {grouping: GroupEstimates(study, sums, threads) for grouping, sums in observed.items()}
+    for resampling in plan.resamplings:
+        Bootstrap(study, resampling, results[plan.groupings[0]]).run(log, reader, rankings, threads)
+    for of_grouping in results.values():
+        of_grouping.annotate()
+    return results

@@ -1,0 +1,153 @@
+"""What an evaluation yields: arrays of results, never rows. A report is a view of these."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from fastroc.inputs.coded import Values
+
+ClassName = bool | int | str
+Name = TypeVar("Name")
+Value = TypeVar("Value")
+
+
+class Estimates(NamedTuple):
+    """One metric in each group of a scope: arrays of shape (groups,), or (groups, classes) per class.
+
+    What is undefined or was not computed is NaN. `method` and `note` are object arrays of text, empty for none.
+    """
+
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    se: np.ndarray
+    method: np.ndarray
+    note: np.ndarray
+
+
+class Differences(NamedTuple):
+    """A model's metric minus another's, in each group of a scope."""
+
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    se: np.ndarray
+    z: np.ndarray
+    p_value: np.ndarray
+    method: np.ndarray
+    note: np.ndarray
+
+
+Inferred = TypeVar("Inferred", Estimates, Differences)
+
+
+@dataclass
+class Scope:
+    """Results for one grouping of the rows: all of them as one group, the slices, or the folds.
+
+    Metrics go by their catalog names, in the order in which they are shown. A model may lack some.
+    """
+
+    keys: dict[str, Values]  # column name -> each group's key (a NumPy or Arrow array); groups are in sorted order
+    class_rows: np.ndarray  # (groups, classes), int64: unweighted, as if repeated
+    estimates: dict[tuple[str, str], Estimates] = field(default_factory=dict)  # by (model, metric)
+    per_class: dict[tuple[str, str], Estimates] = field(default_factory=dict)  # by (model, metric)
+    # By (model, other, metric). A pair of models is held in one order only, with the baseline as the other.
+    diffs: dict[tuple[str, str, str], Differences] = field(default_factory=dict)
+    # By (model, metric): each group's degrees of freedom, where its interval is Student's (clusters, means over folds).
+    degrees: dict[tuple[str, str], np.ndarray] = field(default_factory=dict)
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        return self.class_rows.sum(axis=1)
+
+
+class LostSlices(NamedTuple):
+    """The slices whose rows were all dropped as missing. They are in no `Scope`."""
+
+    keys: dict[str, Values]  # as in a scope
+    dropped: np.ndarray
+
+
+class Cells(NamedTuple):
+    """The cells of a confusion table that are not empty. `actual` and `predicted` index `classes`."""
+
+    classes: tuple[ClassName, ...]  # the report's, unless a score sets one class against several: then (the rest, it)
+    actual: np.ndarray
+    predicted: np.ndarray
+    counts: np.ndarray  # int64, or float64 with weights
+
+
+class Curve(NamedTuple):
+    """Exact points of a ranking from the strictest threshold on, without (0, 0). The last has all the rows."""
+
+    threshold: np.ndarray
+    tp: np.ndarray
+    fp: np.ndarray
+
+
+class Bins(NamedTuple):
+    """Up to ten bins of equal size by score, the likeliest positives first. Sums are weighted, if the rows are."""
+
+    rows: np.ndarray
+    positives: np.ndarray
+    mean_score: np.ndarray | None  # None unless the scores are probabilities
+    low: np.ndarray  # the interval of positives / rows
+    high: np.ndarray
+
+
+class Deferred(Mapping[Name, Value]):
+    """A mapping whose values are worked out when they are first read, or pickled."""
+
+    def __init__(self, makers: dict[Name, Callable[[], Value]]) -> None:
+        self._makers = makers
+        self._made: dict[Name, Value] = {}
+
+    def __getitem__(self, key: Name) -> Value:
+        if key not in self._made:
+            self._made[key] = self._makers[key]()
+        return self._made[key]
+
+    def __iter__(self) -> Iterator[Name]:
+        return iter(self._makers)
+
+    def __len__(self) -> int:
+        return len(self._makers)
+
+    def __reduce__(self) -> tuple[type, tuple[dict[Name, Value]]]:
+        return dict, (dict(self),)
+
+
+@dataclass
+class Results:
+    """Everything that one evaluation yields."""
+
+    rows: int
+    dropped: int
+    classes: tuple[ClassName, ...]
+    positive: ClassName | None
+    models: tuple[str, ...]
+    baseline: str
+    ci: str | None
+    level: float
+    weighted: bool
+    repeated: bool  # whether repeats of a cross-validation test a row more than once
+    clusters: int | None  # how many, if the rows have them
+    clusters_estimated: bool  # whether they are too many to list, so that their number is an estimate
+    class_shares: np.ndarray  # of the rows' weight
+    named: tuple[str, ...]  # the metrics that `metrics` or `also` asked for
+    default_cutoff: tuple[str, ...]  # the models that predict one of two classes at 0.5, for want of a cut-off
+    overall: Scope  # with a column of folds, means over the folds
+    slices: Scope | None = None  # likewise
+    slice_dropped: np.ndarray | None = None  # the rows dropped from each of `slices`
+    lost_slices: LostSlices | None = None  # None if there are none
+    folds: Scope | None = None  # its one key is "fold"
+    pooled: Scope | None = None  # `overall` over all rows, where that holds means over folds
+    pooled_slices: Scope | None = None
+    confusion: dict[str, Cells] = field(default_factory=dict)  # by model, over all rows
+    curves: Mapping[tuple[str, ClassName], Curve] = field(default_factory=dict)  # by (model, the class that is ranked)
+    bins: Mapping[tuple[str, ClassName], Bins] = field(default_factory=dict)  # likewise
+    notes: list[str] = field(default_factory=list)  # what was left out of the standard set, and why

@@ -1,0 +1,120 @@
+"""What is settled once the log is profiled: its classes, which results each model gets, and how rows are grouped."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fastroc.engine.grouping import Grouping
+from fastroc.engine.profile import MOST_SLICES, Profile
+from fastroc.errors import InputError, quoted
+from fastroc.estimators.base import Classifier, Estimand
+from fastroc.estimators.catalog import lookup
+from fastroc.inference import folds
+from fastroc.inputs.batch import Model
+from fastroc.kernels.keys import Order, order_of
+from fastroc.query import Query, Task
+
+
+class Study:
+    """A query, applied to the profile of its log."""
+
+    def __init__(self, query: Query, profile: Profile) -> None:
+        self.query, self.profile, self.options = query, profile, query.options
+        self.classes = query.rules.settle(profile.label, profile.preds, query.layout, profile.width)
+        self.design = query.design.settled(profile, self.classes)
+        self.column_classes = np.zeros(0, int)  # the class of each column of probabilities
+        if profile.width:
+            self.column_classes = self.classes.index(query.rules.proba_order(query.layout, profile.width))
+        self.notes: list[str] = []
+        self.classifiers = {model: self._classifier(task) for model, task in query.tasks.items()}
+        self.estimands = [estimand for classifier in self.classifiers.values() for estimand in self._select(classifier)]
+        self.groupings = self._groupings()
+
+    @cached_property
+    def pairs(self) -> list[tuple[Estimand, Estimand]]:
+        """The results that are compared, each with the one that is subtracted."""
+        compared: dict[Model, dict[str, Estimand]] = {model: {} for model in self.classifiers}
+        for estimand in self.estimands:
+            if not estimand.per_class and estimand.name != "cutoff":
+                compared[estimand.model][estimand.name] = estimand
+        return [
+            (estimand, compared[other][name])
+            for model, other in self.query.pairs
+            for name, estimand in compared[model].items()
+            if name in compared[other]
+        ]
+
+    def order(self, model: Model) -> Order:
+        """The map between a model's scores and the keys that they are ranked by."""
+        place = model.score if model.score is not None else len(self.profile.spans) + (model.proba or 0)
+        return order_of(self.profile.types[place], self.query.tasks[model].higher)
+
+    def _classifier(self, task: Task) -> Classifier:
+        model, names = task.model, self.classes.names
+        probabilities = task.has_probabilities(self.profile.spans)
+        wanted = self.options.cutoff is not None or any(
+            metric.estimator.needs.predictions for metric in self.query.metrics
+        )
+        given = model.score is None or model.pred is not None or task.cutoff is not None
+        positions: np.ndarray | None
+        if self.query.rules.classes is not None:
+            positions = np.arange(len(names), dtype=float)
+        else:
+            positions = None if any(isinstance(name, str) for name in names) else np.array(names, float)
+        return Classifier(
+            model=model,
+            higher=task.higher,
+            rule=task.rule,
+            probabilities=probabilities,
+            predicts=wanted and (given or probabilities),
+            class_names=names,
+            positive=self.classes.positive,
+            positions=positions,
+            clustered=self.design.clustered,
+        )
+
+    def _select(self, classifier: Classifier) -> list[Estimand]:
+        """A model's results. A metric of the standard set that it cannot have is noted, and any other is refused."""
+        metrics = list(self.query.metrics)
+        if classifier.rule:
+            metrics += map(lookup, ["cost", "cutoff"] if classifier.rule.costs else ["cutoff"])
+        whose = f" model {quoted(classifier.model.name)}" if len(self.classifiers) > 1 else ""
+        estimands: list[Estimand] = []
+        left_out: dict[str, list[str]] = {}
+        for name, metric in {metric.name: metric for metric in metrics}.items():
+            why = metric.estimator.obstacle(classifier)
+            if why is None:
+                forms = metric.estimator.forms(classifier)
+                estimands += [Estimand(classifier, name, form, metric.scale, per_class) for form, per_class in forms]
+            elif name in self.query.named:
+                raise InputError(f"{name}{whose and f' of{whose}'} cannot be computed: {why}.")
+            elif name != "cutoff" or not classifier.predicts:
+                left_out.setdefault(why, []).append(name)
+        for why, names in left_out.items():
+            what = "the confusion table's metrics" if "accuracy" in names else ", ".join(names)
+            self.notes.append(f"Left out{whose and f' for{whose}'}: {what} ({why}).")
+        return estimands
+
+    def _groupings(self) -> list[Grouping]:
+        """All rows first."""
+        profile, classes = self.profile, len(self.classes.names)
+        slices = len(profile.slices[0].codes) if profile.slices else 0
+        fold_count = self.options.random_folds or (0 if profile.fold is None else len(profile.fold))
+        if max(slices, 1) * max(fold_count, 1) * (classes if classes > 2 else 1) > MOST_SLICES:
+            raise InputError(
+                f"{max(slices, 1):,} slices, {max(fold_count, 1):,} folds and {classes:,} classes make more than "
+                f"{MOST_SLICES:,} groups, which is the limit. Slice by fewer columns."
+            )
+        if profile.fold is not None and folds.leave_one_out(profile.rows, fold_count):
+            self.notes.append(folds.POOLED_NOTE)
+            fold_count = 0
+        intervals = self.options.ci is not None
+        pooled_intervals = intervals and not self.options.repeats_rows
+        groupings = [Grouping(intervals=pooled_intervals)]
+        if slices:
+            groupings.append(Grouping(slices=slices, intervals=pooled_intervals))
+        if fold_count:
+            groupings.append(Grouping(folds=fold_count, intervals=intervals))
+        if slices and fold_count and profile.fold is not None:
+            groupings.append(Grouping(slices, fold_count))
+        return groupings
