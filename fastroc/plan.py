@@ -113,7 +113,7 @@ def working_bytes(query: Query, first: FirstPass, width: int) -> int:
     `width` is the number of probabilities that a model gives a row, or 1.
     """
     layout, design = query.layout, query.design
-    tallying = 2 * len(query.tasks) + 4
+    tallying = (12 if design.clustered or layout.by else 2) * len(query.tasks) + 4  # predictions, and cells
     if not first.keeps_rows:
         return tallying
     groupings = 1 + bool(layout.by) + bool(layout.folded or query.options.random_folds)
@@ -121,9 +121,10 @@ def working_bytes(query: Query, first: FirstPass, width: int) -> int:
     influences = {metric.estimator.influence for metric in query.metrics} - {None}
     paired = len(query.tasks) > 1 and not design.clustered
     if query.options.ci and influences and (paired or width > 1 or design.row_weights):
-        ranking += 4 + (4 + 8 * len(influences)) * groupings * len(query.tasks) * width
+        # Past the limit, a load's values are held twice while their parts are joined.
+        ranking += 4 + (4 + 16 * len(influences)) * groupings * len(query.tasks) * width
     if any(metric.estimator.needs.within_clusters for metric in query.metrics):
-        ranking += 150  # nearly every row may be a cluster, which has its own range, block and place in a hash table
+        ranking += 300  # nearly every row may be a cluster, which has its own range, block and place in a hash table
     return tallying + ranking
 
 

@@ -139,7 +139,7 @@ class _Counter:
             return _dense_cells(codes, self._shape)
         self._flush()
         shape = [len(key.values) for key in keys]
-        if (size := math.prod(shape)) <= max(min(4 * self._rows, DENSE_SUMS // len(self.factors)), 4096):
+        if (size := math.prod(shape)) <= max(min(4 * self._rows, DENSE_SUMS // (1 if self.only_counts else len(self.factors) + 3)), 4096):
             cells, self._keys, self._shape = _dense_cells(codes, shape), keys, shape
         else:
             (cells, self._keys), self._shape = batches.distinct(keys), None

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import sys
 from pathlib import Path
 
 
@@ -14,6 +15,12 @@ def default_limit() -> int:
     if hasattr(psutil, "RLIMIT_AS") and (space := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) > 0:
         limits.append(max(space - psutil.Process().memory_info().vms, 0))
     return min(limits) // 2
+
+
+def release_unused() -> None:
+    """Hand back to the system what Arrow's allocator has kept of the files that were read. NumPy cannot reuse it."""
+    if pyarrow := sys.modules.get("pyarrow"):
+        pyarrow.default_memory_pool().release_unused()
 
 
 def container_limits(root: Path) -> list[int]:

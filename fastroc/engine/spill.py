@@ -14,7 +14,7 @@ from typing import cast
 
 import numpy as np
 
-from fastroc.engine import progress
+from fastroc.engine import memory, progress
 from fastroc.engine.backend import Reference, Result
 from fastroc.threads import imap
 
@@ -88,9 +88,12 @@ class Spill:
         return cast(list[Reference], stored)
 
     def gather(self, function: Callable[..., Result], calls: Sequence[tuple], rows: Sequence[int]) -> Iterator[Result]:
-        with contextlib.closing(
-            imap(lambda call: function(*map(resolved, call)), calls, self.threads, ahead=1)
-        ) as results:
+        def run(call: tuple) -> Result:
+            result = function(*map(resolved, call))
+            memory.release_unused()
+            return result
+
+        with contextlib.closing(imap(run, calls, self.threads, ahead=1)) as results:
             for result, done in zip(results, rows, strict=True):
                 self.remove_unused_files()
                 progress.advance(done)

@@ -29,6 +29,7 @@ HIDDEN_VARIANCE = 1e-3  # the share of the AUC's variance that may lie inside th
 CORRECTED_PER_ROW, MOST_CORRECTED = 2e-7, 0.05
 DRAWN_AT_ONCE = 2**16  # numbers in one task's resamples, so that its arrays stay in the cache
 MOST_AT_ONCE = 500
+LEAST_GROUP_DRAWS, MOST_DRAWN = 32, 2**20  # resamples that fill the vector units, unless they would take more numbers
 NUDGE = 2.0**-14  # the share of a resample's change by which the blocks' own first-order change is measured
 
 Replicates = dict[Estimand | tuple[Estimand, Ranked], np.ndarray]  # the resamples are along the last axis
@@ -51,7 +52,9 @@ class Bootstrap:
             assert log is not None
             drawer, how = self._group_drawer(log, reader, rankings), how + results.confidence.unit
 
-        at_once = min(max(DRAWN_AT_ONCE // max(drawer.size, 1), 32 if self._plan.by_groups else 1), MOST_AT_ONCE)
+        size = max(drawer.size, 1)
+        least = max(min(LEAST_GROUP_DRAWS, MOST_DRAWN // size), 1) if self._plan.by_groups else 1
+        at_once = min(max(DRAWN_AT_ONCE // size, least), MOST_AT_ONCE)
         parts = each(
             lambda span: self._replicates(drawer(span, options.seed)), stretches(options.resamples, at_once), threads
         )

@@ -18,9 +18,9 @@ from fastroc.results import Inferred, Scope
 from fastroc.study import Study
 from fastroc.threads import each, runs_of
 
-ROUND_BYTES = 2**28  # of a round's sums, where the limit allows: more would only leave the cache
-UNIT_BYTES = 300  # for each model: a unit's sums, and the copies made while they are merged and regrouped
-LEAST_ROUND_UNITS = 2**16
+ROUND_BYTES = 2**30  # of a round's sums, where the limit allows: more would only leave the cache
+UNIT_BYTES = 1000  # for each model: a unit's sums, and the copies made while they are merged and regrouped
+LEAST_ROUND_UNITS = 2**14
 
 
 def round_units(study: Study, limit: int) -> int | None:

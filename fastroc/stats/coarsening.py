@@ -12,7 +12,8 @@ from fastroc.stats.cutoffs import Rule
 from fastroc.stats.influences import ON_AUC
 from fastroc.stats.sweeps import NO_MARKS, run_shares, tail_shares
 
-PRECISION_DEPTH = 0.1  # for average precision, a block holds at most this share of the rows above it
+# For average precision, a block holds at most this share of the rows above it, where a thousandth may be hidden.
+PRECISION_DEPTH = 0.1
 PARTIAL_FINE = 12  # as `sweeps.FINE`, for the partial AUC
 CANDIDATES = 256  # cut-offs that a rule may choose from in a resample
 
@@ -45,7 +46,7 @@ def coarsened(blocks: Blocks, resolution: Resolution, rows: int, fine: int, hidd
     sizes = np.nan_to_num(blocks.sizes)
     negatives, positives = np.nan_to_num(small.weight * sizes / blocks.totals)
     budget = hidden_variance * np.nan_to_num(ON_AUC.of_blocks(blocks).variance()[0]) * sizes.prod() ** 2
-    depth = PRECISION_DEPTH if "precisions" in resolution.sums else 1e300
+    depth = PRECISION_DEPTH * (1000 * hidden_variance) ** 0.5 if "precisions" in resolution.sums else 1e300
     for halvings in range(5, 64):
         cuts = needed.copy()
         if kernels.join_blocks(positives, negatives, small.single, budget / 2**halvings, depth, cuts) <= budget:
