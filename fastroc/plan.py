@@ -317,16 +317,23 @@ def _needs_groups(query: Query, estimator: Estimator, per_class: bool, merges_cl
 
 def _resamplings(study: Study) -> list[Resampling]:
     wanted = {estimand for estimand in study.estimands if gets_bootstrap_interval(study, estimand)}
+    if not wanted:
+        return []
     # A difference needs both models' resamples, even if only one of them has a rule.
     wanted |= {estimand for pair in study.pairs if wanted.intersection(pair) for estimand in pair}
     estimands: dict[bool, list[Estimand]] = {False: [], True: []}
     blocks: dict[bool, dict[Ranked, Resolution]] = {False: {}, True: {}}
-    for estimand in filter(wanted.__contains__, study.estimands):
+    in_order, several = [estimand for estimand in study.estimands if estimand in wanted], len(study.classes.names) > 2
+    needs_groups = {
+        estimand: _needs_groups(study.query, estimand.estimator, estimand.per_class, several and bool(rankings))
+        for estimand, rankings in zip(in_order, map(resampled_rankings, in_order), strict=True)
+    }
+    grouped = {ranked for estimand in in_order if needs_groups[estimand] for ranked in resampled_rankings(estimand)}
+    for estimand in in_order:
         rankings, resolution = resampled_rankings(estimand), estimand.estimator.needs.ranking or Resolution()
         if estimand.rule:
             resolution = Resolution(rules=frozenset([estimand.rule]))
-        merges_classes = bool(rankings) and len(study.classes.names) > 2
-        by_groups = _needs_groups(study.query, estimand.estimator, estimand.per_class, merges_classes)
+        by_groups = needs_groups[estimand] or bool(grouped.intersection(rankings))  # so that blocks are drawn once
         estimands[by_groups].append(estimand)
         for ranked in rankings:
             blocks[by_groups][ranked] = blocks[by_groups].get(ranked, resolution) | resolution

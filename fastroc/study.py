@@ -44,6 +44,12 @@ class Study:
             if name in compared[other]
         ]
 
+    @property
+    def has_keys(self) -> bool:
+        """Whether rows are told apart by slice, fold or cluster."""
+        layout = self.query.layout
+        return bool(layout.by or layout.folded or layout.clustered or self.options.random_folds)
+
     def order(self, model: Model) -> Order:
         """The map between a model's scores and the keys that they are ranked by."""
         place = model.score if model.score is not None else len(self.profile.spans) + (model.proba or 0)

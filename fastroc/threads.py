@@ -116,6 +116,8 @@ def imap(
 
 def each(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
     """The results of `imap`, as a list."""
+    if threads == 1 and not hasattr(_worker, "abandoned"):
+        return list(map(function, items))
     return list(imap(function, items, threads))
 
 

@@ -1,5 +1,6 @@
 """The pass that fills tallies. Rows' values are worked out a chunk at a time, and added while they are in the cache."""
 
+import itertools
 import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Protocol
@@ -44,7 +45,7 @@ class RowReader(Protocol):
 def count(specs: Sequence[TallySpec], reader: RowReader, load: Sequence[Batch], threads: int) -> list[Tally]:
     """The tallies of a load. Its batches must agree in their exponent. No sum depends on `threads`."""
     sizes = [batches.size(batch) for batch in load]
-    placed = list(zip(load, np.cumsum([0, *sizes]).tolist(), strict=False))
+    placed = list(zip(load, itertools.accumulate(sizes, initial=0), strict=False))
     if len(load) == 1:
         return _count_run(specs, reader, placed)
     probe = batches.sliced(load[0], slice(1))
@@ -55,7 +56,7 @@ def count(specs: Sequence[TallySpec], reader: RowReader, load: Sequence[Batch], 
 
 def merged(parts: Iterable[Sequence[Tally]], tallies: int) -> list[Tally]:
     """Each of some tallies, merged over the parts of a log as they arrive."""
-    mergers = [Merger(tally.merge, len) for _ in range(tallies)]
+    mergers = [Merger(tally.merge, tally.size) for _ in range(tallies)]
     for part in parts:
         for merger, partial in zip(mergers, part, strict=True):
             merger.add(partial)
@@ -128,7 +129,7 @@ class _Counter:
         self._place = {term: distinct[product] for term, product in zip(spec.terms, products, strict=True)}
         self.factors = np.array(list(distinct))
         self.only_counts = list(distinct) == [(_ONES, _ONES, _ONES)]
-        self._done = Merger(tally.merge, len)
+        self._done = Merger(tally.merge, tally.size)
         self._keys: list[Coded] = []  # those of the first batch in the table, or if it is sparse, its entries
         self._shape: list[int] | None = None  # of the keys, if the table has a cell for every combination
 
@@ -139,7 +140,9 @@ class _Counter:
             return _dense_cells(codes, self._shape)
         self._flush()
         shape = [len(key.values) for key in keys]
-        if (size := math.prod(shape)) <= max(min(4 * self._rows, DENSE_SUMS // (1 if self.only_counts else len(self.factors) + 3)), 4096):
+        if (size := math.prod(shape)) <= max(
+            min(4 * self._rows, DENSE_SUMS // (1 if self.only_counts else len(self.factors) + 3)), 4096
+        ):
             cells, self._keys, self._shape = _dense_cells(codes, shape), keys, shape
         else:
             (cells, self._keys), self._shape = batches.distinct(keys), None

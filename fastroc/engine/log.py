@@ -64,12 +64,16 @@ class MemoryLog:
         return (MemoryLog(part, self.threads) for part in self._split(part_of, parts))
 
     def map_parts(
-        self, text: str, function: Callable[[list[Batch]], Result], part_of: Callable[[Batch, int], np.ndarray]
+        self, text: str, function: Callable[..., Result], part_of: Callable[..., np.ndarray]
     ) -> Iterator[Result]:
-        """`function` of each part of the rows that has any. `part_of(batch, parts)` spreads them over that many."""
+        """`function(batches, threads)` of each part of the rows that has any.
+
+        `part_of(batch, parts)` spreads a batch's rows over that many parts.
+        """
         progress.stage(text, self.sizes[0])
         parts = self.sizes[0] // CACHED_PART_ROWS + 1
-        return imap(function, filter(None, self._split(partial(part_of, parts=parts), parts)), self.threads)  # type: ignore[call-arg]
+        filled = filter(None, self._split(partial(part_of, parts=parts), parts))
+        return imap(partial(function, threads=self.threads), filled, self.threads)
 
     def rankings_at_once(self, count: int, looked_up: bool) -> int:
         """How many of `count` rankings to make side by side, if they are all `looked_up` or not.
@@ -179,14 +183,14 @@ class StoredLog:
                 yield MemoryLog(list(itertools.chain(*fetched)), self.threads)
 
     def map_parts(
-        self, text: str, function: Callable[[list[Batch]], Result], part_of: Callable[[Batch, int], np.ndarray]
+        self, text: str, function: Callable[..., Result], part_of: Callable[..., np.ndarray]
     ) -> Iterator[Result]:
         parts = sum(self.sizes) // self.task_rows + 1
-        filled = [pieces for pieces in self._pieces(partial(part_of, parts=parts), parts) if pieces]  # type: ignore[call-arg]
+        filled = [pieces for pieces in self._pieces(partial(part_of, parts=parts), parts) if pieces]
         rows = [sum(size for _, size in pieces) for pieces in filled]
         calls = [([source for source, _ in pieces], _Recipe(size)) for pieces, size in zip(filled, rows, strict=True)]
         progress.stage(text, sum(rows))
-        return self.backend.gather(partial(_apply, function, ()), calls, rows)
+        return self.backend.gather(partial(_apply, partial(function, threads=1), ()), calls, rows)
 
     def rankings_at_once(self, count: int, looked_up: bool) -> int:
         return 1

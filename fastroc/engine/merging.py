@@ -5,23 +5,23 @@ from typing import Generic, TypeVar
 
 Part = TypeVar("Part")
 
-SLACK = 2**17  # entries that may wait however small the merged result is
-PART_OVERHEAD = 1024  # a part costs as much as this many entries however few it has
+SLACK = 2**20  # numbers that may wait however small the merged result is
+PART_OVERHEAD = 4096  # a part costs as much as this many numbers however few it has
 
 
 class Merger(Generic[Part]):
     """Merges the waiting parts once they outgrow what is already merged, so time and memory stay proportionate."""
 
-    def __init__(self, merge: Callable[[Sequence[Part]], Part], entries: Callable[[Part], int]) -> None:
+    def __init__(self, merge: Callable[[Sequence[Part]], Part], size: Callable[[Part], int]) -> None:
         self.parts: list[Part] = []
-        self._merge, self._entries = merge, entries
+        self._merge, self._size = merge, size
         self._waiting = 0
 
     def add(self, part: Part) -> None:
         if self.parts:
-            self._waiting += self._entries(part) + PART_OVERHEAD
+            self._waiting += self._size(part) + PART_OVERHEAD
         self.parts.append(part)
-        if self._waiting > SLACK + self._entries(self.parts[0]):
+        if self._waiting > SLACK + self._size(self.parts[0]):
             self.parts, self._waiting = [self._merge(self.parts)], 0
 
     def merged(self) -> Part:

@@ -69,6 +69,8 @@ def of_batch(batch: Batch) -> Profile:
 def merge(parts: Sequence[Profile]) -> Profile:
     """The profile of these parts together, with slices and folds in sorted order."""
     first = parts[0]
+    if len(parts) == 1 and not first.slices and first.fold is None:
+        return first
     if len(widths := {part.width for part in parts}) > 1:
         raise InputError(f"The rows of proba differ in length: {listing(widths)}. Each needs one for every class.")
     slices = [batches.concatenated(key, sort=True) for key in zip(*(part.slices for part in parts), strict=True)]
@@ -112,17 +114,18 @@ def _union(columns: Sequence[Values]) -> Values:
     return columns[0] if len(columns) == 1 else unify(columns, sort=False)[0]
 
 
-def _entries(profile: Profile) -> int:
+def _size(profile: Profile) -> int:
     ids = profile.clusters.ids if profile.clusters else ()
     slices = (key.codes for key in profile.slices)
-    return sum(map(len, [profile.label, *profile.preds, ids, profile.dropped.counts, *slices, *profile.tallies]))
+    keys = [profile.label, *profile.preds, ids, profile.dropped.counts, *slices]
+    return sum(map(len, keys)) + sum(map(tally.size, profile.tallies))
 
 
 class Profiles:
     """The profiles of a log's batches, as they arrive."""
 
     def __init__(self) -> None:
-        self._merger = Merger(merge, _entries)
+        self._merger = Merger(merge, _size)
         self._dropped = Dropped()  # in batches that were left empty
 
     @property

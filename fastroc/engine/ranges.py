@@ -92,9 +92,26 @@ def _slots_for(sample: np.ndarray, ranges: int) -> tuple[Slots, np.ndarray]:
     return slots, np.bincount(in_slot, minlength=2**bits + 4)
 
 
+@functools.cache
+def _plan_of_one_range(order: Order) -> Plan:
+    """A plan that only parts the keys by their top bit, and so needs no sample."""
+    slots, first = Slots(*np.zeros(5, np.uint64)), np.array([0, 2], np.uint32)
+    return Plan(
+        order.floating,
+        order.flip,
+        slots,
+        np.zeros(4, np.uint16),
+        np.array([0, 0, 1, 1], np.uint16),
+        first,
+        first[1:] // 2,
+    )
+
+
 def _plan(pieces: Sequence[Scored], order: Order, sample: np.ndarray, groups: int, threads: int) -> Plan:
     lengths = [len(piece.bits) for piece in pieces]
     sizes, wanted = np.array([sum(lengths)]), _wanted(sum(lengths))
+    if wanted == 1 and pieces[0].group is None:
+        return _plan_of_one_range(order)
     slots, sampled = _slots_for(sample, wanted)
     share = (((sampled.cumsum() - sampled) << int(SHARE_BITS)) // (len(sample) + 1)).astype(np.uint16)
     if pieces[0].group is not None:
@@ -115,7 +132,7 @@ def deal(pieces: Sequence[Scored], order: Order, sample: np.ndarray, groups: int
     runs = runs_of(range(len(pieces)), lengths, min(8 * int(plan.first[-1]), rows // 2))
     counts, words = np.empty((len(runs), plan.first[-1], 2), np.uint32), np.empty(rows, np.uint64)
     carried = [None if column is None else np.empty(rows, column.dtype) for column in pieces[0][3:]]
-    offsets = np.cumsum([0, *lengths])
+    offsets = [0, *itertools.accumulate(lengths)]
     places = np.empty(rows, np.uint32) if traced else None
     carries = any(column is not None for column in carried)
 

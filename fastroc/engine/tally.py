@@ -84,6 +84,11 @@ class Tally:
         return batches.distinct([self.keys[key] for key in keys])[0]
 
 
+def size(tally: Tally) -> int:
+    """How many sums a tally holds."""
+    return len(tally) * len(set(map(id, tally.sums.values())))
+
+
 def merge(tallies: Sequence[Tally]) -> Tally:
     """One tally of them all. They have the same keys and terms."""
     if len(tallies) == 1:

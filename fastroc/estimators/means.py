@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -44,7 +45,7 @@ class MeanOverRows(Estimator):
     denominator: Denominator = rows
     interval: Method | None = "delta"
 
-    @property
+    @cached_property
     def needs(self) -> Needs:  # type: ignore[override]
         return Needs(row_values=(self.row_value,))
 

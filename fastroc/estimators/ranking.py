@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -54,7 +55,7 @@ class OfRanking(Estimator):
     balanced: bool = False  # whether all classes weigh alike, which makes the average one over pairs of classes
     rescale: tuple[float, float] | None = None
 
-    @property
+    @cached_property
     def needs(self) -> Needs:  # type: ignore[override]
         return Needs(ranking=self.resolution)
 

@@ -1,5 +1,6 @@
 """Metrics of the confusion table. Their influences come from their formulas, by a complex-step derivative."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -90,7 +91,7 @@ class OfTable(_OfTables):
     def gradient(self, tables: Tables) -> np.ndarray:
         sums = self._sums(tables)
         slopes = derivatives(self.formula, [named.value for named in sums])[:, tables.group]
-        return np.sum([slope * named.gradient() for slope, named in zip(slopes, sums, strict=True)], axis=0)
+        return functools.reduce(np.add, [slope * named.gradient() for slope, named in zip(slopes, sums, strict=True)])
 
     def trials(self, tables: Tables) -> float | None:
         return 1 if self.is_proportion else None

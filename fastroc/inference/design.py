@@ -100,6 +100,11 @@ class Design:
         return (UNIT,) if self.clustered else ()
 
     @property
+    def lists_clusters(self) -> bool:
+        """Whether each cluster has a number of its own."""
+        return self.cluster_numbers is not None
+
+    @property
     def clusters(self) -> int:
         """How many clusters, or groups of them, are told apart."""
         return GROUPS if self.cluster_numbers is None else len(self.cluster_numbers.keys)

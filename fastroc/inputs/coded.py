@@ -44,7 +44,7 @@ def code_type(count: int) -> type:
 def translate(codes: np.ndarray, table: np.ndarray, count: int) -> np.ndarray:
     """`table[codes]`, as codes of `count` values."""
     kind = code_type(count)
-    if codes.dtype == kind and np.array_equal(table, np.arange(len(table))):
+    if codes.dtype == kind and (table == np.arange(len(table))).all():
         return frozen(codes)
     out: np.ndarray = np.empty(len(codes), kind)
     kernels.translate(frozen(codes), table.astype(kind), out)

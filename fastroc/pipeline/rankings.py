@@ -1,5 +1,6 @@
 """The passes that rank: each sorts a model's scores once, for its blocks and then for its rows' influences."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -148,7 +149,7 @@ class Rankings:
         """Make these rankings of one grouping, and put their blocks and their sums by unit into `observed`."""
         with_units = any(ranking.per_unit for ranking in passes)
         regrouping = Regrouping.of(observed.tallies, self._study.design.clusters if with_units else None)
-        log = self._log.transformed(regrouping)
+        log = self._log.transformed(regrouping) if self._study.has_keys else self._log
         sides = [self._sides(ranking.ranked, observed) for ranking in passes]
         at_once = log.rankings_at_once(len(passes), all(lookup.is_quicker(min(rows), sum(rows)) for rows in sides))
         outcomes = each(lambda pair: self._rank(log, *pair, observed), zip(passes, sides, strict=True), at_once)
@@ -205,7 +206,7 @@ class Rankings:
         )
         parts = ranking.sweep(summary)
         outcome = _Outcome(Blocks.join(parts))
-        ends = np.cumsum([len(part.group) for part in parts]) - 1
+        ends = [end - 1 for end in itertools.accumulate(len(part.group) for part in parts)]
         if plan.per_row:
             view = StepInfluences.of(plan.per_row, outcome.blocks, ends, weights)
             outcome = outcome._replace(by_row=ranking.per_row(view, len(plan.per_row)))

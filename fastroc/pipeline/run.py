@@ -39,7 +39,7 @@ def evaluate_scanned(scanner: QueryScanner, scanned: Scanned, limit: int, thread
     counted = {models: numbering.of_tally(tally, coder) for models, tally in tallies}
     log = None
     if scanner.keeps_rows:
-        log = scanned.log().transformed(numbering)
+        log = scanned.log().transformed(numbering) if study.has_keys else scanned.log()
         if query.options.random_folds:
             log = with_random_folds(study, log, reader, query.options.random_folds)
         if (query.layout.by or query.layout.clustered) and len(plan.passes()) >= WORTH_STORING:

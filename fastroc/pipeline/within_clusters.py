@@ -13,6 +13,7 @@ from fastroc.engine.numbering import KeyTable, hashed
 from fastroc.engine.ranking import rank
 from fastroc.engine.steps import RankingSpec
 from fastroc.estimators.base import Ranked
+from fastroc.inference.design import Design
 from fastroc.inputs.batch import Batch, Model
 from fastroc.kernels.compiler import frozen
 from fastroc.kernels.tally import add_up
@@ -59,22 +60,30 @@ def _part_of(batch: Batch, parts: int) -> np.ndarray:
     return hashed(batch.cluster, parts)
 
 
+def _clusters(part: list[Batch], design: Design) -> np.ndarray:
+    """A small int32 number for each row's cluster. Where the clusters are few, they have one already."""
+    if design.lists_clusters:
+        return joined([batch.unit.codes for batch in part if batch.unit])
+    ids = joined([batch.cluster for batch in part])
+    return KeyTable(len(ids)).numbers(ids)
+
+
 @np.errstate(all="ignore")
-def _rank_part(tasks: Sequence[_GroupingTask], part: list[Batch]) -> list[np.ndarray]:
+def _rank_part(tasks: Sequence[_GroupingTask], part: list[Batch], threads: int) -> list[np.ndarray]:
     """For each grouping and model, as (2, unit): the weight of the clusters with an AUC, and that times their AUC."""
     sizes = list(map(batches.size, part))
-    cluster, results = KeyTable(sum(sizes)).numbers(joined([batch.cluster for batch in part])), []
+    cluster, results = _clusters(part, tasks[0].rankers[0].design), []
     for task in tasks:
         regrouped, member = task.regrouping(part, 1), cluster
         if regrouped[0].by:  # a cluster's rows in one group are ranked on their own
-            pairs = joined([batch.by[0].codes for batch in regrouped]) * np.int64(len(cluster)) + cluster
+            pairs = joined([batch.by[0].codes for batch in regrouped]) * np.int64(cluster.max() + 1) + cluster
             member = KeyTable(len(pairs)).numbers(pairs)
-        unit = np.empty(member.max() + 1, np.int32)
+        unit = np.zeros(member.max() + 1, np.int32)
         unit[member] = joined([batch.unit.codes for batch in regrouped if batch.unit])
         members = np.split(frozen(member), np.cumsum(sizes)[:-1])
         for ranker in task.rankers:
             pieces = [ranker(batch)._replace(group=group) for batch, group in zip(regrouped, members, strict=True)]
-            ranking = rank(pieces, RankingSpec(ranker.order, len(unit), squares=False))
+            ranking = rank(pieces, RankingSpec(ranker.order, len(unit), squares=False), threads)
             blocks = Blocks.join(ranking.sweep(Summary(len(unit), ranker.order, class_weights=ranker.class_weights)))
             aucs = areas.auc(blocks)
             weight = np.where(np.isnan(aucs), 0, blocks.totals.sum(axis=0))

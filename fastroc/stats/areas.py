@@ -10,8 +10,7 @@ from fastroc.stats.cutoffs import SIDES
 
 def auc(blocks: Blocks) -> np.ndarray:
     """The share of pairs that the positive wins, a tie counting half (Mann and Whitney, 1947)."""
-    won = blocks.total(blocks.pairs[0] + blocks.weight[0] * blocks.above[1])
-    lost = blocks.total(blocks.pairs[1] + blocks.weight[1] * blocks.above[0])
+    won, lost = blocks.won_and_lost
     return won / (won + lost)
 
 

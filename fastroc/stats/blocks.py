@@ -110,12 +110,20 @@ class Blocks:
     @cached_property
     def totals(self) -> np.ndarray:
         """(label, group): the negatives and the positives."""
+        if self.groups == 1:
+            return self.reached[:, -1:]
         return np.where(self._filled, self.reached[:, self.starts[1:] - 1], 0)
+
+    @cached_property
+    def won_and_lost(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each group's pairs of a positive and a negative that the positive wins, and loses. A tie is half of each."""
+        won = self.total(self.pairs[0] + self.weight[0] * self.above[1])
+        return won, self.total(self.pairs[1] + self.weight[1] * self.above[0])
 
     @cached_property
     def squares(self) -> np.ndarray:
         """(label, group): the sums of their squared weights."""
-        return np.array([self.total(side) for side in self.square])
+        return self.total(self.square)
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -123,10 +131,14 @@ class Blocks:
         return self.totals**2 / self.squares
 
     def total(self, values: np.ndarray) -> np.ndarray:
-        """Each group's sum of its blocks' values."""
+        """Each group's sum of its blocks' values, which are along the last axis."""
         if self.groups == 1:
-            return values.sum(keepdims=True)
-        return np.where(self._filled, np.add.reduceat(np.append(values, 0), self.starts[:-1]), 0)
+            return np.add.reduce(values, axis=-1, keepdims=True)
+        if self._filled.all():
+            return np.add.reduceat(values, self.starts[:-1], axis=-1)
+        totals = np.zeros((*values.shape[:-1], self.groups))
+        totals[..., self._filled] = np.add.reduceat(values, self.starts[:-1][self._filled], axis=-1)
+        return totals
 
     def below(self, values: np.ndarray) -> np.ndarray:
         """For (line, block) values, the sums over all later blocks of the same group."""

@@ -6,6 +6,7 @@ its variance: use nothing that complex numbers lack, such as `abs`, a comparison
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -33,9 +34,13 @@ class Proportion:
     misses: tuple[int, ...]
 
     def __call__(self, *counts: Sums) -> Sums:
-        return Total(self.hits)(*counts) / self.trials(*counts)
+        return self._hits(*counts) / self.trials(*counts)
 
-    @property
+    @cached_property
+    def _hits(self) -> Total:
+        return Total(self.hits)
+
+    @cached_property
     def trials(self) -> Total:
         return Total(self.hits + self.misses)
 

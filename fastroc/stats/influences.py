@@ -26,10 +26,8 @@ class BlockInfluence(NamedTuple):
     def variance(self) -> np.ndarray:
         """Each group's sum of its rows' squared, weighted influences."""
         squares = self.moments[:, 1] + self.offset**2 * self.blocks.square
-        variance, size = (
-            sum(self.blocks.total(terms[label]) * self.scale[label] ** 2 for label in (0, 1))
-            for terms in (squares + 2 * self.offset * self.moments[:, 0], squares)
-        )
+        terms = np.array([squares + 2 * self.offset * self.moments[:, 0], squares])
+        variance, size = np.add.reduce(self.blocks.total(terms) * self.scale**2, axis=1)
         return np.where(variance <= ROUNDING * size, 0, variance)
 
     def skew(self) -> float:
@@ -101,7 +99,7 @@ class StepInfluences:
 
     @staticmethod
     def of(
-        influences: Sequence[RankInfluence], blocks: Blocks, ends: np.ndarray, class_weights: ClassWeights | None
+        influences: Sequence[RankInfluence], blocks: Blocks, ends: Sequence[int], class_weights: ClassWeights | None
     ) -> "StepInfluences":
         """From the blocks of the first sweep, whose stretches ended with the blocks `ends`."""
         lines = []

@@ -1,7 +1,7 @@
 """Confusion tables, one for each group, with the sums that formulas take and those sums' derivatives."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -46,6 +46,7 @@ class Tables:
     weight: np.ndarray
     positive: int | None = None
     positions: np.ndarray | None = None  # of the classes, rising, for weighted kappa; else 0, 1, 2, ...
+    _named_sums: dict[tuple[str, int], NamedSum] = field(default_factory=dict, init=False)
 
     @cached_property
     def _by_actual(self) -> np.ndarray:
@@ -93,15 +94,20 @@ class Tables:
 
     def named_sum(self, name: str, power: int) -> NamedSum:
         """A sum that formulas of the whole table may name. Classes are as far apart as their distance to this power."""
+        if (name, power) not in self._named_sums:
+            self._named_sums[name, power] = self._sum(name, power)
+        return self._named_sums[name, power]
+
+    def _sum(self, name: str, power: int) -> NamedSum:
         actual, predicted = self.margins
-        by_actual, by_predicted = self._by_actual, self._by_predicted
+        by_actual, by_predicted, right = self._by_actual, self._by_predicted, self._right
         match name:
             case "rows":
                 return NamedSum(actual.sum(axis=1), lambda: 1)
             case "correct":
-                return NamedSum(self.counts.tp.sum(axis=1), lambda: self._right)
+                return NamedSum(self.counts.tp.sum(axis=1), lambda: right)
             case "distance" if not power:
-                return NamedSum(self.counts.fn.sum(axis=1), lambda: ~self._right)
+                return NamedSum(self.counts.fn.sum(axis=1), lambda: ~right)
             case "distance":
                 apart = np.abs(self._places[self.actual] - self._places[self.predicted]) ** power
                 return NamedSum(np.bincount(self.group, self.weight * apart, self.shape[0]), lambda: apart)

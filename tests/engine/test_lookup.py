@@ -24,7 +24,13 @@ JOBS = {
     "many slices": {"score": ["a", "b"], "by": "user", "metrics": "auc,average_precision"},
     "KS in slices": {"score": "a", "by": "site", "metrics": "ks", "ci": None},
     "reversed": {"score": "b", "direction": "lower", "metrics": "auc,ks,average_precision", "resamples": 50},
-    "rare negatives": {"score": ["a", "b"], "positive": 0, "direction": "lower", "metrics": "auc,ks,pauc@0.2", "ci": None},
+    "rare negatives": {
+        "score": ["a", "b"],
+        "positive": 0,
+        "direction": "lower",
+        "metrics": "auc,ks,pauc@0.2",
+        "ci": None,
+    },
     "rare negatives by user": {"score": "a", "positive": 0, "metrics": "auc", "cluster": "user", "by": "site"},
     **{
         rule: {"score": "a", "cutoff": rule, "resamples": 50, "metrics": "tp,fp,sensitivity"}
