@@ -60,7 +60,7 @@ class Accumulator:
 
         def rows() -> Iterator[Batch]:
             for read in scan.read(
-                scanner, source.pieces, Budget.of(scanner, self._limit, source.pieces), self._threads
+                scanner, source.fragments, Budget.of(scanner, self._limit, source.fragments), self._threads
             ):
                 profiles.add(copy.deepcopy(read.profile))
                 if read.batch is not None:

@@ -11,8 +11,8 @@ import numpy as np
 from fastroc.errors import InputError, listing, quoted, unknown
 from fastroc.evaluation import DEFAULTS, evaluate, evaluate_arguments
 from fastroc.inputs.batch import Layout
+from fastroc.inputs.categorical import as_list
 from fastroc.inputs.classes import Classes, ClassRules, class_list
-from fastroc.inputs.coded import as_list
 from fastroc.inputs.memory.arrays import as_columns, belongs
 from fastroc.inputs.request import array_uses
 from fastroc.options import FoldDesign, check_options

@@ -86,12 +86,12 @@ def evaluate_arguments(
         if client is not None:
             dask.check_client(client)
             why_here = "Dask's workers can only read files"
-            if all(piece.portable for piece in source.pieces):
-                scanned = dask_scan.scan(scanner, source.pieces, options.memory_limit, dask.DaskBackend(client))
+            if all(piece.portable for piece in source.fragments):
+                scanned = dask_scan.scan(scanner, source.fragments, options.memory_limit, dask.DaskBackend(client))
                 why_here = (
                     None if scanned else "a large file can only be read from its start, so workers cannot share it"
                 )
-        scanned = scanned or scan.scan(scanner, source.pieces, limit, threads, cleanup)
+        scanned = scanned or scan.scan(scanner, source.fragments, limit, threads, cleanup)
         results = evaluate_scanned(scanner, scanned, limit, threads)
     if why_here:
         results.notes.append(f"The rows were evaluated in this process: {why_here}.")

@@ -121,7 +121,7 @@ def working_bytes(query: Query, first: FirstPass, width: int) -> int:
     influences = {metric.estimator.influence for metric in query.metrics} - {None}
     paired = len(query.tasks) > 1 and not design.clustered
     if query.options.ci and influences and (paired or width > 1 or design.row_weights):
-        # Past the limit, a load's values are held twice while their parts are joined.
+        # Past the limit, a partition's values are held twice while their parts are joined.
         ranking += 4 + (4 + 16 * len(influences)) * groupings * len(query.tasks) * width
     if any(metric.estimator.needs.within_clusters for metric in query.metrics):
         ranking += 300  # nearly every row may be a cluster, which has its own range, block and place in a hash table

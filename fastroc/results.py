@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from fastroc.inputs.coded import Values
+from fastroc.inputs.categorical import Values
 
 ClassName = bool | int | str
 Name = TypeVar("Name")

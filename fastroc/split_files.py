@@ -19,8 +19,8 @@ from fastroc.engine.merging import Merger
 from fastroc.errors import InputError, quoted
 from fastroc.inputs import arrow
 from fastroc.inputs.batch import FEW_ROWS, Batch, Source
+from fastroc.inputs.categorical import Categorical, cross, locate, recode, unify
 from fastroc.inputs.classes import ClassRules
-from fastroc.inputs.coded import Coded, cross, locate, translate, unify
 from fastroc.inputs.files import ipc, parquet
 from fastroc.inputs.files.blocks import Reader
 from fastroc.inputs.files.columnar import DecodedRows
@@ -71,13 +71,13 @@ def split_file(
     dealer = _Dealer(source, counts, fractions, stratify, seed)
     targets = [Path(out, name + _extension(file)) for name in _names(len(fractions), folds is not None)]
     with _drafts(targets) as drafts, contextlib.ExitStack() as writers:
-        piece = source.pieces[0]
-        if isinstance(piece, TextFile):
-            _copy_lines(piece, dealer, [writers.enter_context(_output(draft, file)) for draft in drafts])
-        elif isinstance(piece, parquet.RowGroups):
-            _copy_parquet(piece, dealer, drafts, writers)
-        elif isinstance(piece, ipc.IpcFile):
-            _copy_ipc(piece, dealer, drafts, writers)
+        fragment = source.fragments[0]
+        if isinstance(fragment, TextFile):
+            _copy_lines(fragment, dealer, [writers.enter_context(_output(draft, file)) for draft in drafts])
+        elif isinstance(fragment, parquet.RowGroups):
+            _copy_parquet(fragment, dealer, drafts, writers)
+        elif isinstance(fragment, ipc.IpcFile):
+            _copy_ipc(fragment, dealer, drafts, writers)
         file.check_unchanged()
         if dealer.sizes.sum() != counts.rows.sum():
             raise _changed()
@@ -111,7 +111,7 @@ def _changed() -> InputError:
 class _Counts(NamedTuple):
     """The rows of each label, or of each pair of label and group."""
 
-    keys: list[Coded]
+    keys: list[Categorical]
     rows: np.ndarray
 
 
@@ -122,7 +122,7 @@ def _count(source: Source) -> _Counts:
         return _merged([_Counts(keys, np.ones(len(batch.label.codes)))])
 
     merger = Merger(_merged, lambda counts: len(counts.rows))
-    loaders = (loader for piece in source.pieces for loader in piece.loaders(BATCH_ROWS))
+    loaders = (loader for fragment in source.fragments for loader in fragment.loaders(BATCH_ROWS))
     try:
         for counts in imap(count, loaders, usable_cores()):
             if len(counts.rows):
@@ -147,7 +147,7 @@ def _merged(tables: Sequence[_Counts]) -> _Counts:
         values.append(distinct)
     entries, keys = cross(codes, [max(len(column), 1) for column in values])
     rows = np.bincount(entries, np.concatenate([table.rows for table in tables]))
-    return _Counts(list(map(Coded, keys, values)), rows)
+    return _Counts(list(map(Categorical, keys, values)), rows)
 
 
 class _Dealer:
@@ -166,12 +166,12 @@ class _Dealer:
             rows = np.bincount(strata, counts.rows, len(self.classes.names) if self.classes else 1)
             self.quotas, self.before = filled_quotas(rows, shares, seed), np.zeros(len(rows), np.int64)
 
-    def _places(self, labels: Coded) -> np.ndarray:
+    def _places(self, labels: Categorical) -> np.ndarray:
         return self.classes.index(labels.values) if self.classes else np.zeros(len(labels.values), np.int64)
 
     def deal(self, batch: Batch) -> np.ndarray:
         if batch.fold is None:
-            strata = translate(batch.label.codes, self._places(batch.label), len(self.before))
+            strata = recode(batch.label.codes, self._places(batch.label), len(self.before))
             parts = dealing.deal(strata, self.before, self.quotas, self.seed, usable_cores())
             self.before += np.bincount(strata, minlength=len(self.before))
         else:
@@ -220,13 +220,13 @@ def _output(path: str, like: File) -> BinaryIO | pa.NativeFile:
     return pa.CompressedOutputStream(pa.OSFile(path, "wb"), like.compression) if like.compression else open(path, "wb")
 
 
-def _copy_lines(piece: TextFile, dealer: _Dealer, outputs: list[BinaryIO]) -> None:
+def _copy_lines(fragment: TextFile, dealer: _Dealer, outputs: list[BinaryIO]) -> None:
     """Copy rows of delimited text or JSON Lines as they are, under the same header. Empty rows are left out."""
-    encoders = [codecs.getincrementalencoder(piece.encoding)() for _ in outputs]
-    for number, loader in enumerate(piece.loaders(BATCH_ROWS)):
+    encoders = [codecs.getincrementalencoder(fragment.encoding)() for _ in outputs]
+    for number, loader in enumerate(fragment.loaders(BATCH_ROWS)):
         rows = loader.row_texts()
         header_lines = loader.header.end if isinstance(loader, DelimitedBlock) else 0
-        head = b"" if number else _head(piece.file, piece.encoding, header_lines)
+        head = b"" if number else _head(fragment.file, fragment.encoding, header_lines)
         parts = dealer.deal(loader())
         if len(parts) != len(rows):
             raise InputError(f"Cannot tell the rows apart after {loader.block.where(0)}. Give each a line of its own.")
@@ -241,10 +241,10 @@ def _head(file: File, encoding: str, lines: int) -> bytes:
     return codecs.BOM_UTF8 * start.startswith("\ufeff") + b"".join(Reader(file, encoding, 0).head(lines))
 
 
-def _copy_parquet(piece: parquet.RowGroups, dealer: _Dealer, drafts: list[str], stack: contextlib.ExitStack) -> None:
+def _copy_parquet(fragment: parquet.RowGroups, dealer: _Dealer, drafts: list[str], stack: contextlib.ExitStack) -> None:
     """Copy the rows of a Parquet file, with its schema and codec. INT96 becomes a standard timestamp."""
-    with piece.file.open() as stream:
-        reader = ParquetReader(piece.file, stream)
+    with fragment.file.open() as stream:
+        reader = ParquetReader(fragment.file, stream)
         metadata, groups = reader.metadata, range(reader.metadata.num_row_groups)
         size = sum(metadata.row_group(group).total_byte_size for group in groups)
         rows = min(BATCH_ROWS, BATCH_BYTES * metadata.num_rows // max(size, 1) + 1)
@@ -252,8 +252,8 @@ def _copy_parquet(piece: parquet.RowGroups, dealer: _Dealer, drafts: list[str], 
         codec = metadata.row_group(0).column(0).compression.replace("UNCOMPRESSED", "NONE").split("_")[0]
 
     def batches() -> Iterator[pa.RecordBatch]:
-        with piece.file.open() as stream:
-            for batch in ParquetReader(piece.file, stream, metadata).batches(rows, groups, None):
+        with fragment.file.open() as stream:
+            for batch in ParquetReader(fragment.file, stream, metadata).batches(rows, groups, None):
                 batch.validate(full=True)
                 yield batch
 
@@ -263,34 +263,34 @@ def _copy_parquet(piece: parquet.RowGroups, dealer: _Dealer, drafts: list[str], 
         writers.append(stack.enter_context(pq.ParquetWriter(draft, schema, compression=codec, store_schema=False)))
         if metadata.metadata:
             writers[-1].add_key_value_metadata(metadata.metadata)
-    _copy_tables(piece, dealer, arrow.gathered(batches(), min(FEW_ROWS, rows)), schema, writers)
+    _copy_tables(fragment, dealer, arrow.gathered(batches(), min(FEW_ROWS, rows)), schema, writers)
 
 
-def _copy_ipc(piece: ipc.IpcFile, dealer: _Dealer, drafts: list[str], stack: contextlib.ExitStack) -> None:
+def _copy_ipc(fragment: ipc.IpcFile, dealer: _Dealer, drafts: list[str], stack: contextlib.ExitStack) -> None:
     """Copy the rows of an Arrow IPC file or stream, with its schema."""
-    with piece.file.open() as stream:
+    with fragment.file.open() as stream:
         reader = ipc.open_reader(stream)
         schema = reader.schema
         new = pa.ipc.new_file if isinstance(reader, pa.ipc.RecordBatchFileReader) else pa.ipc.new_stream
 
     def batches() -> Iterator[pa.RecordBatch]:
-        with piece.file.open() as stream:
+        with fragment.file.open() as stream:
             yield from ipc.record_batches(ipc.open_reader(stream))
 
     writers = [stack.enter_context(new(stack.enter_context(pa.OSFile(draft, "wb")), schema)) for draft in drafts]
-    _copy_tables(piece, dealer, arrow.gathered(batches(), min(FEW_ROWS, BATCH_ROWS)), schema, writers)
+    _copy_tables(fragment, dealer, arrow.gathered(batches(), min(FEW_ROWS, BATCH_ROWS)), schema, writers)
 
 
 def _copy_tables(
-    piece: parquet.RowGroups | ipc.IpcFile,
+    fragment: parquet.RowGroups | ipc.IpcFile,
     dealer: _Dealer,
     tables: Iterable[pa.Table],
     schema: pa.Schema,
     writers: Sequence[pq.ParquetWriter | pa.ipc.RecordBatchStreamWriter],
 ) -> None:
     for table in tables:
-        piece.file.check_unchanged()
-        parts = dealer.deal(DecodedRows(piece.request, piece.file, table, int(dealer.sizes.sum()))())
+        fragment.file.check_unchanged()
+        parts = dealer.deal(DecodedRows(fragment.request, fragment.file, table, int(dealer.sizes.sum()))())
         plain = table.cast(pa.schema(map(_without_views, schema)))
         for part, writer in enumerate(writers):
             if (chosen := parts == part).any():

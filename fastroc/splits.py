@@ -11,7 +11,7 @@ import numpy as np
 from fastroc.engine import dealing
 from fastroc.errors import InputError, listing, quoted
 from fastroc.inputs import keys
-from fastroc.inputs.coded import Coded, code_integers, cross, translate, unify
+from fastroc.inputs.categorical import Categorical, code_integers, cross, recode, unify
 from fastroc.inputs.faults import ColumnFault
 from fastroc.inputs.memory.arrays import as_columns
 from fastroc.kernels.compiler import frozen
@@ -140,7 +140,7 @@ def row_count(data: Any, name: str) -> int:
         raise InputError(f"{name} must be an array, a table or a list, but is {quoted(data)}.") from None
 
 
-def sorted_codes(column: Any, name: str) -> Coded:
+def sorted_codes(column: Any, name: str) -> Categorical:
     """Code a result of `as_columns` by its sorted values, so that the form that it came in does not matter."""
     try:
         if isinstance(column, np.ndarray) and column.ndim > 1:
@@ -151,7 +151,7 @@ def sorted_codes(column: Any, name: str) -> Coded:
     except ColumnFault as fault:
         raise InputError(f"The column {name} {fault.problem}. {fault.remedy}") from None
     values, (places,) = unify([coded.values], sort=True)
-    return coded.recode(Coded(places, values))
+    return coded.map_values(Categorical(places, values))
 
 
 class _Rows(NamedTuple):
@@ -176,7 +176,7 @@ class _Rows(NamedTuple):
         if "y" in columns and getattr(columns["y"], "ndim", 1) == 1:
             strata = _strata(sorted_codes(columns["y"], "y"))
         else:
-            strata = Coded(frozen(np.zeros(max(lengths.values()), np.uint8)), np.zeros(1, np.int64))
+            strata = Categorical(frozen(np.zeros(max(lengths.values()), np.uint8)), np.zeros(1, np.int64))
         counts = dealing.count_codes(strata.codes, len(strata.values), usable_cores())
         if groups is None:
             return _Rows(strata.codes, counts, None, ())
@@ -188,7 +188,7 @@ class _Rows(NamedTuple):
         """Each row's part."""
         seeds = (seed, repeat) if repeat else seed
         if self.groups is not None:
-            return translate(self.groups, dealing.deal_groups(self.group_stratum_rows, shares, seeds), len(shares))
+            return recode(self.groups, dealing.deal_groups(self.group_stratum_rows, shares, seeds), len(shares))
         quotas = filled_quotas(self.stratum_rows, shares, seeds)
         return dealing.deal(self.strata, np.zeros_like(self.stratum_rows), quotas, seeds, usable_cores())
 
@@ -200,9 +200,9 @@ class _Rows(NamedTuple):
             yield from dealing.held_out(self.deal(shares, seed, repeat), len(shares), tested, usable_cores())
 
 
-def _strata(labels: Coded) -> Coded:
+def _strata(labels: Categorical) -> Categorical:
     """The classes, or for fractional numbers, bands of about equal size."""
     if str(getattr(labels.values, "type", None)) != "double" or not np.modf(np.from_dlpack(labels.values))[0].any():
         return labels
     counts = np.bincount(labels.codes)
-    return labels.recode(code_integers((np.cumsum(counts) - counts) * BANDS // len(labels.codes)))
+    return labels.map_values(code_integers((np.cumsum(counts) - counts) * BANDS // len(labels.codes)))

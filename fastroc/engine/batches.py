@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastroc.inputs.batch import Batch
-from fastroc.inputs.coded import Coded, Values, cross, translate, unify
+from fastroc.inputs.categorical import Categorical, Values, cross, recode, unify
 from fastroc.kernels import ranges as kernels
 from fastroc.kernels.compiler import frozen
 from fastroc.kernels.tally import add_up
@@ -31,7 +31,9 @@ def _columns(batch: Batch, fields: Sequence[str]) -> Iterator:
             yield column
 
 
-def _mapped(batch: Batch, of_key: Callable[[Coded], Coded], of_array: Callable[[np.ndarray], np.ndarray]) -> Batch:
+def _mapped(
+    batch: Batch, of_key: Callable[[Categorical], Categorical], of_array: Callable[[np.ndarray], np.ndarray]
+) -> Batch:
     """The batch with each column changed, in the order of `_columns`, and without the keys of dropped rows."""
     changed: dict = {}
     for fields, change in ((_KEYS, of_key), (_ARRAYS, of_array)):
@@ -50,14 +52,14 @@ def copied(batch: Batch) -> Batch:
     """A copy that shares no memory with the caller's data."""
     return _mapped(
         batch,
-        lambda key: Coded(frozen(key.codes.copy()), copy.deepcopy(key.values)),
+        lambda key: Categorical(frozen(key.codes.copy()), copy.deepcopy(key.values)),
         lambda array: frozen(array.copy()),
     )
 
 
 def sliced(batch: Batch, rows: slice) -> Batch:
     """A view of these rows. Its keys keep values that it may not hold."""
-    return _mapped(batch, lambda key: Coded(key.codes[rows], key.values), lambda array: array[rows])
+    return _mapped(batch, lambda key: Categorical(key.codes[rows], key.values), lambda array: array[rows])
 
 
 def nbytes(batch: Batch) -> int:
@@ -87,7 +89,7 @@ def _moved(batch: Batch, places: np.ndarray) -> Batch:
         out[places] = array
         return frozen(out)
 
-    return _mapped(batch, lambda key: Coded(moved(key.codes), key.values), moved)
+    return _mapped(batch, lambda key: Categorical(moved(key.codes), key.values), moved)
 
 
 def _joined(batches: Sequence[Batch]) -> Batch:
@@ -111,20 +113,22 @@ def same_values(left: Values, right: Values) -> bool:
     return left is right or (isinstance(left, range) and isinstance(right, range) and left == right)
 
 
-def concatenated(parts: Sequence[Coded], *, sort: bool = False) -> Coded:
-    """Coded columns end to end."""
+def concatenated(parts: Sequence[Categorical], *, sort: bool = False) -> Categorical:
+    """Categorical columns end to end."""
     if not sort and all(same_values(part.values, parts[0].values) for part in parts):
-        return Coded(joined([part.codes for part in parts]), parts[0].values)
+        return Categorical(joined([part.codes for part in parts]), parts[0].values)
     values, places = unify([part.values for part in parts], sort=sort)
-    return Coded(
-        joined([translate(part.codes, at, len(values)) for part, at in zip(parts, places, strict=True)]), values
+    return Categorical(
+        joined([recode(part.codes, at, len(values)) for part, at in zip(parts, places, strict=True)]), values
     )
 
 
-def distinct(keys: Sequence[Coded]) -> tuple[np.ndarray, list[Coded]]:
+def distinct(keys: Sequence[Categorical]) -> tuple[np.ndarray, list[Categorical]]:
     """Each row's number among the distinct rows of these columns, and those rows, sorted by their codes."""
     numbers, rows = cross([key.codes for key in keys], [len(key.values) for key in keys])
-    return numbers, [Coded(codes.astype(key.codes.dtype), key.values) for key, codes in zip(keys, rows, strict=True)]
+    return numbers, [
+        Categorical(codes.astype(key.codes.dtype), key.values) for key, codes in zip(keys, rows, strict=True)
+    ]
 
 
 class Weights(NamedTuple):

@@ -24,7 +24,7 @@ from fastroc.threads import each, joined
 EDGE_SLOT_BITS = 12
 HEAVY = 0.25  # a score with this share of a bucket's rows gets a bucket of its own, which holds only its counts
 
-StoredValues = list[list]  # for each load, the arguments of `gathered`, some of them as references
+StoredValues = list[list]  # for each partition, the arguments of `gathered`, some of them as references
 
 
 class Ranker(Protocol):
@@ -62,7 +62,7 @@ def _last_before(slots: np.ndarray, count: int) -> np.ndarray:
 
 
 class _Part(NamedTuple):
-    """One load's rows in one bucket, the negatives first."""
+    """One partition's rows in one bucket, the negatives first."""
 
     negatives: int
     bits: np.ndarray
@@ -95,7 +95,7 @@ class _Sums:
 
 
 class _Tied(NamedTuple):
-    """The row values of one load in a bucket with one score."""
+    """The row values of one partition in a bucket with one score."""
 
     values: np.ndarray  # (label, line)
     rows: np.ndarray  # by label
@@ -130,14 +130,14 @@ class BucketedRanking:
         self._loaded = [bucket for bucket, edge in enumerate(in_order) if edge not in ties]
         self._few, self._weighted = len(firsts) <= FEW_SCORES, sample[0].weight is not None
 
-    def fill(self, scored: Callable[..., list[Scored]], loads: Sequence[tuple], rows: Sequence[int]) -> None:
-        """Deal every load's rows to the buckets. A load is the arguments of `scored`."""
+    def fill(self, scored: Callable[..., list[Scored]], partitions: Sequence[tuple], rows: Sequence[int]) -> None:
+        """Deal every partition's rows to the buckets. A partition is the arguments of `scored`."""
         progress.stage("Dealing rows by score", sum(rows))
         task = partial(_deal, scored, self._spec, self._edges, self._loaded)
         parts: dict[int, list[Reference]] = {bucket: [] for bucket in self._loaded}
         counts: list[np.ndarray] = []
         self._places: list[Reference] = []
-        for sums, (*references, places) in self._backend.deal(task, loads, rows, len(self._loaded) + 1):
+        for sums, (*references, places) in self._backend.deal(task, partitions, rows, len(self._loaded) + 1):
             if counts:
                 self._sums.add(sums)
             else:
@@ -147,7 +147,7 @@ class BucketedRanking:
             for bucket, reference in zip(self._loaded, references, strict=True):
                 if sums.rows[bucket].any():
                     parts[bucket].append(reference)
-        self._counts = np.array(counts)  # (load, bucket, label)
+        self._counts = np.array(counts)  # (partition, bucket, label)
         self._parts = {bucket: references for bucket, references in parts.items() if references}
         self._above = np.zeros((len(self._edges.key), 2))
         for bucket, goes_on in enumerate(np.diff(self._edges.group) == 0):
@@ -170,7 +170,7 @@ class BucketedRanking:
             values = view(steps)[:, 2:].T
             by_bucket[bucket] = [_Tied(values, counts[bucket]) for counts in self._counts]
         in_order = [by_bucket[bucket] for bucket in sorted(by_bucket)]
-        return [[places, [parts[load] for parts in in_order]] for load, places in enumerate(self._places)]
+        return [[places, [parts[partition] for parts in in_order]] for partition, places in enumerate(self._places)]
 
     def per_unit(self, view: StepValues, lines: int) -> UnitSums:
         unit_starts = self._spec.unit_starts
@@ -201,10 +201,10 @@ class BucketedRanking:
 
 
 def _deal(
-    scored: Callable[..., list[Scored]], spec: RankingSpec, edges: Edges, loaded: list[int], *load: object
+    scored: Callable[..., list[Scored]], spec: RankingSpec, edges: Edges, loaded: list[int], *partition: object
 ) -> tuple[_Sums, list[_Part | np.ndarray | None]]:
-    """A load's sums, and its part of each loaded bucket followed by the place that each row went to."""
-    pieces = scored(*load)
+    """A partition's sums, and its part of each loaded bucket followed by the place that each row went to."""
+    pieces = scored(*partition)
 
     def cells_of(piece: Scored) -> np.ndarray:
         cells = edges.find(spec.order.keys(piece.bits), piece.group)
@@ -272,12 +272,12 @@ def _ask(ranking_of: Callable[..., Ranking], question: Callable[[Ranking], Resul
 def _trace(
     ranking_of: Callable[..., Ranking], view: StepValues, lines: int, sizes: np.ndarray, *bucket: object
 ) -> tuple[None, list[np.ndarray]]:
-    """A bucket's row values, as (row, line) for each load. `sizes` are the loads' rows in it."""
+    """A bucket's row values, as (row, line) for each partition. `sizes` are the partitions' rows in it."""
     values, places = ranking_of(*bucket).per_row(view, lines)
     return None, [values.take(part, axis=0) for part in np.split(places, np.cumsum(sizes)[:-1])]
 
 
 def gathered(places: np.ndarray, parts: list[np.ndarray | _Tied]) -> RowValues:
-    """A load's row values, from its part of each bucket's."""
+    """A partition's row values, from its part of each bucket's."""
     dealt = [part.values.repeat(part.rows, axis=0) if isinstance(part, _Tied) else part for part in parts]
     return RowValues(np.concatenate(dealt), places)

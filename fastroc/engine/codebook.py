@@ -6,7 +6,7 @@ import numpy as np
 
 from fastroc.engine.numbering import Combinations, changed_meanwhile
 from fastroc.engine.profile import Profile
-from fastroc.inputs.coded import Coded, Values, locate, translate
+from fastroc.inputs.categorical import Categorical, Values, locate, recode
 from fastroc.threads import each
 
 
@@ -19,21 +19,23 @@ class Codebook:
             self._slices = range(len(profile.slices[0].codes))
             self._combinations = Combinations([key.codes for key in profile.slices], list(map(len, self._by)))
 
-    def slices(self, parts: Sequence[Sequence[Coded]], threads: int) -> list[Coded]:
+    def slices(self, parts: Sequence[Sequence[Categorical]], threads: int) -> list[Categorical]:
         """Each part's slices, from its `by` columns."""
         columns = [
             _numbered(keys, among, threads) for keys, among in zip(zip(*parts, strict=True), self._by, strict=True)
         ]
-        return each(lambda codes: Coded(self._combinations(codes), self._slices), zip(*columns, strict=True), threads)
+        return each(
+            lambda codes: Categorical(self._combinations(codes), self._slices), zip(*columns, strict=True), threads
+        )
 
-    def folds(self, parts: Sequence[Coded], threads: int) -> list[Coded]:
+    def folds(self, parts: Sequence[Categorical], threads: int) -> list[Categorical]:
         """Each part's folds."""
         assert self._folds is not None
-        return [Coded(codes, range(len(self._folds))) for codes in _numbered(parts, self._folds, threads)]
+        return [Categorical(codes, range(len(self._folds))) for codes in _numbered(parts, self._folds, threads)]
 
 
-def _numbered(keys: Sequence[Coded], among: Values, threads: int) -> list[np.ndarray]:
+def _numbered(keys: Sequence[Categorical], among: Values, threads: int) -> list[np.ndarray]:
     places = locate([key.values for key in keys], among)
     if any((place < 0).any() for place in places):
         raise changed_meanwhile()
-    return each(lambda index: translate(keys[index].codes, places[index], len(among)), range(len(keys)), threads)
+    return each(lambda index: recode(keys[index].codes, places[index], len(among)), range(len(keys)), threads)

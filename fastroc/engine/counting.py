@@ -12,7 +12,7 @@ from fastroc.engine.batches import Weights
 from fastroc.engine.merging import Merger
 from fastroc.engine.tally import Key, Tally, TallySpec
 from fastroc.inputs.batch import Batch
-from fastroc.inputs.coded import Coded, combine, separate
+from fastroc.inputs.categorical import Categorical, combine, separate
 from fastroc.kernels import tally as kernels
 from fastroc.kernels.compiler import frozen
 from fastroc.kernels.ranges import take
@@ -29,26 +29,26 @@ _ONES, _COUNTS, _WEIGHT, _SQUARED, _NAMED = range(5)
 
 
 class RowReader(Protocol):
-    """Works out what is tallied. `start` is the place of a batch's first row in its load."""
+    """Works out what is tallied. `start` is the place of a batch's first row in its partition."""
 
     def exponent(self, batch: Batch) -> int:
         """The power of two that `weights` divides by."""
 
     def weights(self, batch: Batch) -> Weights: ...
 
-    def key(self, key: Key, batch: Batch, start: int) -> Coded: ...
+    def key(self, key: Key, batch: Batch, start: int) -> Categorical: ...
 
     def fill(self, columns: Sequence[Hashable], batch: Batch, start: int, out: np.ndarray) -> None:
         """Write each named column to its line of `out`."""
 
 
-def count(specs: Sequence[TallySpec], reader: RowReader, load: Sequence[Batch], threads: int) -> list[Tally]:
-    """The tallies of a load. Its batches must agree in their exponent. No sum depends on `threads`."""
-    sizes = [batches.size(batch) for batch in load]
-    placed = list(zip(load, itertools.accumulate(sizes, initial=0), strict=False))
-    if len(load) == 1:
+def count(specs: Sequence[TallySpec], reader: RowReader, partition: Sequence[Batch], threads: int) -> list[Tally]:
+    """The tallies of a partition. Its batches must agree in their exponent. No sum depends on `threads`."""
+    sizes = [batches.size(batch) for batch in partition]
+    placed = list(zip(partition, itertools.accumulate(sizes, initial=0), strict=False))
+    if len(partition) == 1:
         return _count_run(specs, reader, placed)
-    probe = batches.sliced(load[0], slice(1))
+    probe = batches.sliced(partition[0], slice(1))
     cells = max(math.prod(len(reader.key(key, probe, 0).values) for key in spec.keys) for spec in specs)
     runs = runs_of(placed, sizes, even_share(sum(sizes), ROWS_PER_CELL * min(cells, DENSE_SUMS // 4)))
     return merged(imap(lambda run: _count_run(specs, reader, run), runs, threads, ahead=1), len(specs))
@@ -130,10 +130,10 @@ class _Counter:
         self.factors = np.array(list(distinct))
         self.only_counts = list(distinct) == [(_ONES, _ONES, _ONES)]
         self._done = Merger(tally.merge, tally.size)
-        self._keys: list[Coded] = []  # those of the first batch in the table, or if it is sparse, its entries
+        self._keys: list[Categorical] = []  # those of the first batch in the table, or if it is sparse, its entries
         self._shape: list[int] | None = None  # of the keys, if the table has a cell for every combination
 
-    def cells(self, keys: list[Coded]) -> np.ndarray:
+    def cells(self, keys: list[Categorical]) -> np.ndarray:
         """Each row's cell in `table`, which this makes ready for them."""
         codes = [key.codes for key in keys]
         if self._shape and all(batches.same_values(a.values, b.values) for a, b in zip(keys, self._keys, strict=True)):
@@ -164,7 +164,8 @@ class _Counter:
             used = (filled.reshape(shape[::-1]).T.ravel() if _is_reversed(shape) else filled).nonzero()[0]
             codes = separate(used, shape)
             entries = [
-                Coded(of_key.astype(key.codes.dtype), key.values) for key, of_key in zip(entries, codes, strict=True)
+                Categorical(of_key.astype(key.codes.dtype), key.values)
+                for key, of_key in zip(entries, codes, strict=True)
             ]
             used = _dense_cells(codes, shape) if _is_reversed(shape) else used
         if self.only_counts:

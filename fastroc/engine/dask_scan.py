@@ -11,7 +11,7 @@ from fastroc.engine.dask import DaskBackend
 from fastroc.engine.log import Kept, Log, StoredLog
 from fastroc.engine.profile import Profiles
 from fastroc.engine.scan import LEAST_TASK_ROWS, UNKNOWN_ROWS, Budget, Scanned, Scanner, cost, task_rows
-from fastroc.inputs.batch import Batch, Piece
+from fastroc.inputs.batch import Batch, Fragment
 from fastroc.threads import runs_of
 
 TASK_ROWS = 14_000_000  # each part that passes between tasks costs the scheduler a millisecond
@@ -25,18 +25,22 @@ class _Scanned(NamedTuple):
     skipped_rows: int  # that a pass reads only to reach later ones
 
 
-def scan(scanner: Scanner, pieces: Sequence[Piece], memory_limit: int | None, backend: DaskBackend) -> Scanned | None:
+def scan(
+    scanner: Scanner, fragments: Sequence[Fragment], memory_limit: int | None, backend: DaskBackend
+) -> Scanned | None:
     """As `scan.scan`. None if the workers would read so much twice that one process is quicker.
 
     That is so for a file that can only be read from its start, such as a compressed one, and that fills many tasks.
     """
     task_bytes = backend.task_bytes(memory_limit)
-    if any(piece.rows is None for piece in pieces):
+    if any(fragment.rows is None for fragment in fragments):
         # Text is cut into byte ranges first, so that no later task has to read a file from its top.
-        budget = Budget.of(scanner, 2 * task_bytes, pieces)
-        pieces = list(itertools.chain(*_on_workers("Finding rows", _divide, scanner, budget, pieces, backend)))
+        budget = Budget.of(scanner, 2 * task_bytes, fragments)
+        fragments = list(itertools.chain(*_on_workers("Finding rows", _divide, scanner, budget, fragments, backend)))
     profiles, kept, skipped_rows = Profiles(), [], 0
-    for part in _on_workers("Reading", _scan, scanner, Budget.of(scanner, 2 * task_bytes, pieces), pieces, backend):
+    for part in _on_workers(
+        "Reading", _scan, scanner, Budget.of(scanner, 2 * task_bytes, fragments), fragments, backend
+    ):
         profiles.extend(part.profiles)
         kept += part.kept
         skipped_rows += part.skipped_rows
@@ -53,17 +57,17 @@ def scan(scanner: Scanner, pieces: Sequence[Piece], memory_limit: int | None, ba
 
 def _on_workers(
     stage: str,
-    task: Callable[[Sequence[Piece], Scanner, Budget], Result],
+    task: Callable[[Sequence[Fragment], Scanner, Budget], Result],
     scanner: Scanner,
     budget: Budget,
-    pieces: Sequence[Piece],
+    fragments: Sequence[Fragment],
     backend: DaskBackend,
 ) -> Iterator[Result]:
-    """What `task` makes of each run of consecutive pieces, in order."""
-    sizes = [UNKNOWN_ROWS if piece.rows is None else piece.rows for piece in pieces]
-    runs = runs_of(range(len(pieces)), sizes, max(budget.rows // (SCAN_TASKS * backend.threads), 1))
+    """What `task` makes of each run of consecutive fragments, in order."""
+    sizes = [UNKNOWN_ROWS if fragment.rows is None else fragment.rows for fragment in fragments]
+    runs = runs_of(range(len(fragments)), sizes, max(budget.rows // (SCAN_TASKS * backend.threads), 1))
     progress.stage(stage, budget.rows)
-    calls = [(partial(task, [pieces[index] for index in run]),) for run in runs]
+    calls = [(partial(task, [fragments[index] for index in run]),) for run in runs]
     rows = [sum(sizes[index] for index in run) for run in runs]
     return backend.gather(partial(_call_with, scanner, budget), calls, rows)
 
@@ -72,28 +76,28 @@ def _call_with(scanner: Scanner, budget: Budget, task: Callable[[Scanner, Budget
     return task(scanner, budget)
 
 
-def _divide(pieces: Sequence[Piece], scanner: Scanner, budget: Budget) -> list[Piece]:
-    return [part for piece in pieces for part in piece.divided(budget.batch_rows)]
+def _divide(fragments: Sequence[Fragment], scanner: Scanner, budget: Budget) -> list[Fragment]:
+    return [part for fragment in fragments for part in fragment.divided(budget.batch_rows)]
 
 
-def _scan(pieces: Sequence[Piece], scanner: Scanner, budget: Budget) -> _Scanned:
+def _scan(fragments: Sequence[Fragment], scanner: Scanner, budget: Budget) -> _Scanned:
     profiles, kept, skipped_rows = Profiles(), [], 0
-    for piece in pieces:
+    for fragment in fragments:
         parts: dict[int, Kept] = {}
-        for index, loader in enumerate(piece.loaders(budget.batch_rows)):
+        for index, loader in enumerate(fragment.loaders(budget.batch_rows)):
             batch = scanner.load(loader)
             profiles.add(scanner.profile(batch))
             if scanner.keeps_rows and batches.size(batch):
                 parts[index] = Kept(list, batches.size(batch), cost(scanner, batch), [budget.sample(batch)])
-        # A piece may be readable only from its start, so as many of its batches as fit are read together.
+        # A fragment may be readable only from its start, so as many of its batches as fit are read together.
         earlier_rows = 0
         for run in runs_of(list(parts), [part.cost for part in parts.values()], max(budget.limit // 4, 1)):
             _, rows, costs, samples = zip(*(parts[index] for index in run), strict=True)
-            reread = partial(_reread, scanner, piece, budget.batch_rows, run[0], run[-1] + 1)
+            reread = partial(_reread, scanner, fragment, budget.batch_rows, run[0], run[-1] + 1)
             kept.append(Kept(reread, sum(rows), sum(costs), list(itertools.chain(*samples))))
             skipped_rows, earlier_rows = skipped_rows + earlier_rows, earlier_rows + sum(rows)
     return _Scanned(profiles, kept, skipped_rows)
 
 
-def _reread(scanner: Scanner, piece: Piece, batch_rows: int, start: int, stop: int) -> list[Batch]:
-    return list(filter(batches.size, map(scanner.load, itertools.islice(piece.loaders(batch_rows), start, stop))))
+def _reread(scanner: Scanner, fragment: Fragment, batch_rows: int, start: int, stop: int) -> list[Batch]:
+    return list(filter(batches.size, map(scanner.load, itertools.islice(fragment.loaders(batch_rows), start, stop))))

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from fastroc.errors import InputError
-from fastroc.inputs.coded import code_type
+from fastroc.inputs.categorical import code_type
 from fastroc.kernels import deal as kernels
 from fastroc.kernels.compiler import frozen
 from fastroc.kernels.tally import add_up

@@ -9,7 +9,7 @@ import numpy as np
 from fastroc.engine import batches
 from fastroc.engine.tally import FOLD, LABEL, SLICE, SQUARED_WEIGHT, UNIT, Key, Tally, Term
 from fastroc.inputs.batch import Batch, Model
-from fastroc.inputs.coded import combine
+from fastroc.inputs.categorical import combine
 
 Table = Model | None  # whose predictions a tally has as a key; None for the classes alone
 

@@ -1,4 +1,4 @@
-"""A log that can be passed over many times: in memory, or a load at a time from disk or on a cluster."""
+"""A log that can be passed over many times: in memory, or a partition at a time from disk or on a cluster."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -21,39 +21,47 @@ from fastroc.threads import each, imap, joined, runs_of
 
 Result = TypeVar("Result")
 Reader = Callable[[], list[Batch]]
-Transform = Callable[..., list[Batch]]  # takes a load's batches, the threads that it may use, and the load's arguments
+Transform = Callable[
+    ..., list[Batch]
+]  # takes a partition's batches, the threads that it may use, and the partition's arguments
 PartOf = Callable[[Batch], np.ndarray]  # each row's part, as uint8 or int32
 
 TASK_ROWS = 4_000_000  # where memory allows: enough to dwarf a task's overhead, and its arrays are still reused
-MOST_TASKS = 128  # where memory allows. Every load sends a part to every bucket, so the parts grow as its square
+MOST_TASKS = 128  # where memory allows. Every partition sends a part to every bucket, so the parts grow as its square
 CACHED_PART_ROWS = 2**18  # rows of a part whose hash table stays in the cache
 
 
 @dataclass
 class MemoryLog:
-    """A log that is one load."""
+    """A log that is one partition."""
 
     batches: list[Batch]
     threads: int
 
     @property
     def sizes(self) -> list[int]:
-        """The rows of each load."""
+        """The rows of each partition."""
         return [sum(map(batches.size, self.batches))]
 
     def map(
-        self, text: str, function: Callable[..., Result], *each_load: Sequence[object], values: Sequence[RowValues] = ()
+        self,
+        text: str,
+        function: Callable[..., Result],
+        *each_partition: Sequence[object],
+        values: Sequence[RowValues] = (),
     ) -> Iterator[Result]:
-        """`function(batches, threads, values, *arguments)` of each load, in order.
+        """`function(batches, threads, values, *arguments)` of each partition, in order.
 
-        `values` are results of its rankings' `per_row`, of which the function gets the load's own part.
+        `values` are results of its rankings' `per_row`, of which the function gets the partition's own part.
         """
         progress.stage(text, self.sizes[0])
-        yield function(self.batches, self.threads, values, *(arguments[0] for arguments in each_load))
+        yield function(self.batches, self.threads, values, *(arguments[0] for arguments in each_partition))
 
-    def transformed(self, function: Transform, *each_load: Sequence[object]) -> "MemoryLog":
+    def transformed(self, function: Transform, *each_partition: Sequence[object]) -> "MemoryLog":
         """The log whose batches `function` returns. It keeps every row."""
-        return MemoryLog(function(self.batches, self.threads, *(arguments[0] for arguments in each_load)), self.threads)
+        return MemoryLog(
+            function(self.batches, self.threads, *(arguments[0] for arguments in each_partition)), self.threads
+        )
 
     def stored(self) -> "MemoryLog":
         """The same log, in the form that is quickest to read again."""
@@ -92,7 +100,7 @@ class MemoryLog:
             return [self.batches]
         runs = runs_of(self.batches, list(map(batches.size, self.batches)), CACHED_PART_ROWS)
         by_run = each(lambda run: batches.split(run, part_of, parts), runs, self.threads)
-        return [list(itertools.chain(*pieces)) for pieces in zip(*by_run, strict=True)]
+        return [list(itertools.chain(*stored)) for stored in zip(*by_run, strict=True)]
 
 
 class Kept(NamedTuple):
@@ -106,13 +114,13 @@ class Kept(NamedTuple):
 
 @dataclass(frozen=True)
 class _Recipe:
-    """What a task must know of its load, besides the sources."""
+    """What a task must know of its partition, besides the sources."""
 
     rows: int
     arguments: tuple[tuple[object, ...], ...] = ()  # for each of the log's transforms
 
 
-class Load(NamedTuple):
+class Partition(NamedTuple):
     """As many batches as one task works on."""
 
     sources: list[Reader | Reference]
@@ -121,74 +129,80 @@ class Load(NamedTuple):
 
 @dataclass
 class StoredLog:
-    """A log of many loads, with the methods of `MemoryLog`. A backend runs one task, on one thread, for each."""
+    """A log of many partitions, with the methods of `MemoryLog`. A backend runs one task, on one thread, for each."""
 
     backend: Backend
-    loads: list[Load]
+    partitions: list[Partition]
     sample: list[Batch]
     strides: list[float]  # how many rows each row of a batch of the sample stands for
     task_rows: int
     threads: int  # for a part of it that fits in memory
-    transforms: tuple[Transform, ...] = ()  # shared by all tasks, and so kept apart from each load's arguments
+    transforms: tuple[Transform, ...] = ()  # shared by all tasks, and so kept apart from each partition's arguments
 
     @staticmethod
     def of(kept: Sequence[Kept], backend: Backend, task_rows: int, threads: int) -> "StoredLog":
-        loads = _loads([part.source for part in kept], [part.rows for part in kept], task_rows)
+        partitions = _partitions([part.source for part in kept], [part.rows for part in kept], task_rows)
         sample, strides = zip(*(pair for part in kept for pair in part.sample), strict=True)
-        return StoredLog(backend, loads, list(sample), list(strides), task_rows, threads)
+        return StoredLog(backend, partitions, list(sample), list(strides), task_rows, threads)
 
     @property
     def sizes(self) -> list[int]:
-        return [load.recipe.rows for load in self.loads]
+        return [partition.recipe.rows for partition in self.partitions]
 
     def map(
         self,
         text: str,
         function: Callable[..., Result],
-        *each_load: Sequence[object],
+        *each_partition: Sequence[object],
         values: Sequence[StoredValues] = (),
     ) -> Iterator[Result]:
         progress.stage(text, sum(self.sizes))
         calls = [
-            (*load, [stored[index] for stored in values], *(arguments[index] for arguments in each_load))
-            for index, load in enumerate(self.loads)
+            (*partition, [stored[index] for stored in values], *(arguments[index] for arguments in each_partition))
+            for index, partition in enumerate(self.partitions)
         ]
         return self.backend.gather(partial(_run, function, self.transforms), calls, self.sizes)
 
-    def transformed(self, function: Transform, *each_load: Sequence[object]) -> "StoredLog":
-        arguments = [tuple(of_loads[index] for of_loads in each_load) for index in range(len(self.loads))]
-        loads = [
-            Load(sources, _Recipe(recipe.rows, (*recipe.arguments, added)))
-            for (sources, recipe), added in zip(self.loads, arguments, strict=True)
+    def transformed(self, function: Transform, *each_partition: Sequence[object]) -> "StoredLog":
+        arguments = [
+            tuple(of_partitions[index] for of_partitions in each_partition) for index in range(len(self.partitions))
+        ]
+        partitions = [
+            Partition(sources, _Recipe(recipe.rows, (*recipe.arguments, added)))
+            for (sources, recipe), added in zip(self.partitions, arguments, strict=True)
         ]
         sample = function(self.sample, 1, *arguments[0])
-        return replace(self, loads=loads, sample=sample, transforms=(*self.transforms, function))
+        return replace(self, partitions=partitions, sample=sample, transforms=(*self.transforms, function))
 
     def stored(self) -> "StoredLog":
-        (loads,) = zip(*self._dealt("Numbering rows", None, 1), strict=True)
-        return replace(self, loads=[Load([source], _Recipe(rows)) for source, rows in loads], transforms=())
+        (partitions,) = zip(*self._dealt("Numbering rows", None, 1), strict=True)
+        return replace(
+            self, partitions=[Partition([source], _Recipe(rows)) for source, rows in partitions], transforms=()
+        )
 
     def split(self, part_of: PartOf, parts: int) -> Iterator["Log"]:
         samples = [batches.split([batch], part_of, parts) for batch in self.sample]
-        for part, pieces in enumerate(self._pieces(part_of, parts)):
-            loads = _loads([source for source, _ in pieces], [rows for _, rows in pieces], self.task_rows)
+        for part, stored in enumerate(self._store_by_part(part_of, parts)):
+            partitions = _partitions([source for source, _ in stored], [rows for _, rows in stored], self.task_rows)
             sampled = [
                 (batch, stride) for split, stride in zip(samples, self.strides, strict=True) for batch in split[part]
             ]
-            if len(loads) > 1 and sampled:
+            if len(partitions) > 1 and sampled:
                 sample, strides = zip(*sampled, strict=True)
-                yield replace(self, loads=loads, sample=list(sample), strides=list(strides), transforms=())
+                yield replace(self, partitions=partitions, sample=list(sample), strides=list(strides), transforms=())
             else:
-                fetched = self.backend.gather(partial(_read, ()), [tuple(load) for load in loads], [0] * len(loads))
+                fetched = self.backend.gather(
+                    partial(_read, ()), [tuple(partition) for partition in partitions], [0] * len(partitions)
+                )
                 yield MemoryLog(list(itertools.chain(*fetched)), self.threads)
 
     def map_parts(
         self, text: str, function: Callable[..., Result], part_of: Callable[..., np.ndarray]
     ) -> Iterator[Result]:
         parts = sum(self.sizes) // self.task_rows + 1
-        filled = [pieces for pieces in self._pieces(partial(part_of, parts=parts), parts) if pieces]
-        rows = [sum(size for _, size in pieces) for pieces in filled]
-        calls = [([source for source, _ in pieces], _Recipe(size)) for pieces, size in zip(filled, rows, strict=True)]
+        filled = [stored for stored in self._store_by_part(partial(part_of, parts=parts), parts) if stored]
+        rows = [sum(size for _, size in stored) for stored in filled]
+        calls = [([source for source, _ in stored], _Recipe(size)) for stored, size in zip(filled, rows, strict=True)]
         progress.stage(text, sum(rows))
         return self.backend.gather(partial(_apply, partial(function, threads=1), ()), calls, rows)
 
@@ -196,71 +210,71 @@ class StoredLog:
         return 1
 
     def rank(self, ranker: Ranker, spec: RankingSpec) -> BucketedRanking | Ranking:
-        sample, loads = list(map(ranker, self.sample)), [tuple(load) for load in self.loads]
+        sample, partitions = list(map(ranker, self.sample)), [tuple(partition) for partition in self.partitions]
         scored = partial(_apply, partial(_map_batches, ranker), self.transforms)
-        # A rare class that fits in memory spares the spill: the loads are read again, and looked up in it.
+        # A rare class that fits in memory spares the spill: the partitions are read again, and looked up in it.
         if spec.merging and not spec.traced and spec.merging.rare_rows + spec.groups <= self.task_rows // 8:
-            keys, rows = np.unique(spec.order.keys(joined([piece.bits for piece in sample]))), sum(self.sizes)
+            keys, rows = np.unique(spec.order.keys(joined([share.bits for share in sample]))), sum(self.sizes)
             if len(keys) > FEW_SCORES and lookup.is_quicker(spec.merging.rare_rows, rows):
                 thinned = keys[:: len(keys) // lookup.MOST_SAMPLED + 1]
-                return lookup.LookupRanking(_StoredPieces(self.backend, scored, loads, self.sizes), spec, thinned)
+                return lookup.LookupRanking(_StoredPieces(self.backend, scored, partitions, self.sizes), spec, thinned)
         ranking = BucketedRanking(self.backend, spec)
         ranking.plan(sample, np.array(self.strides), self.task_rows)
-        ranking.fill(scored, loads, self.sizes)
+        ranking.fill(scored, partitions, self.sizes)
         return ranking
 
     def _dealt(self, text: str, part_of: PartOf | None, parts: int) -> list[list[tuple[Reference, int]]]:
-        """For each load, a reference to each part of its batches, with the part's rows."""
+        """For each partition, a reference to each part of its batches, with the part's rows."""
         progress.stage(text, sum(self.sizes))
-        task = partial(_apply, partial(_split_load, part_of, parts), self.transforms)
-        dealt = self.backend.deal(task, [tuple(load) for load in self.loads], self.sizes, parts)
+        task = partial(_apply, partial(_split_partition, part_of, parts), self.transforms)
+        dealt = self.backend.deal(task, [tuple(partition) for partition in self.partitions], self.sizes, parts)
         return [list(zip(references, rows, strict=True)) for rows, references in dealt]
 
-    def _pieces(self, part_of: PartOf, parts: int) -> list[list[tuple[Reference, int]]]:
-        """For each part, a reference to each load's batches in it, if it has any, with their rows."""
+    def _store_by_part(self, part_of: PartOf, parts: int) -> list[list[tuple[Reference, int]]]:
+        """For each part, a reference to each partition's batches in it, if it has any, with their rows."""
         by_part = zip(*self._dealt("Splitting rows", part_of, parts), strict=True)
-        return [[(source, rows) for source, rows in pieces if rows] for pieces in by_part]
+        return [[(source, rows) for source, rows in stored if rows] for stored in by_part]
 
 
 Log = MemoryLog | StoredLog
 
 
 class _StoredPieces:
-    """Implements `lookup.Pieces`, with a run for each load. A load is the arguments of `scored`."""
+    """Implements `lookup.Pieces`, with a run for each partition. A partition is the arguments of `scored`."""
 
     def __init__(
-        self, backend: Backend, scored: Callable[..., list[Scored]], loads: list[tuple], sizes: list[int]
+        self, backend: Backend, scored: Callable[..., list[Scored]], partitions: list[tuple], sizes: list[int]
     ) -> None:
-        self._backend, self._scored, self._loads, self._sizes = backend, scored, loads, sizes
+        self._backend, self._scored, self._partitions, self._sizes = backend, scored, partitions, sizes
         self.rows, self.threads = sum(sizes), 1
 
     def map(self, function: Callable[[lookup.Run], Result], task_rows: int = 1) -> Iterator[Result]:
         progress.stage("Ranking", self.rows)
-        return self._backend.gather(partial(_apply_to_run, function, self._scored), self._loads, self._sizes)
+        return self._backend.gather(partial(_apply_to_run, function, self._scored), self._partitions, self._sizes)
 
     def keep_places(self) -> None:
         return None
 
 
 def _apply_to_run(
-    function: Callable[[lookup.Run], Result], scored: Callable[..., list[Scored]], *load: object
+    function: Callable[[lookup.Run], Result], scored: Callable[..., list[Scored]], *partition: object
 ) -> Result:
-    return function(lookup.Run(scored(*load)))
+    return function(lookup.Run(scored(*partition)))
 
 
-def _loads(sources: Sequence[Reader | Reference], sizes: Sequence[int], task_rows: int) -> list[Load]:
+def _partitions(sources: Sequence[Reader | Reference], sizes: Sequence[int], task_rows: int) -> list[Partition]:
     runs = runs_of(range(len(sources)), sizes, max(task_rows - max(sizes), 0) + 1)
-    return [Load([sources[index] for index in run], _Recipe(sum(sizes[index] for index in run))) for run in runs]
+    return [Partition([sources[index] for index in run], _Recipe(sum(sizes[index] for index in run))) for run in runs]
 
 
 def _read(transforms: tuple[Transform, ...], sources: list[Reader | list[Batch]], recipe: _Recipe) -> list[Batch]:
-    """A load's batches. The backend has already put batches in the place of references."""
-    load = list(itertools.chain(*each(lambda source: source() if callable(source) else source, sources, 1)))
-    if sum(map(batches.size, load)) != recipe.rows:
+    """A partition's batches. The backend has already put batches in the place of references."""
+    partition = list(itertools.chain(*each(lambda source: source() if callable(source) else source, sources, 1)))
+    if sum(map(batches.size, partition)) != recipe.rows:
         raise changed_meanwhile()
     for transform, arguments in zip(transforms, recipe.arguments, strict=True):
-        load = transform(load, 1, *arguments)
-    return load
+        partition = transform(partition, 1, *arguments)
+    return partition
 
 
 def _apply(
@@ -283,10 +297,10 @@ def _run(
     return function(_read(transforms, sources, recipe), 1, [gathered(*stored) for stored in values], *arguments)
 
 
-def _map_batches(function: Callable[[Batch], Result], load: list[Batch]) -> list[Result]:
-    return list(map(function, load))
+def _map_batches(function: Callable[[Batch], Result], partition: list[Batch]) -> list[Result]:
+    return list(map(function, partition))
 
 
-def _split_load(part_of: PartOf | None, parts: int, load: list[Batch]) -> tuple[list[int], list[list[Batch]]]:
-    pieces = [load] if part_of is None else batches.split(load, part_of, parts)
-    return [sum(map(batches.size, piece)) for piece in pieces], pieces
+def _split_partition(part_of: PartOf | None, parts: int, partition: list[Batch]) -> tuple[list[int], list[list[Batch]]]:
+    stored = [partition] if part_of is None else batches.split(partition, part_of, parts)
+    return [sum(map(batches.size, share)) for share in stored], stored

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastroc.errors import InputError
-from fastroc.inputs.coded import combine, translate
+from fastroc.inputs.categorical import combine, recode
 from fastroc.kernels import hashing
 from fastroc.kernels.compiler import frozen
 
@@ -86,7 +86,7 @@ class Combinations:
             if isinstance(table, KeyTable):
                 numbers = table.numbers(cells.astype(np.int64, copy=False))
             elif count < len(table):
-                numbers = translate(cells, table, count)
+                numbers = recode(cells, table, count)
             else:  # every combination occurs
                 numbers = cells
         return numbers

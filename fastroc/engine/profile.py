@@ -12,7 +12,7 @@ from fastroc.engine.merging import Merger
 from fastroc.engine.tally import Tally
 from fastroc.errors import InputError, listing
 from fastroc.inputs.batch import Batch
-from fastroc.inputs.coded import Coded, Values, unify
+from fastroc.inputs.categorical import Categorical, Values, unify
 from fastroc.inputs.numbers import EXACT, widest_type
 
 MOST_SLICES = 10_000_000
@@ -30,7 +30,7 @@ class Profile:
     clusters: ClusterIds | None
     cluster_example: Values | None  # one id, to tell whether those of two parts are of one type
     fold: Values | None
-    slices: tuple[Coded, ...]  # the distinct rows of the `by` columns
+    slices: tuple[Categorical, ...]  # the distinct rows of the `by` columns
     spans: tuple[tuple[float, float], ...]
     integer_spans: tuple[tuple[float, float], ...]  # of the batches in which a score was an integer
     grades: tuple[list[object] | None, ...]
@@ -42,7 +42,7 @@ class Profile:
 
 def of_batch(batch: Batch) -> Profile:
     """The profile of a batch that is not empty."""
-    slices = [Coded(np.arange(len(key.values), dtype=np.int32), key.values) for key in batch.by]
+    slices = [Categorical(np.arange(len(key.values), dtype=np.int32), key.values) for key in batch.by]
     integer_spans = tuple(
         span if score.dtype.kind != "f" and grades is None else (0, 0)
         for score, span, grades in zip(batch.scores, batch.spans, batch.grades, strict=True)

@@ -66,7 +66,7 @@ def pieces_of(scored: Scored) -> list[Scored]:
 
 @dataclass
 class _CountedRanking:
-    """The steps of a log with few distinct scores. It does not know its rows, and is never chosen if they are asked for."""
+    """The steps of a log with few distinct scores. It keeps no rows, so it is not chosen if they are needed."""
 
     steps: Steps
 

@@ -13,10 +13,10 @@ from fastroc.engine.profile import Profile, Profiles
 from fastroc.engine.ranges import scattered
 from fastroc.engine.spill import Spill, resolved
 from fastroc.engine.steps import MOST_ROWS
-from fastroc.inputs.batch import Batch, Loader, Piece
+from fastroc.inputs.batch import Batch, Fragment, Loader
 from fastroc.threads import AHEAD, batch_rows, imap
 
-UNKNOWN_ROWS = 2**22  # assumed of a piece that cannot tell before it is read
+UNKNOWN_ROWS = 2**22  # assumed of a fragment that cannot tell before it is read
 BATCHES_IN_LIMIT = 4  # a few are in flight at once, and a batch may have twice the rows that were asked for
 READING_COPIES = 2  # of a row's columns, while it is decoded and checked
 # However small the limit, a task may take this many rows or else this many bytes, so that its overhead stays small.
@@ -72,13 +72,13 @@ class Budget:
     working_bytes: int = 0
 
     @staticmethod
-    def of(scanner: Scanner, limit: int, pieces: Sequence[Piece]) -> "Budget":
-        known = sum(piece.rows or 0 for piece in pieces)
-        rows = known + UNKNOWN_ROWS * sum(piece.rows is None for piece in pieces)
-        if not pieces:
+    def of(scanner: Scanner, limit: int, fragments: Sequence[Fragment]) -> "Budget":
+        known = sum(fragment.rows or 0 for fragment in fragments)
+        rows = known + UNKNOWN_ROWS * sum(fragment.rows is None for fragment in fragments)
+        if not fragments:
             return Budget(limit)
         return Budget(
-            limit, rows, known, READING_COPIES * pieces[0].row_bytes, scanner.working_bytes(pieces[0].proba_width)
+            limit, rows, known, READING_COPIES * fragments[0].row_bytes, scanner.working_bytes(fragments[0].proba_width)
         )
 
     @property
@@ -167,15 +167,15 @@ class Read(NamedTuple):
     loader: Loader | None  # if that can give it again
 
 
-def read(scanner: Scanner, pieces: Sequence[Piece], budget: Budget, threads: int) -> Iterator[Read]:
-    """The pieces' batches, in order. As many threads read as the limit has room for."""
+def read(scanner: Scanner, fragments: Sequence[Fragment], budget: Budget, threads: int) -> Iterator[Read]:
+    """The fragments' batches, in order. As many threads read as the limit has room for."""
 
     def read_batch(loader: Loader) -> Read:
         batch = scanner.load(loader)
         kept = batch if scanner.keeps_rows and batches.size(batch) else None
         return Read(scanner.profile(batch), kept, loader if loader.repeatable else None)
 
-    loaders = (loader for piece in pieces for loader in piece.loaders(budget.batch_rows))
+    loaders = (loader for fragment in fragments for loader in fragment.loaders(budget.batch_rows))
     batches_in_limit = budget.limit // (budget.reading_bytes * budget.batch_rows)
     readers = min(threads, max(2, batches_in_limit // AHEAD))
     with contextlib.closing(
@@ -184,12 +184,14 @@ def read(scanner: Scanner, pieces: Sequence[Piece], budget: Budget, threads: int
         yield from results
 
 
-def scan(scanner: Scanner, pieces: Sequence[Piece], limit: int, threads: int, cleanup: contextlib.ExitStack) -> Scanned:
-    """Read the pieces in this process."""
-    budget, profiles = Budget.of(scanner, limit, pieces), Profiles()
+def scan(
+    scanner: Scanner, fragments: Sequence[Fragment], limit: int, threads: int, cleanup: contextlib.ExitStack
+) -> Scanned:
+    """Read the fragments in this process."""
+    budget, profiles = Budget.of(scanner, limit, fragments), Profiles()
     keeper = Keeper(scanner, budget, threads, cleanup)
-    progress.stage("Reading", None if any(piece.rows is None for piece in pieces) else budget.rows)
-    with contextlib.closing(read(scanner, pieces, budget, threads)) as results:  # type: ignore[type-var]
+    progress.stage("Reading", None if any(fragment.rows is None for fragment in fragments) else budget.rows)
+    with contextlib.closing(read(scanner, fragments, budget, threads)) as results:  # type: ignore[type-var]
         for profile, batch, loader in results:
             profiles.add(profile)
             if isinstance(profile, Profile):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastroc.engine import batches
-from fastroc.inputs.coded import Coded, combine
+from fastroc.inputs.categorical import Categorical, combine
 from fastroc.kernels.tally import add_up
 from fastroc.threads import joined
 
@@ -53,7 +53,7 @@ class Tally:
     Terms that must be equal, such as `ROWS` and `WEIGHT` without weights, share one array.
     """
 
-    keys: dict[Key, Coded]
+    keys: dict[Key, Categorical]
     sums: dict[Term, np.ndarray]
     exponent: int = 0
 
@@ -101,7 +101,7 @@ def merge(tallies: Sequence[Tally]) -> Tally:
 
 
 def _added(
-    parts: Sequence[Mapping[Term, np.ndarray]], places: np.ndarray, entries: Sequence[Coded]
+    parts: Sequence[Mapping[Term, np.ndarray]], places: np.ndarray, entries: Sequence[Categorical]
 ) -> dict[Term, np.ndarray]:
     """The parts' entries, end to end, added to their places. Terms that share their arrays are added once."""
     by_identity: dict[tuple[int, ...], np.ndarray] = {}

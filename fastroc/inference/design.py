@@ -15,8 +15,8 @@ from fastroc.errors import InputError
 from fastroc.inference.resampling import GROUPS, ResamplingGroups
 from fastroc.inference.variance import Clusters, IndependentRows
 from fastroc.inputs.batch import Batch
+from fastroc.inputs.categorical import Categorical
 from fastroc.inputs.classes import Classes
-from fastroc.inputs.coded import Coded
 from fastroc.kernels.compiler import frozen
 from fastroc.stats.sweeps import ClassWeights
 
@@ -109,10 +109,10 @@ class Design:
         """How many clusters, or groups of them, are told apart."""
         return GROUPS if self.cluster_numbers is None else len(self.cluster_numbers.keys)
 
-    def clusters_of(self, ids: np.ndarray) -> Coded:
+    def clusters_of(self, ids: np.ndarray) -> Categorical:
         """The number of each id's cluster, or of its group of clusters."""
         numbers = hashed(ids, GROUPS) if self.cluster_numbers is None else self.cluster_numbers.numbers(ids)
-        return Coded(frozen(numbers), range(self.clusters))
+        return Categorical(frozen(numbers), range(self.clusters))
 
     def terms(
         self, intervals: bool, columns: Iterable[Hashable] = (), pairs: Iterable[tuple[Hashable, Hashable]] = ()

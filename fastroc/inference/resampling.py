@@ -12,7 +12,7 @@ import numpy as np
 from fastroc.engine import batches
 from fastroc.engine.numbering import hashed
 from fastroc.inputs.batch import Batch
-from fastroc.inputs.coded import Coded
+from fastroc.inputs.categorical import Categorical
 from fastroc.kernels.resample import add_drawn, draw_rows
 
 GROUPS = 4096  # a standard error from so many groups is within 1.1% (rms) of that from their members
@@ -56,12 +56,7 @@ class ResamplingGroups:
             strata * max(GROUPS // strata, LEAST_GROUPS) if strata else GROUPS, "hashed rows", strata
         )
 
-    @property
-    def are_many_units(self) -> bool:
-        """Whether a group may hold several units."""
-        return self.members == "hashed rows" or (self.members == "clusters" and self.size == GROUPS)
-
-    def of_batch(self, batch: Batch, label: np.ndarray, first_row: int) -> Coded:
+    def of_batch(self, batch: Batch, label: np.ndarray, first_row: int) -> Categorical:
         """Each row's group. That of a row comes from its place in the log, or equal rows would share one."""
         if batch.unit is not None:
             group = self.of_cluster(batch.unit.codes)
@@ -72,7 +67,7 @@ class ResamplingGroups:
             group = hashed(np.arange(first_row, first_row + batches.size(batch)), per_stratum)
             if self.strata:
                 group += label * np.int32(per_stratum)
-        return Coded(group, range(self.size))
+        return Categorical(group, range(self.size))
 
     def of_cluster(self, cluster: np.ndarray) -> np.ndarray:
         return cluster & (GROUPS - 1)

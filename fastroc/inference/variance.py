@@ -13,7 +13,7 @@ import numpy as np
 
 from fastroc.engine.grouping import GroupedTallies, Shares, Table
 from fastroc.engine.tally import SQUARED_WEIGHT, WEIGHT, Term
-from fastroc.inputs.coded import cross
+from fastroc.inputs.categorical import cross
 from fastroc.kernels.tally import add_by_unit, add_up
 from fastroc.stats.influences import ROUNDING, BlockInfluence
 from fastroc.stats.tables import Tables

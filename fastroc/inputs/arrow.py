@@ -197,7 +197,7 @@ def chunks_of(column: Column) -> list[pa.Array]:
 
 
 def as_values(array: pa.Array) -> Any:
-    """Distinct values in the form that `Coded` promises, with one type for all integers and one for all text."""
+    """Distinct values in the form that `Categorical` promises, with one type for all integers and one for all text."""
     if pa.types.is_integer(array.type) or (pa.types.is_decimal(array.type) and array.type.scale == 0):
         array = _cast_if_exact(array, pa.int64())
     elif array.type in _TEXTS:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fastroc.inputs.coded import Coded, Values
+from fastroc.inputs.categorical import Categorical, Values
 
 FEW_ROWS = 2**15  # chunks of fewer rows are joined: copying them costs less than a batch's Python
 
@@ -16,22 +16,24 @@ class Batch(NamedTuple):
     Each coded value occurs in a row. A batch may be empty, and its arrays may be views of the caller's data.
     """
 
-    label: Coded
+    label: Categorical
     scores: tuple[np.ndarray, ...] = ()  # float32, float64, int64 or uint64
     spans: tuple[tuple[float, float], ...] = ()  # each score's least and greatest; (-inf, inf) for grades
     grades: tuple[list[Any] | None, ...] = ()  # the ordered categories of each score that is their rank
-    preds: tuple[Coded, ...] = ()
+    preds: tuple[Categorical, ...] = ()
     probas: tuple[np.ndarray, ...] = ()  # float32 or float64 within [0, 1], rows by classes
     weight: np.ndarray | None = None  # float64
     heaviest: float = 1  # the largest weight
     counts: np.ndarray | None = None  # whole float64
     cluster: np.ndarray | None = None  # int64: see `ids`
     cluster_example: Values | None = None  # one id as it was given, to tell their type
-    unit: Coded | None = None  # once the log is numbered: the row's cluster, or its group of clusters
-    by: tuple[Coded, ...] = ()  # a null among the values is a slice of its own
-    fold: Coded | None = None
+    unit: Categorical | None = None  # once the log is numbered: the row's cluster, or its group of clusters
+    by: tuple[Categorical, ...] = ()  # a null among the values is a slice of its own
+    fold: Categorical | None = None
     dropped: int = 0  # rows left out as missing; with counts, as if repeated
-    dropped_by: tuple[Coded, ...] = ()  # each `by` column's keys in the rows left out as missing, if there are any
+    dropped_by: tuple[
+        Categorical, ...
+    ] = ()  # each `by` column's keys in the rows left out as missing, if there are any
     dropped_counts: np.ndarray | None = None  # with counts and `dropped_by`: how many rows each of those stands for
 
 
@@ -69,7 +71,7 @@ class Loader(Protocol):
     def __call__(self) -> Batch: ...
 
 
-class Piece(Protocol):
+class Fragment(Protocol):
     """A part of a source that is read on its own: row groups of a file, a text file, a stream, or arrays."""
 
     @property
@@ -91,10 +93,10 @@ class Piece(Protocol):
     def loaders(self, batch_rows: int) -> Iterator[Loader]:
         """Its batches, in order. Each has at most twice `batch_rows` rows, and only those are decoded for it."""
 
-    def divided(self, batch_rows: int) -> Sequence["Piece"]:
-        """Smaller pieces that give the same batches, each without reading those before it; or else just this piece.
+    def divided(self, batch_rows: int) -> Sequence["Fragment"]:
+        """Smaller fragments with the same batches, each read without those before it; or else just this one.
 
-        This may read through the file once, to find where its rows end. Only a piece whose `rows` is None divides.
+        This may read through the file once, to find where its rows end. Only a fragment whose `rows` is None divides.
         """
 
 
@@ -102,4 +104,4 @@ class Source(NamedTuple):
     """A log, ready to be read."""
 
     layout: Layout
-    pieces: Sequence[Piece]
+    fragments: Sequence[Fragment]

@@ -9,8 +9,8 @@ import numpy as np
 from fastroc.errors import InputError
 from fastroc.inputs import ids, keys, numbers
 from fastroc.inputs.batch import Batch
+from fastroc.inputs.categorical import Categorical, Values
 from fastroc.inputs.classes import MOST_CLASSES, too_many_classes
-from fastroc.inputs.coded import Coded, Values
 from fastroc.inputs.faults import ColumnFault
 from fastroc.inputs.number_columns import read_numbers
 from fastroc.inputs.request import CLASS_ROLES, NUMBER_ROLES, Request, Use
@@ -39,14 +39,14 @@ class Rows:
 
 class _Column(NamedTuple):
     use: Use
-    data: Any  # Coded, or a NumPy array
+    data: Any  # Categorical, or a NumPy array
     missing: np.ndarray | None
     span: tuple[float, float] = _UNBOUNDED
     grades: list[Any] | None = None
     example: Values | None = None  # of cluster ids
 
     def take(self, rows: np.ndarray) -> "_Column":
-        if isinstance(self.data, Coded):
+        if isinstance(self.data, Categorical):
             return _Column(self.use, self.data.take(rows), None)
         data = frozen(self.data[rows])
         if self.use.role == "cluster":
@@ -182,7 +182,7 @@ class _Dropped(NamedTuple):
     """The rows that were left out as missing, as a batch records them."""
 
     rows: int = 0
-    by: tuple[Coded, ...] = ()
+    by: tuple[Categorical, ...] = ()
     counts: np.ndarray | None = None
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastroc.errors import InputError, listing, quoted, unknown
 from fastroc.inputs.batch import Layout
-from fastroc.inputs.coded import Values, as_list
+from fastroc.inputs.categorical import Values, as_list
 
 MOST_CLASSES = 32_768
 

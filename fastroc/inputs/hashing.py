@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from fastroc.errors import quoted
 from fastroc.inputs import arrow
-from fastroc.inputs.coded import Coded, code_few, code_few_items, code_integers, code_type, unify
+from fastroc.inputs.categorical import Categorical, code_few, code_few_items, code_integers, code_type, unify
 from fastroc.inputs.faults import ColumnFault
 from fastroc.kernels.compiler import frozen
 
@@ -16,7 +16,7 @@ LONG = 4096  # below this many rows, Arrow's hash table costs less than loading 
 _ARROW_UNITS = {"Y": "D", "M": "D", "W": "D", "h": "s", "m": "s"}  # for NumPy's units of time that Arrow lacks
 
 
-def code(column: Any) -> Coded:
+def code(column: Any) -> Categorical:
     """Code a NumPy array, masked or not, or an Arrow column."""
     if isinstance(column, np.ndarray):
         return _code_numpy(column)
@@ -51,21 +51,21 @@ def from_objects(column: np.ndarray, missing: np.ndarray | None = None) -> Any:
         raise ColumnFault(f"holds values of type {found}", "Give it either text or numbers throughout.") from None
 
 
-def _coded(codes: np.ndarray, values: Any) -> Coded:
-    return Coded(frozen(codes.astype(code_type(len(values)), copy=False)), values)
+def _coded(codes: np.ndarray, values: Any) -> Categorical:
+    return Categorical(frozen(codes.astype(code_type(len(values)), copy=False)), values)
 
 
-def _code_numpy(column: np.ndarray) -> Coded:
+def _code_numpy(column: np.ndarray) -> Categorical:
     missing = np.ma.getmaskarray(column) if np.ma.is_masked(column) else None
     column = np.asarray(column)
     if column.dtype.kind in "biuf":
         return _code_array(arrow.from_numpy(column, missing))
     if column.dtype.kind in "USO" and missing is None and len(column) >= LONG and (few := code_few_items(column)):
-        return few.recode(code(from_objects(column[few.values])))
+        return few.map_values(code(from_objects(column[few.values])))
     return code(from_objects(column, missing))
 
 
-def _code_text(array: pa.Array) -> Coded | None:
+def _code_text(array: pa.Array) -> Categorical | None:
     rows, buffers = len(array), array.buffers()
     if array.type in (pa.string_view(), pa.binary_view()):
         # Equal views are equal text. Long texts can be equal in different places, and are then compared whole.
@@ -75,16 +75,16 @@ def _code_text(array: pa.Array) -> Coded | None:
     else:
         offsets = np.dtype(np.int32 if array.type in (pa.string(), pa.binary()) else np.int64)
         few = code_few(buffers[2], np.frombuffer(buffers[1], offsets, rows + 1, array.offset * offsets.itemsize))
-    return few and few.recode(_code_array(pa.concat_arrays([array.slice(row, 1) for row in few.values])))
+    return few and few.map_values(_code_array(pa.concat_arrays([array.slice(row, 1) for row in few.values])))
 
 
-def _code_dictionary(array: pa.DictionaryArray) -> Coded:
+def _code_dictionary(array: pa.DictionaryArray) -> Categorical:
     indices, missing = arrow.to_numpy(array.indices), arrow.nulls(array.indices)
     used = code_integers(indices if missing is None else np.where(missing, -1, indices.astype(np.int64)))
-    return used.recode(code(arrow.take(array.dictionary, used.values, used.values < 0)))
+    return used.map_values(code(arrow.take(array.dictionary, used.values, used.values < 0)))
 
 
-def _code_array(array: pa.Array) -> Coded:
+def _code_array(array: pa.Array) -> Categorical:
     kind = array.type
     if pa.types.is_dictionary(kind):
         return _code_dictionary(array)
@@ -113,7 +113,7 @@ def _code_array(array: pa.Array) -> Coded:
     return coded
 
 
-def as_classes(coded: Coded, *, spelled: bool) -> Coded:
+def as_classes(coded: Categorical, *, spelled: bool) -> Categorical:
     """Labels with no null as bool, integers or text; always as text beside labels that were `spelled` in a file."""
     values = arrow.from_numpy(coded.values) if isinstance(coded.values, np.ndarray) else coded.values
     word = arrow.word_for(values.type)
@@ -129,4 +129,4 @@ def as_classes(coded: Coded, *, spelled: bool) -> Coded:
         values = values.cast(pa.int64())
     elif len(values) and word not in ("bool", "integer") and values.type != arrow.TEXT:
         raise ColumnFault(f"holds values of type {values.type}", "Classes are bool, whole numbers or text.")
-    return Coded(coded.codes, arrow.as_values(values.cast(arrow.TEXT) if spelled else values))
+    return Categorical(coded.codes, arrow.as_values(values.cast(arrow.TEXT) if spelled else values))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fastroc.inputs import keys
-from fastroc.inputs.coded import Coded, Values
+from fastroc.inputs.categorical import Categorical, Values
 from fastroc.kernels import hashing as kernels
 from fastroc.kernels.compiler import frozen
 
@@ -25,11 +25,11 @@ class Ids(NamedTuple):
     example: Values  # at most one of the ids, to tell their type
 
 
-def read_ids(column: "np.ndarray | Coded | pa.Array | pa.ChunkedArray") -> Ids:
+def read_ids(column: "np.ndarray | Categorical | pa.Array | pa.ChunkedArray") -> Ids:
     if type(column) is np.ndarray and column.dtype.kind in "biu":
         numbers = frozen(column.astype(np.int64, copy=False))
         return Ids(numbers, None, numbers[:1].copy())
-    if not isinstance(column, np.ndarray | Coded):
+    if not isinstance(column, np.ndarray | Categorical):
         from fastroc.inputs import arrow
 
         chunks = arrow.chunks_of(column)

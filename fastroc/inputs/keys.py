@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from fastroc.inputs.coded import Coded, code_integers
+from fastroc.inputs.categorical import Categorical, code_integers
 
 
-def code_column(column: Any) -> Coded:
+def code_column(column: Any) -> Categorical:
     """Code a NumPy array or an Arrow column. Plain NumPy numbers need no PyArrow."""
-    if isinstance(column, Coded):
+    if isinstance(column, Categorical):
         return column
     if type(column) is np.ndarray and column.dtype.kind in "biu" and _fits_int64(column):
         return code_integers(column)
@@ -18,9 +18,13 @@ def code_column(column: Any) -> Coded:
     return hashing.code(column)
 
 
-def code_labels(column: Any) -> Coded:
+def code_labels(column: Any) -> Categorical:
     """Like `code_column`, but with a short cut for floats that are all whole."""
-    if not isinstance(column, np.ndarray | Coded) and str(column.type) in ("float", "double") and not column.null_count:
+    if (
+        not isinstance(column, np.ndarray | Categorical)
+        and str(column.type) in ("float", "double")
+        and not column.null_count
+    ):
         from fastroc.inputs import arrow
 
         column = arrow.to_numpy(*arrow.chunks_of(column))
@@ -32,7 +36,7 @@ def code_labels(column: Any) -> Coded:
     return code_column(column)
 
 
-def null_rows(coded: Coded) -> np.ndarray | None:
+def null_rows(coded: Categorical) -> np.ndarray | None:
     """Which rows hold the null, if any does."""
     if isinstance(coded.values, np.ndarray):
         return None

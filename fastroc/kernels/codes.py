@@ -31,7 +31,7 @@ def mark_seen(codes: np.ndarray, seen: np.ndarray) -> None:
 
 
 @kernel
-def translate(codes: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
+def recode(codes: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
     """`out = table[codes]`, without NumPy's widening of the codes to 64 bits."""
     for i in range(len(codes)):
         out[i] = table[np.uint32(codes[i])]

@@ -261,7 +261,7 @@ def collapse_places(
 
 @kernel
 def spread_to_places(entries: np.ndarray, first: int, common: int, values: np.ndarray, out: np.ndarray) -> None:
-    """`out[place, line] = values[line, 2 * entry + label]`, for the splitters from `first` on that have these `entries`."""
+    """`out[place, line] = values[line, 2 * entry + label]` for the splitters from `first` on, with these `entries`."""
     gaps, ties = out[first:], out[len(out) // 3 + 2 * first :]
     for line in range(len(values)):
         of_steps = values[line]

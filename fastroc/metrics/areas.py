@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastroc.errors import InputError, listing
-from fastroc.inputs.coded import Coded, translate
+from fastroc.inputs.categorical import Categorical, recode
 from fastroc.kernels.compiler import frozen
 from fastroc.kernels.keys import order_of
 from fastroc.kernels.moments import sum_precisions
@@ -142,9 +142,9 @@ def average_precision_score(
     return _average(_precisions, truth, scores, weight, average)
 
 
-def _one_hot(classes: Coded, columns: np.ndarray, width: int) -> np.ndarray:
+def _one_hot(classes: Categorical, columns: np.ndarray, width: int) -> np.ndarray:
     truth = np.zeros((len(classes.codes), width), bool)
-    truth[np.arange(len(truth)), translate(classes.codes, columns, width)] = True
+    truth[np.arange(len(truth)), recode(classes.codes, columns, width)] = True
     return truth
 
 
@@ -222,7 +222,7 @@ def _average(
     return float(values.mean() if shares is None else (np.where(shares > 0, values, 0) * shares).sum() / shares.sum())
 
 
-def _probability_columns(classes: Coded, scores: np.ndarray, labels: Any) -> np.ndarray:
+def _probability_columns(classes: Categorical, scores: np.ndarray, labels: Any) -> np.ndarray:
     """Check a matrix of probabilities, and return the column of each class that occurs."""
     if scores.ndim == 1:
         raise InputError("For three or more classes, y_score needs a column of probabilities for each.")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastroc.errors import InputError, listing
-from fastroc.inputs.coded import combine
+from fastroc.inputs.categorical import combine
 from fastroc.kernels.codes import narrow
 from fastroc.kernels.compiler import frozen
 from fastroc.kernels.tally import add_up

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastroc.errors import InputError, listing, quoted
-from fastroc.inputs.coded import Coded, as_list, code_few_items, code_type, translate
+from fastroc.inputs.categorical import Categorical, as_list, code_few_items, code_type, recode
 from fastroc.inputs.faults import ColumnFault
 from fastroc.inputs.keys import code_labels
 from fastroc.kernels.compiler import frozen
@@ -44,7 +44,7 @@ def indicator_values(matrix: np.ndarray, name: str) -> list[Any]:
     return values.tolist()
 
 
-def classes_of(column: Any, name: str) -> Coded:
+def classes_of(column: Any, name: str) -> Categorical:
     """Each row's class. The values are a sorted NumPy array, of the column's own kind, and each one occurs."""
     if isinstance(column, np.ndarray) and column.dtype == object and not is_text(column):
         raise WrongType(f"{name} has the type object but holds no text, an unknown format. Convert it with astype.")
@@ -57,8 +57,8 @@ def classes_of(column: Any, name: str) -> Coded:
     if len(parts) == 1:
         return parts[0]
     values, places = union([part.values for part in parts])
-    codes = [translate(part.codes, place, len(values)) for part, place in zip(parts, places, strict=True)]
-    return Coded(frozen(np.concatenate(codes)), values)
+    codes = [recode(part.codes, place, len(values)) for part, place in zip(parts, places, strict=True)]
+    return Categorical(frozen(np.concatenate(codes)), values)
 
 
 def union(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -100,9 +100,9 @@ def columns_of(classes: np.ndarray, known: np.ndarray, width: int, name: str) ->
     return columns
 
 
-def rows_of(classes: Coded, label: Any) -> np.ndarray:
+def rows_of(classes: Categorical, label: Any) -> np.ndarray:
     """1 in the rows of this class, and 0 in the others."""
-    return translate(classes.codes, np.array([value == label for value in classes.values.tolist()]), 2)
+    return recode(classes.codes, np.array([value == label for value in classes.values.tolist()]), 2)
 
 
 def is_conventional(values: Sequence[Any]) -> bool:
@@ -128,7 +128,7 @@ def _is_missing(value: Any) -> bool:
     return value is None or (value != value) is not False
 
 
-def _code_piece(column: Any, name: str) -> Coded:
+def _code_piece(column: Any, name: str) -> Categorical:
     kind = column.dtype.kind if isinstance(column, np.ndarray) else None
     if kind in ("U", "O", "T"):
         return _code_text(column.astype(object) if kind == "T" else column, name)
@@ -136,22 +136,22 @@ def _code_piece(column: Any, name: str) -> Coded:
         raise WrongType(f"{name} holds values of type {column.dtype}. Classes are whole numbers, bools or str.")
     if kind in ("M", "m"):
         values, codes = np.unique(column, return_inverse=True)
-        return Coded(frozen(codes.astype(code_type(len(values)))), values)
+        return Categorical(frozen(codes.astype(code_type(len(values)))), values)
     coded = code_labels(column.astype(np.float64) if kind == "f" and column.itemsize not in (4, 8) else column)
     if not isinstance(coded.values, np.ndarray):
         return _sorted(coded.codes, as_list(coded.values), name)
 
-    return Coded(coded.codes, coded.values.astype(np.float64)) if kind == "f" else coded
+    return Categorical(coded.codes, coded.values.astype(np.float64)) if kind == "f" else coded
 
 
-def _code_text(column: np.ndarray, name: str) -> Coded:
+def _code_text(column: np.ndarray, name: str) -> Categorical:
     """Code NumPy's text without PyArrow, whose conversion of it would import pandas."""
     if len(column) > SHORT_TEXT and (few := code_few_items(column)):
-        return few.recode(_code_strings(column[few.values].tolist(), name))
+        return few.map_values(_code_strings(column[few.values].tolist(), name))
     return _code_strings(column.tolist(), name)
 
 
-def _code_strings(rows: list[Any], name: str) -> Coded:
+def _code_strings(rows: list[Any], name: str) -> Categorical:
     try:
         places = {value: place for place, value in enumerate(dict.fromkeys(rows))}
     except TypeError:
@@ -161,7 +161,7 @@ def _code_strings(rows: list[Any], name: str) -> Coded:
     return _sorted(np.fromiter(map(places.__getitem__, rows), np.int32, len(rows)), list(places), name)
 
 
-def _sorted(codes: np.ndarray, distinct: list[Any], name: str) -> Coded:
+def _sorted(codes: np.ndarray, distinct: list[Any], name: str) -> Categorical:
     """Check that the values are classes, and put them in order."""
     if any(map(_is_missing, distinct)):
         raise _Missing
@@ -176,4 +176,4 @@ def _sorted(codes: np.ndarray, distinct: list[Any], name: str) -> Coded:
             "Were the arguments swapped, or does it need a cut-off?"
         )
     order = values.argsort()
-    return Coded(translate(codes, order.argsort(), len(order)), values[order])
+    return Categorical(recode(codes, order.argsort(), len(order)), values[order])

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastroc.errors import InputError, listing
-from fastroc.inputs.coded import translate
+from fastroc.inputs.categorical import recode
 from fastroc.inputs.numbers import span
 from fastroc.metrics.arrays import in_pieces, scores_of, span_of, weights_of, working
 from fastroc.metrics.checks import check_flag, check_pos_label, warn
@@ -150,7 +150,7 @@ def _by_columns(forecast: _Probabilities, labels: Any) -> _OfRows:
         raise InputError(f"There is only one label, {listing(known.tolist())}. List at least two in `labels`.")
     width = 2 if proba.ndim == 1 else proba.shape[1]
     columns = columns_of(classes.values, known, width, "y_proba")
-    column = classes.codes if labels is None else translate(classes.codes, columns, width)
+    column = classes.codes if labels is None else recode(classes.codes, columns, width)
     return lambda value, cut: value(Forecast(proba[cut], column[cut], epsilon=epsilon))
 
 

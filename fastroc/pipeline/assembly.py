@@ -11,7 +11,7 @@ from fastroc.engine.tally import WEIGHT
 from fastroc.estimators.base import Classifier
 from fastroc.inference import folds
 from fastroc.inference.intervals import Confidence
-from fastroc.inputs.coded import Coded, Values, cross
+from fastroc.inputs.categorical import Categorical, Values, cross
 from fastroc.pipeline import curves
 from fastroc.pipeline.estimates import GroupEstimates
 from fastroc.pipeline.observed import ObservedSums
@@ -103,7 +103,7 @@ def _add_slices(results: Results, study: Study, rounds: Iterable[ByGrouping]) ->
     results.lost_slices = LostSlices(_keys(study, lost.slices), lost.counts) if lost.rows else None
 
 
-def _keys(study: Study, slices: tuple[Coded, ...]) -> dict[str, Values]:
+def _keys(study: Study, slices: tuple[Categorical, ...]) -> dict[str, Values]:
     return {name: key.values.take(key.codes) for name, key in zip(study.query.layout.by, slices, strict=True)}
 
 

@@ -9,7 +9,7 @@ from fastroc.estimators.base import Estimand
 from fastroc.inference import folds, intervals
 from fastroc.inference.intervals import BOOTSTRAP_METHODS, Confidence, Measure, add_note
 from fastroc.inference.variance import Clusters
-from fastroc.inputs.coded import Values
+from fastroc.inputs.categorical import Values
 from fastroc.pipeline.observed import ObservedSums
 from fastroc.results import Differences, Estimates, Inferred, Scope
 from fastroc.study import Study

@@ -59,14 +59,14 @@ class Numbering:
     design: Design
     keeps_ids: bool  # whether a later pass must tell all clusters apart
 
-    def __call__(self, load: list[Batch], threads: int) -> list[Batch]:
-        if load[0].by:
-            slices = self.codebook.slices([batch.by for batch in load], threads)
-            load = [batch._replace(by=(numbers,)) for batch, numbers in zip(load, slices, strict=True)]
-        if load[0].fold:
-            folds = self.codebook.folds([batch.fold for batch in load if batch.fold], threads)
-            load = [batch._replace(fold=numbers) for batch, numbers in zip(load, folds, strict=True)]
-        return load if load[0].cluster is None else each(self._with_units, load, threads)
+    def __call__(self, partition: list[Batch], threads: int) -> list[Batch]:
+        if partition[0].by:
+            slices = self.codebook.slices([batch.by for batch in partition], threads)
+            partition = [batch._replace(by=(numbers,)) for batch, numbers in zip(partition, slices, strict=True)]
+        if partition[0].fold:
+            folds = self.codebook.folds([batch.fold for batch in partition if batch.fold], threads)
+            partition = [batch._replace(fold=numbers) for batch, numbers in zip(partition, folds, strict=True)]
+        return partition if partition[0].cluster is None else each(self._with_units, partition, threads)
 
     def of_tally(self, tally: Tally, coder: ClassCoder) -> Tally:
         """A tally of the first pass, with the codes of the numbered log."""

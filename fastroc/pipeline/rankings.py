@@ -19,7 +19,7 @@ from fastroc.estimators.base import Ranked, Trace
 from fastroc.estimators.ranking import averaging
 from fastroc.inference.design import Design
 from fastroc.inputs.batch import Batch
-from fastroc.inputs.coded import Coded, translate
+from fastroc.inputs.categorical import Categorical, recode
 from fastroc.kernels.compiler import frozen
 from fastroc.kernels.keys import Order
 from fastroc.kernels.ranges import Scored
@@ -58,16 +58,16 @@ class Regrouping:
             return Regrouping(grouping, Combinations([tallies.units.cluster], [clusters]))
         return Regrouping(grouping, Combinations(tallies.units, [grouping.size, clusters]))
 
-    def __call__(self, load: list[Batch], threads: int) -> list[Batch]:
-        return each(self.of_batch, load, 1 if self.grouping.whole else threads)
+    def __call__(self, partition: list[Batch], threads: int) -> list[Batch]:
+        return each(self.of_batch, partition, 1 if self.grouping.whole else threads)
 
     def of_batch(self, batch: Batch) -> Batch:
         groups = [] if self.grouping.whole else [frozen(self.grouping.of_rows(batch))]
         unit = None
         if self.units is not None and batch.unit is not None:
-            unit = Coded(frozen(self.units([*groups, batch.unit.codes]).astype(np.int32, copy=False)), None)
+            unit = Categorical(frozen(self.units([*groups, batch.unit.codes]).astype(np.int32, copy=False)), None)
         return batch._replace(
-            by=tuple(Coded(group, range(self.grouping.size)) for group in groups), fold=None, unit=unit
+            by=tuple(Categorical(group, range(self.grouping.size)) for group in groups), fold=None, unit=unit
         )
 
 
@@ -118,7 +118,7 @@ class Ranker:
             score, positive = batch.probas[model.proba or 0].ravel(), label[:, None] == self.coder.column_classes
             others = [column if column is None else column.repeat(self.repeats) for column in others]
         else:
-            score, positive = self.scores(batch), translate(label, np.arange(len(self.coder.classes.names)) == cls, 2)
+            score, positive = self.scores(batch), recode(label, np.arange(len(self.coder.classes.names)) == cls, 2)
         columns = (column if column is None else frozen(column) for column in others)
         return Scored(self.order.bits(score), frozen(positive.ravel().view(np.uint8)), *columns)
 

@@ -15,7 +15,7 @@ from fastroc.estimators.base import Classifier, Ranked, RowColumn, Trace
 from fastroc.inference.resampling import GroupSums, ResamplingGroups, draw
 from fastroc.inference.variance import Clusters, Influence
 from fastroc.inputs.batch import Batch, Model
-from fastroc.inputs.coded import Coded, combine
+from fastroc.inputs.categorical import Categorical, combine
 from fastroc.pipeline.observed import ObservedSums
 from fastroc.pipeline.rankings import Ranker
 from fastroc.pipeline.rows import LogReader
@@ -150,7 +150,7 @@ class _GroupReader(LogReader):
             batch._replace(counts=self.groups.counts(batch)), self.coder.labels(batch.label).codes
         )
 
-    def key(self, key: Key, batch: Batch, start: int) -> Coded:
+    def key(self, key: Key, batch: Batch, start: int) -> Categorical:
         if key == GROUP:
             return self.groups.of_batch(batch, self.coder.labels(batch.label).codes, self.first_row + start)
         if not isinstance(key.of, Ranked):
@@ -158,7 +158,7 @@ class _GroupReader(LogReader):
         ranker, edges = self.blocks[key.of]
         block = edges.find(ranker.order.keys(ranker.order.bits(ranker.scores(batch))), None)
         positive = self.coder.labels(batch.label).codes == key.of.cls
-        return Coded(combine([positive.view(np.uint8), block], [2, len(edges.key)]), range(2 * len(edges.key)))
+        return Categorical(combine([positive.view(np.uint8), block], [2, len(edges.key)]), range(2 * len(edges.key)))
 
 
 class GroupDrawer:

@@ -12,7 +12,7 @@ import numpy as np
 from fastroc.engine.log import Log
 from fastroc.engine.tally import ROWS, SLICE, TallySpec
 from fastroc.inputs.batch import Batch
-from fastroc.inputs.coded import Coded, translate
+from fastroc.inputs.categorical import Categorical, recode
 from fastroc.pipeline.rows import LogReader
 from fastroc.results import Inferred, Scope
 from fastroc.study import Study
@@ -42,14 +42,14 @@ def in_rounds(study: Study, log: Log, reader: LogReader, units: int) -> Iterator
 
 
 def _round_of(round_of_slice: np.ndarray, batch: Batch) -> np.ndarray:
-    return translate(batch.by[0].codes, round_of_slice, int(round_of_slice[-1]) + 1)
+    return recode(batch.by[0].codes, round_of_slice, int(round_of_slice[-1]) + 1)
 
 
-def _renumbered(first: int, count: int, load: list[Batch], threads: int) -> list[Batch]:
+def _renumbered(first: int, count: int, partition: list[Batch], threads: int) -> list[Batch]:
     def renumbered(batch: Batch) -> Batch:
-        return batch._replace(by=(Coded(np.subtract(batch.by[0].codes, first, dtype=np.int32), range(count)),))
+        return batch._replace(by=(Categorical(np.subtract(batch.by[0].codes, first, dtype=np.int32), range(count)),))
 
-    return each(renumbered, load, threads)
+    return each(renumbered, partition, threads)
 
 
 def joined_scopes(parts: Sequence[Scope]) -> Scope:

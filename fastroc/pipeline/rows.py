@@ -17,8 +17,8 @@ from fastroc.engine.tally import FOLD, LABEL, UNIT, Key, Tally, TallySpec
 from fastroc.estimators.base import RowColumn, Trace
 from fastroc.inference.design import Design
 from fastroc.inputs.batch import Batch, Model
+from fastroc.inputs.categorical import Categorical, code_type, recode
 from fastroc.inputs.classes import Classes
-from fastroc.inputs.coded import Coded, code_type, translate
 from fastroc.kernels.compiler import frozen
 from fastroc.query import Query
 from fastroc.stats.losses import Forecast
@@ -45,25 +45,25 @@ class ClassCoder(NamedTuple):
     classes: Classes
     column_classes: np.ndarray  # the class of each column of probabilities
 
-    def labels(self, label: Coded) -> Coded:
+    def labels(self, label: Categorical) -> Categorical:
         return self._recoded(label, self.classes.index(label.values))
 
-    def predictions(self, model: Model, predicted: Coded) -> Coded:
+    def predictions(self, model: Model, predicted: Categorical) -> Categorical:
         """Those of a cut-off stay 0 and 1."""
         if model.pred is not None:
             return self.labels(predicted)
         if model.proba is not None:
             return self._recoded(predicted, self.column_classes[predicted.values])
-        return Coded(translate(predicted.codes, predicted.values, 2), range(2))
+        return Categorical(recode(predicted.codes, predicted.values, 2), range(2))
 
-    def key(self, key: Key, column: Coded) -> Coded:
+    def key(self, key: Key, column: Categorical) -> Categorical:
         """Any key's column, recoded if it holds labels or predictions."""
         if isinstance(key.of, Model):
             return self.predictions(key.of, column)
         return self.labels(column) if key == LABEL else column
 
-    def _recoded(self, column: Coded, classes: np.ndarray) -> Coded:
-        return Coded(translate(column.codes, classes, len(self.classes.names)), range(len(self.classes.names)))
+    def _recoded(self, column: Categorical, classes: np.ndarray) -> Categorical:
+        return Categorical(recode(column.codes, classes, len(self.classes.names)), range(len(self.classes.names)))
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class BatchReader:
     def weights(self, batch: Batch) -> Weights:
         return batches.weights(batch.weight, batch.counts, self.exponent(batch))
 
-    def key(self, key: Key, batch: Batch, start: int) -> Coded:
+    def key(self, key: Key, batch: Batch, start: int) -> Categorical:
         if isinstance(key.of, Model):
             return self._predicted(key.of, batch)
         column = (
@@ -98,16 +98,16 @@ class BatchReader:
                     model, forecast = column.model, self._forecast(column.model, batch)
                 line[:] = 0 if forecast is None else column.value(forecast)
 
-    def _predicted(self, model: Model, batch: Batch) -> Coded:
+    def _predicted(self, model: Model, batch: Batch) -> Categorical:
         """Classes, or the columns of the largest probabilities, or whether scores meet the cut-off."""
         if model.pred is not None:
             return batch.preds[model.pred]
         if model.proba is not None:
             width = batch.probas[model.proba].shape[1]
-            return Coded(batch.probas[model.proba].argmax(axis=1).astype(code_type(width)), np.arange(width))
+            return Categorical(batch.probas[model.proba].argmax(axis=1).astype(code_type(width)), np.arange(width))
         assert model.score is not None
         cutoff, higher = self.cutoffs[model], self.query.tasks[model].higher
-        return Coded(
+        return Categorical(
             flagged(batch.scores[model.score], math.nan if cutoff is None else cutoff, higher).view(np.uint8), _FLAGS
         )
 
@@ -118,7 +118,7 @@ class BatchReader:
             return None
         if model.score is not None:
             score = batch.scores[model.score]
-            positive = translate(batch.label.codes, rules.is_positive(batch.label.values, layout), 2)
+            positive = recode(batch.label.codes, rules.is_positive(batch.label.values, layout), 2)
             return Forecast(score if score.dtype.kind == "f" else frozen(score.astype(float)), positive)
         proba = batch.probas[model.proba or 0]
         column = rules.proba_columns(batch.label.values, layout, proba.shape[1])[batch.label.codes]
@@ -144,14 +144,14 @@ class LogReader(BatchReader):
     design: Design
     coder: ClassCoder
     traces: Mapping[Trace, TraceColumn] = field(default_factory=dict)
-    # Of the load that is being read: what rankings handed back to its rows, and its first row's place in the log.
+    # Of the partition that is being read: what rankings handed back to its rows, and its first row's place in the log.
     values: Sequence[RowValues] = ()
     first_row: int = 0
 
     def exponent(self, batch: Batch) -> int:
         return self.design.row_exponent
 
-    def key(self, key: Key, batch: Batch, start: int) -> Coded:
+    def key(self, key: Key, batch: Batch, start: int) -> Categorical:
         return self.coder.key(key, super().key(key, batch, start))
 
     def fill(self, columns: Sequence[Hashable], batch: Batch, start: int, out: np.ndarray) -> None:
@@ -183,10 +183,12 @@ class LogReader(BatchReader):
 
 @dataclass(frozen=True)
 class _Counting:
-    """The task that tallies one load."""
+    """The task that tallies one partition."""
 
     reader: LogReader
     specs: Sequence[TallySpec]
 
-    def __call__(self, load: list[Batch], threads: int, values: Sequence[RowValues], first_row: int) -> list[Tally]:
-        return counting.count(self.specs, replace(self.reader, values=values, first_row=first_row), load, threads)
+    def __call__(
+        self, partition: list[Batch], threads: int, values: Sequence[RowValues], first_row: int
+    ) -> list[Tally]:
+        return counting.count(self.specs, replace(self.reader, values=values, first_row=first_row), partition, threads)

@@ -136,7 +136,7 @@ class Summary:
         return Marks(of_classes, BIN_ENDS if bins else NO_MARKS, np.array(sorted(limits), float), runs, unmarked)
 
     def _needed_apart(self, steps: Steps) -> np.ndarray:
-        """The entries that reach a bin's end or a limit; and the first of all, which a rule may have to fall back on."""
+        """The entries that reach a bin's end or a limit; and the first of all, which a rule may fall back on."""
         (_, tp, fp, _, _), (negatives, positives) = steps.points, steps.totals[0].tolist()
         of_fp, of_tp = self.class_weights or (1, 1)
         entries = {1} if self.resolution.rules and tp[0] + fp[0] == 0 else set()

@@ -18,7 +18,7 @@ from tests import naive
 PROGRAM = """
 import numpy as np
 from fastroc.engine.progress import compile_notice
-from fastroc.inputs.coded import code_integers
+from fastroc.inputs.categorical import code_integers
 with compile_notice():
     print(code_integers(np.array([7, 8, 7])).codes)
 """

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from fastroc.inputs.categorical import as_list, unify
 from fastroc.inputs.classes import ClassRules
-from fastroc.inputs.coded import as_list, unify
 from fastroc.inputs.ids import read_ids
 from fastroc.inputs.source import open_source
 
@@ -25,7 +25,7 @@ def held(role, texts):
 def load(data=None, *, batch_rows=2**16, classes=None, positive=None, loose=False, **arguments):
     rules = ClassRules(classes, positive, loose)
     source = open_source(data, rules=rules, **arguments)
-    every = [loader() for piece in source.pieces for loader in piece.loaders(batch_rows)]
+    every = [loader() for fragment in source.fragments for loader in fragment.loaders(batch_rows)]
     batches = [batch for batch in every if len(batch.label.codes)]
     for batch in batches:
         for score, span in zip(batch.scores, batch.spans, strict=True):

@@ -41,9 +41,9 @@ def test_only_about_the_rows_asked_for_are_decoded(tmp_path, name, width):
     del columns
     before, most, read = pa.total_allocated_bytes(), 0, 0
     batch_rows = 200 if width == 1000 else 2000
-    for piece in open_source(tmp_path / name, label="y", **model, rules=ClassRules()).pieces:
-        assert piece.proba_width == (1000 if width == 1000 else None) and 8 * width < piece.row_bytes < 9 * width
-        for loader in piece.loaders(batch_rows):
+    for fragment in open_source(tmp_path / name, label="y", **model, rules=ClassRules()).fragments:
+        assert fragment.proba_width == (1000 if width == 1000 else None) and 8 * width < fragment.row_bytes < 9 * width
+        for loader in fragment.loaders(batch_rows):
             batch = loader()
             assert len(batch.label.codes) <= 2 * batch_rows
             most, read = max(most, pa.total_allocated_bytes() - before), read + len(batch.label.codes)
@@ -56,8 +56,8 @@ def test_many_ids_in_one_row_group_do_not_pile_up(tmp_path):
     pq.write_table(
         pa.table({"y": np.zeros(len(ids), bool), "p": np.zeros(len(ids)), "id": ids}), tmp_path / "a.parquet"
     )
-    (piece,) = open_source(tmp_path / "a.parquet", label="y", score="p", cluster="id", rules=ClassRules()).pieces
-    assert max(loader.table.get_total_buffer_size() for loader in piece.loaders(1000)) < 100_000
+    (fragment,) = open_source(tmp_path / "a.parquet", label="y", score="p", cluster="id", rules=ClassRules()).fragments
+    assert max(loader.table.get_total_buffer_size() for loader in fragment.loaders(1000)) < 100_000
 
 
 def test_every_source_tells_the_width_and_loses_no_row_by_it(tmp_path):
@@ -65,9 +65,9 @@ def test_every_source_tells_the_width_and_loses_no_row_by_it(tmp_path):
     table = pa.Table.from_pylist(rows)
     pl.from_arrow(table).write_ndjson(tmp_path / "a.jsonl")
     for data in (table, table.to_reader(30), tmp_path / "a.jsonl"):
-        (piece,) = open_source(data, label="y", proba="p", rules=ClassRules(), missing="drop").pieces
-        assert piece.proba_width == 3
-        batches = [loader() for loader in piece.loaders(50)]
+        (fragment,) = open_source(data, label="y", proba="p", rules=ClassRules(), missing="drop").fragments
+        assert fragment.proba_width == 3
+        batches = [loader() for loader in fragment.loaders(50)]
         assert (sum(len(batch.label.codes) for batch in batches), sum(batch.dropped for batch in batches)) == (200, 100)
 
 

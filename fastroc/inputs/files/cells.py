@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from fastroc.errors import quoted
 from fastroc.inputs import arrow, hashing
 from fastroc.inputs.arrow_numbers import whole_numbers
+from fastroc.inputs.categorical import Categorical
 from fastroc.inputs.classes import meaning
-from fastroc.inputs.coded import Coded
 from fastroc.inputs.faults import ColumnFault
 from fastroc.inputs.request import CLASS_ROLES, ID_ROLES, NUMBER_ROLES, Request, Use
 
@@ -29,7 +29,7 @@ def read_cells(request: Request, use: Use, cells: Any, separator: str = ",", *, 
     """
     if use.role in NUMBER_ROLES:
         return _numbers(cells, separator, commas=commas, exact=use.role == "score")
-    coded = cells if isinstance(cells, Coded) else hashing.code(cells)
+    coded = cells if isinstance(cells, Categorical) else hashing.code(cells)
     if use.role in ID_ROLES and arrow.holds(pc.ascii_is_decimal(coded.values)).all():
         return coded
     if use.role in CLASS_ROLES:
@@ -46,7 +46,7 @@ def read_cells(request: Request, use: Use, cells: Any, separator: str = ",", *, 
             missing = _is_missing(texts, MISSING_IDS)
         if not missing.any() and texts.equals(coded.values):
             return coded
-    return coded.recode(hashing.code(_without(texts, missing)))
+    return coded.map_values(hashing.code(_without(texts, missing)))
 
 
 def learn_ids(request: Request, use: Use, cells: pa.Array) -> None:
@@ -61,7 +61,7 @@ def learn_ids(request: Request, use: Use, cells: pa.Array) -> None:
         request.numbered[use] = bool(2 * np.count_nonzero(numbers) > np.count_nonzero(present))
 
 
-def has_blank(coded: Coded) -> bool:
+def has_blank(coded: Categorical) -> bool:
     """Whether some cell is empty, or only spaces."""
     return not arrow.to_numpy(pc.binary_length(pc.utf8_trim_whitespace(coded.values))).all()
 

@@ -12,9 +12,9 @@ from fastroc.errors import InputError, quoted
 from fastroc.inputs import arrow, hashing
 from fastroc.inputs.arrow_numbers import whole_numbers
 from fastroc.inputs.batch import Batch
+from fastroc.inputs.categorical import Categorical
 from fastroc.inputs.checking import check, explain
 from fastroc.inputs.classes import MOST_CLASSES, meaning
-from fastroc.inputs.coded import Coded
 from fastroc.inputs.faults import ColumnFault, reading
 from fastroc.inputs.files import cells
 from fastroc.inputs.files.blocks import Block, Reader, last_line_end, wrong_encoding
@@ -33,7 +33,7 @@ _COMMON_MISSING = ["NA", "N/A", "NaN", "nan", "null", "NULL"]  # other spellings
 
 @dataclass
 class DelimitedFile(TextFile):
-    """The piece of a delimited text file."""
+    """The fragment of a delimited text file."""
 
     has_header: bool
 
@@ -202,7 +202,7 @@ class DelimitedBlock(BlockLoader):
         names = self.header.names if any_order else [self.header.names[self.places[name]]]
         listed = {loose(str(value)) for value in self.request.rules.classes or ()}
         words = {word for word in map(loose, names) if word and isinstance(meaning(word), str)} - listed
-        coded = columns[name] if isinstance(columns[name], Coded) else hashing.code(columns[name])
+        coded = columns[name] if isinstance(columns[name], Categorical) else hashing.code(columns[name])
         if len(coded.values) > MOST_CLASSES:  # refused later
             return
         codes = [code for code, value in enumerate(coded.values.to_pylist()) if loose(value) in words]

@@ -12,7 +12,7 @@ from fastroc.inputs.files.file import File
 from fastroc.inputs.files.ipc_layout import FILE_MARK, batch_layouts
 from fastroc.inputs.files.ipc_slices import can_slice, slices
 from fastroc.inputs.files.partitions import stored_columns
-from fastroc.inputs.pieces import BasePiece
+from fastroc.inputs.fragments import BasePiece
 
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
@@ -54,7 +54,7 @@ def record_batches(reader: IpcReader) -> Iterator[pa.RecordBatch]:
 
 @dataclass
 class IpcFile(BasePiece):
-    """The piece of an Arrow IPC file or stream."""
+    """The fragment of an Arrow IPC file or stream."""
 
     file: File
     columns: list[str]

@@ -23,7 +23,7 @@ SAMPLE = 100  # rows of a block from which its types are taken
 
 
 class JsonFile(TextFile):
-    """The piece of a JSON Lines file. A row that lacks a key has a null there."""
+    """The fragment of a JSON Lines file. A row that lacks a key has a null there."""
 
     def loaders(self, batch_rows: int) -> Iterator["JsonBlock"]:
         wanted, folders = self.request.columns, self.file.partition

@@ -9,8 +9,8 @@ from fastroc.inputs.faults import reading
 from fastroc.inputs.files import cells, delimited, ipc, json_lines, parquet
 from fastroc.inputs.files.file import File
 from fastroc.inputs.files.paths import Paths, find_files
+from fastroc.inputs.fragments import FIRST_ROWS, BasePiece, learn_list_lengths
 from fastroc.inputs.numbers import widest_type, working_type
-from fastroc.inputs.pieces import FIRST_ROWS, BasePiece, learn_list_lengths
 from fastroc.inputs.request import CLASS_ROLES, ID_ROLES, Draft, Request, column_list
 
 Types = dict[str, pa.DataType]  # of the columns in use that a Parquet or IPC file has
@@ -48,16 +48,16 @@ def open_files(draft: Draft, files: list[File], *, encoding: str) -> Source:
         for place, file in enumerate(files)
     )
     request = draft.request(holds_lists, from_text="text" in formats or classes_from_folders)
-    pieces: list[BasePiece] = []
+    fragments: list[BasePiece] = []
     for place, file in enumerate(files):
         if formats[place] == "parquet":
-            pieces += parquet.pieces(request, file, footers[place])
+            fragments += parquet.fragments(request, file, footers[place])
         elif formats[place] == "ipc":
-            pieces.append(ipc.IpcFile(request, file, list(types[place])))
+            fragments.append(ipc.IpcFile(request, file, list(types[place])))
         elif formats[place] == "json":
-            pieces.append(json_lines.JsonFile(request, file, encoding))
+            fragments.append(json_lines.JsonFile(request, file, encoding))
         else:
-            pieces.append(delimited.DelimitedFile(request, file, encoding, draft.header))
+            fragments.append(delimited.DelimitedFile(request, file, encoding, draft.header))
     filled = [kinds for place, kinds in types.items() if place not in footers or any(footers[place].group_rows)]
     for name in scores:
         dtypes = [arrow.numpy_type(kinds[name]) for kinds in filled if name in kinds]
@@ -65,16 +65,18 @@ def open_files(draft: Draft, files: list[File], *, encoding: str) -> Source:
         if len(working) > 1:
             request.score_types[name] = widest_type(working)
     # What the first rows settle is settled now, so that every thread and worker holds the rest to the same.
-    _learn_ids(request, files, pieces)
-    learn_list_lengths(request, (loader for piece in pieces if piece.portable for loader in piece.loaders(FIRST_ROWS)))
-    return Source(request.layout, pieces)
+    _learn_ids(request, files, fragments)
+    learn_list_lengths(
+        request, (loader for fragment in fragments if fragment.portable for loader in fragment.loaders(FIRST_ROWS))
+    )
+    return Source(request.layout, fragments)
 
 
-def _learn_ids(request: Request, files: list[File], pieces: list[BasePiece]) -> None:
+def _learn_ids(request: Request, files: list[File], fragments: list[BasePiece]) -> None:
     """Note whether the clusters and folds that are typed as text, in files or in folders' names, are numbers."""
-    for piece in pieces:
-        if isinstance(piece, delimited.DelimitedFile) and piece.portable:
-            piece.learn_ids()
+    for fragment in fragments:
+        if isinstance(fragment, delimited.DelimitedFile) and fragment.portable:
+            fragment.learn_ids()
     for use in request.uses:
         if use.role in ID_ROLES:
             cells.learn_ids(request, use, arrow.from_texts([file.partition.get(use.column) or "" for file in files]))

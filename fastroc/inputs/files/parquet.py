@@ -19,10 +19,10 @@ from fastroc.inputs.files.columnar import DecodedRows, decoded_loaders
 from fastroc.inputs.files.file import File
 from fastroc.inputs.files.parquet_reader import BUFFER, ParquetReader
 from fastroc.inputs.files.partitions import stored_columns
-from fastroc.inputs.pieces import BasePiece
+from fastroc.inputs.fragments import BasePiece
 from fastroc.inputs.request import Request
 
-JOINED = 2**17  # small row groups are joined into pieces of up to this many rows
+JOINED = 2**17  # small row groups are joined into fragments of up to this many rows
 REPETITIVE = 1.5  # bytes a row, which text stays below only as codes of a few thousand values at most
 _DELTA_TEXT = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}  # PyArrow cannot read these into a dictionary
 
@@ -43,7 +43,7 @@ def read_schema(file: File) -> pa.Schema:
 
 
 def read_footer(file: File, wanted: list[str], scores: list[str], ids: list[str]) -> Footer:
-    """Check that a file has the wanted columns, and note what its pieces need."""
+    """Check that a file has the wanted columns, and note what its fragments need."""
     with file.open() as stream:
         reader = ParquetReader(file, stream)
         schema, metadata = reader.schema, reader.metadata
@@ -106,7 +106,7 @@ def _footer_slot(opening: int) -> list[pq.FileMetaData | None]:
 
 @dataclass
 class RowGroups(BasePiece):
-    """The piece of consecutive row groups of a Parquet file, and its loader if it is small enough for one."""
+    """The fragment of consecutive row groups of a Parquet file, and its loader if it is small enough for one."""
 
     file: File
     opening: int  # new each time that a source opens the file, since files change
@@ -172,8 +172,8 @@ class RowGroups(BasePiece):
             raise InputError(f"Cannot read {self.file}, which is corrupt: rows are missing from it.")
 
 
-def pieces(request: Request, file: File, footer: Footer) -> Iterator[RowGroups]:
-    """The file's pieces, in order."""
+def fragments(request: Request, file: File, footer: Footer) -> Iterator[RowGroups]:
+    """The file's fragments, in order."""
     groups, opening = range(len(footer.group_rows)), uuid.uuid4().int
     whole = RowGroups(
         request,

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from fastroc.errors import InputError
-from fastroc.inputs.batch import Batch, Loader, Piece
+from fastroc.inputs.batch import Batch, Fragment, Loader
 from fastroc.inputs.files.blocks import Block, block_bytes, count_lines, is_utf8
 from fastroc.inputs.files.file import File
-from fastroc.inputs.pieces import BasePiece
+from fastroc.inputs.fragments import BasePiece
 from fastroc.inputs.request import Request
 
 
@@ -32,7 +32,7 @@ class BlockLoader(ABC):
 
 @dataclass
 class TextFile(BasePiece):
-    """The piece of a whole text file, which is read from its top."""
+    """The fragment of a whole text file, which is read from its top."""
 
     file: File
     encoding: str
@@ -44,8 +44,8 @@ class TextFile(BasePiece):
     @abstractmethod
     def loaders(self, batch_rows: int) -> Iterator[BlockLoader]: ...
 
-    def divided(self, batch_rows: int) -> Sequence[Piece]:
-        """A piece for each block. Only a scan from the top can tell a row's end from a line break within quotes.
+    def divided(self, batch_rows: int) -> Sequence[Fragment]:
+        """A fragment for each block. Only a scan from the top can tell a row's end from a line break within quotes.
 
         A file that is compressed or must be decoded has no byte ranges, and a short one gains nothing from them.
         """
@@ -70,7 +70,7 @@ class TextFile(BasePiece):
 
 @dataclass
 class ByteRange(BasePiece):
-    """The piece of one block of a text file, and its loader."""
+    """The fragment of one block of a text file, and its loader."""
 
     parser: BlockLoader  # all that the block's loader had, but for its text
     start: int

@@ -11,8 +11,8 @@ from fastroc.errors import InputError
 from fastroc.inputs.batch import FEW_ROWS, Batch, Source
 from fastroc.inputs.checking import Rows, check, check_intact
 from fastroc.inputs.faults import ColumnFault, reading
+from fastroc.inputs.fragments import FIRST_ROWS, BasePiece, learn_list_lengths
 from fastroc.inputs.memory.arrays import as_column, as_columns, belongs
-from fastroc.inputs.pieces import FIRST_ROWS, BasePiece, learn_list_lengths
 from fastroc.inputs.request import Draft, Request, column_list, find_column
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def stretches(
 
 @dataclass
 class Columns(BasePiece):
-    """The piece of columns in memory."""
+    """The fragment of columns in memory."""
 
     columns: Sequence[Any]  # one for each use
 
@@ -65,7 +65,7 @@ class Columns(BasePiece):
 
 @dataclass
 class Stream(BasePiece):
-    """The piece of an Arrow reader, which can be read once."""
+    """The fragment of an Arrow reader, which can be read once."""
 
     batches: "Iterator[pa.RecordBatch] | None"
 
@@ -89,7 +89,7 @@ def _stream_loaders(request: Request, batches: "Iterator[pa.RecordBatch]", batch
 
 
 def _open_stream(request: Request, reader: "pa.RecordBatchReader") -> Stream:
-    """The piece of a reader. Batches that are read to learn the length of lists are put back in front."""
+    """The fragment of a reader. Batches that are read to learn the length of lists are put back in front."""
     taken: list[pa.RecordBatch] = []
 
     def taking() -> "Iterator[pa.RecordBatch]":
@@ -106,9 +106,9 @@ def open_columns(draft: Draft, given: Mapping[str, Any]) -> Source:
     columns = as_columns(given)
     request = draft.request(lambda name: _word_for(columns[name]) == "list")
     used = [columns[use.column] for use in draft.uses]
-    piece = Columns(request, used)
-    learn_list_lengths(request, piece.loaders(FIRST_ROWS))
-    return Source(request.layout, [piece])
+    fragment = Columns(request, used)
+    learn_list_lengths(request, fragment.loaders(FIRST_ROWS))
+    return Source(request.layout, [fragment])
 
 
 def open_table(draft: Draft, data: Any) -> Source:

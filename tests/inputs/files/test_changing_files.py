@@ -31,8 +31,8 @@ def write(path, score):
 
 
 def opened(path):
-    (piece,) = open_source(path, label="y", score="s", rules=ClassRules()).pieces
-    return piece
+    (fragment,) = open_source(path, label="y", score="s", rules=ClassRules()).fragments
+    return fragment
 
 
 CHANGES = {
@@ -47,12 +47,12 @@ CHANGES = {
 @pytest.mark.parametrize("name", ["a.parquet", "a.arrow", "a.csv", "a.jsonl"])
 @pytest.mark.parametrize("batch_rows", [500, 5000])
 def test_a_change_is_noticed_within_a_pass_and_between_passes(tmp_path, name, change, batch_rows):
-    piece = opened(path := write(tmp_path / name, 0.25))
-    on_worker = pickle.loads(pickle.dumps(piece.divided(batch_rows)))[-1]
-    loaders = piece.loaders(batch_rows)
+    fragment = opened(path := write(tmp_path / name, 0.25))
+    on_worker = pickle.loads(pickle.dumps(fragment.divided(batch_rows)))[-1]
+    loaders = fragment.loaders(batch_rows)
     assert set(next(loaders)().scores[0]) == {0.25}
     CHANGES[change](path)
-    for rest in (loaders, piece.loaders(batch_rows), on_worker.loaders(batch_rows)):
+    for rest in (loaders, fragment.loaders(batch_rows), on_worker.loaders(batch_rows)):
         with pytest.raises(InputError, match=r"changed|removed"):
             for loader in rest:
                 assert set(loader().scores[0]) == {0.25}
@@ -60,10 +60,10 @@ def test_a_change_is_noticed_within_a_pass_and_between_passes(tmp_path, name, ch
 
 def test_a_link_that_is_moved_on_leaves_the_first_version(tmp_path):
     (link := tmp_path / "latest.parquet").symlink_to(write(tmp_path / "a.parquet", 0.25))
-    piece = opened(link)
+    fragment = opened(link)
     link.unlink()
     link.symlink_to(write(tmp_path / "b.parquet", 0.75))
-    assert {score for loader in piece.loaders(5000) for score in loader().scores[0]} == {0.25}
+    assert {score for loader in fragment.loaders(5000) for score in loader().scores[0]} == {0.25}
 
 
 def test_only_another_host_may_hold_a_copy():

@@ -28,14 +28,14 @@ def read(data, **options):
 
 
 @pytest.mark.parametrize(
-    ("group", "batch_rows", "pieces"), [(1000, 2**16, 2), (100_000, 2**16, 2), (150_000, 40_000, 1)]
+    ("group", "batch_rows", "fragments"), [(1000, 2**16, 2), (100_000, 2**16, 2), (150_000, 40_000, 1)]
 )
-def test_row_groups(tmp_path, group, batch_rows, pieces):
+def test_row_groups(tmp_path, group, batch_rows, fragments):
     rng = np.random.default_rng(0)
     y, s = rng.choice(["no", "yes"], 150_000), rng.random(150_000)
     log = read(write(tmp_path / "a.parquet", pa.table({"y": y, "s": s}), row_group_size=group), batch_rows=batch_rows)
     assert log.label == y.tolist() and log.scores == [s.tolist()]
-    assert len(log.source.pieces) == pieces and sum(piece.rows for piece in log.source.pieces) == len(y)
+    assert len(log.source.fragments) == fragments and sum(fragment.rows for fragment in log.source.fragments) == len(y)
     assert max(len(batch.label.codes) for batch in log.batches) <= 2 * batch_rows
     s[140_000] = np.nan
     with pytest.raises(InputError, match=r"'s' has a missing.*index 140000\) of .*a\.parquet"):
@@ -44,11 +44,11 @@ def test_row_groups(tmp_path, group, batch_rows, pieces):
 
 def test_a_piece_travels(tmp_path, monkeypatch):
     monkeypatch.chdir(write(tmp_path / "a.parquet").parent)
-    (piece,) = read("a.parquet").source.pieces
+    (fragment,) = read("a.parquet").source.fragments
     monkeypatch.chdir(tmp_path.parent)
-    packed = pickle.dumps(piece)
+    packed = pickle.dumps(fragment)
     (loader,) = pickle.loads(packed).loaders(100)
-    assert len(packed) < 2000 and piece.portable and loader.repeatable
+    assert len(packed) < 2000 and fragment.portable and loader.repeatable
     assert loader().scores[0].tolist() == loader().scores[0].tolist() == S
 
 

@@ -104,7 +104,7 @@ def test_compression(read, name, pack):
 def test_standard_input_without_a_header(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b'\n"a\tb";1;0,5\nc;0;0,25')))
     log = load("-", label="2", score="3", header=False)
-    assert log.scores == [[0.5, 0.25]] and not log.source.pieces[0].portable
+    assert log.scores == [[0.5, 0.25]] and not log.source.fragments[0].portable
 
 
 def test_partitions_of_text(tmp_path):
@@ -250,15 +250,15 @@ def test_the_label_is_no_model_under_any_spelling(read):
             read(CLEAN, **model)
 
 
-def rows_of(pieces):
-    batches = [loader() for piece in pieces for loader in piece.loaders(1)]
+def rows_of(fragments):
+    batches = [loader() for fragment in fragments for loader in fragment.loaders(1)]
     return [(decoded(batch.by[0]), batch.scores[0].tolist()) for batch in batches]
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
 def test_byte_ranges_give_the_rows_and_errors_of_a_plain_read(tmp_path, name, end):
-    def piece(last):
+    def fragment(last):
         rows = [{"y": at % 2, "s": at, "k": f'é{end}1,"{at}"{end}'} for at in range(900)] + [last]
         if name == "a.jsonl":
             text = end.join(map(json.dumps, rows))
@@ -268,16 +268,16 @@ def test_byte_ranges_give_the_rows_and_errors_of_a_plain_read(tmp_path, name, en
             writer.writerows(rows)
             text = f"Title{end}" + lines.getvalue().removesuffix(end)
         (tmp_path / name).write_bytes(text.encode("utf-8-sig"))
-        return open_source(tmp_path / name, label="y", score="s", by="k", rules=ClassRules()).pieces[0]
+        return open_source(tmp_path / name, label="y", score="s", by="k", rules=ClassRules()).fragments[0]
 
-    whole = piece({"y": 1, "s": 1, "k": "last"})
+    whole = fragment({"y": 1, "s": 1, "k": "last"})
     packed = [pickle.dumps(part) for part in whole.divided(1)]
     assert len(packed) > 4 and max(map(len, packed)) < 2500
     assert rows_of(map(pickle.loads, packed[::-1]))[::-1] == rows_of([whole])
-    whole, messages = piece({"y": 1, "s": None, "k": "last"}), []
-    for pieces in ([whole], whole.divided(1)[-1:]):
+    whole, messages = fragment({"y": 1, "s": None, "k": "last"}), []
+    for fragments in ([whole], whole.divided(1)[-1:]):
         with pytest.raises(InputError, match=r"line \d+") as caught:
-            rows_of(pieces)
+            rows_of(fragments)
         messages.append(str(caught.value))
     assert messages[0] == messages[1]
 

@@ -292,8 +292,8 @@ def test_libraries_are_imported_only_when_needed(tmp_path):
 import sys
 from fastroc.inputs.source import ClassRules, open_source
 def read(data, label, score):
-    for piece in open_source(data, label=label, score=score, rules=ClassRules(), missing="drop").pieces:
-        [loader() for loader in piece.loaders(100)]
+    for fragment in open_source(data, label=label, score=score, rules=ClassRules(), missing="drop").fragments:
+        [loader() for loader in fragment.loaders(100)]
 read(None, [0.0, 1.0], [0.5, float("nan")])
 assert "pyarrow" not in sys.modules
 read(None, ["a", "b"], [1, 2]), read("a.parquet", "y", "s"), read("a.csv", "y", "s")
@@ -305,7 +305,7 @@ assert not {"pandas", "pyarrow.dataset"} & set(sys.modules)
 def test_a_batch_keeps_the_slice_keys_and_counts_of_dropped_rows():
     columns = {"label": [1, None, 0, None, None], "score": [0.9, 0.1, 0.2, 0.3, 0.4], "by": list("abacd")}
     source = open_source(None, **columns, count=[1, 5, 1, None, 0], rules=ClassRules(), missing="drop")
-    (batch,) = [loader() for loader in source.pieces[0].loaders(100)]
+    (batch,) = [loader() for loader in source.fragments[0].loaders(100)]
     (keys,) = batch.dropped_by
     assert [keys.values[code].as_py() for code in keys.codes] == ["b", "c"]
     assert (batch.dropped, batch.dropped_counts.tolist()) == (6, [5, 1])

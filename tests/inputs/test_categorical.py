@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 from fastroc import InputError
-from fastroc.inputs.coded import as_list, code_integers, locate, unify
+from fastroc.inputs.categorical import as_list, code_integers, locate, unify
 
 
 @pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "i4", "u4", "i8"])

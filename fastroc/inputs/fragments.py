@@ -1,11 +1,11 @@
-"""What the pieces of all kinds of source have in common."""
+"""What the fragments of all kinds of source have in common."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from fastroc.inputs.batch import Loader, Piece
+from fastroc.inputs.batch import Fragment, Loader
 from fastroc.inputs.request import NUMBER_ROLES, Request
 
 NUMBER_BYTES = 8
@@ -16,7 +16,7 @@ FIRST_BATCHES = 64  # if so many hold only nulls, the length stays unknown
 
 @dataclass
 class BasePiece(ABC):
-    """The part of `Piece` that follows from the request alone."""
+    """The part of `Fragment` that follows from the request alone."""
 
     request: Request
 
@@ -44,7 +44,7 @@ class BasePiece(ABC):
     @abstractmethod
     def loaders(self, batch_rows: int) -> Iterator[Loader]: ...
 
-    def divided(self, batch_rows: int) -> Sequence[Piece]:
+    def divided(self, batch_rows: int) -> Sequence[Fragment]:
         return [self]
 
 

@@ -16,24 +16,24 @@ Values = Any  # a NumPy array of bool or int64; any other type, or one with a nu
 DENSE = 8  # integers that span at most this many values a row are coded by table, not by hash
 
 
-class Coded(NamedTuple):
+class Categorical(NamedTuple):
     """Row i holds `values[codes[i]]`. The values are distinct, and the codes are read-only uint8 or int32."""
 
     codes: np.ndarray
     values: Values
 
-    def take(self, rows: np.ndarray) -> "Coded":
+    def take(self, rows: np.ndarray) -> "Categorical":
         """These rows, with only the values that they hold."""
         kept = code_integers(self.codes[rows])
         if isinstance(self.values, np.ndarray):
-            return Coded(kept.codes, self.values[kept.values])
+            return Categorical(kept.codes, self.values[kept.values])
         from fastroc.inputs import arrow
 
-        return Coded(kept.codes, arrow.as_values(arrow.take(self.values, kept.values)))
+        return Categorical(kept.codes, arrow.as_values(arrow.take(self.values, kept.values)))
 
-    def recode(self, values: "Coded") -> "Coded":
+    def map_values(self, values: "Categorical") -> "Categorical":
         """These rows, with value i replaced by row i of `values`."""
-        return Coded(translate(self.codes, values.codes, len(values.values)), values.values)
+        return Categorical(recode(self.codes, values.codes, len(values.values)), values.values)
 
 
 def code_type(count: int) -> type:
@@ -41,24 +41,28 @@ def code_type(count: int) -> type:
     return np.uint8 if count <= 256 else np.int32
 
 
-def translate(codes: np.ndarray, table: np.ndarray, count: int) -> np.ndarray:
+def recode(codes: np.ndarray, table: np.ndarray, count: int) -> np.ndarray:
     """`table[codes]`, as codes of `count` values."""
     kind = code_type(count)
     if codes.dtype == kind and (table == np.arange(len(table))).all():
         return frozen(codes)
     out: np.ndarray = np.empty(len(codes), kind)
-    kernels.translate(frozen(codes), table.astype(kind), out)
+    kernels.recode(frozen(codes), table.astype(kind), out)
     return frozen(out)
 
 
-def code_integers(column: np.ndarray) -> Coded:
+def code_integers(column: np.ndarray) -> Categorical:
     """Code bools, or native integers within int64. The values come sorted, and each occurs."""
     if not len(column):
-        return Coded(frozen(np.empty(0, np.uint8)), np.empty(0, bool if column.dtype == bool else np.int64))
+        return Categorical(frozen(np.empty(0, np.uint8)), np.empty(0, bool if column.dtype == bool else np.int64))
     if column.dtype == bool:
         coded = code_integers(column.view(np.uint8))
         # A NumPy bool made by viewing bytes may be any byte.
-        return Coded(coded.codes, coded.values != 0) if coded.values[-1] <= 1 else code_integers(column.view("u1") > 0)
+        return (
+            Categorical(coded.codes, coded.values != 0)
+            if coded.values[-1] <= 1
+            else code_integers(column.view("u1") > 0)
+        )
     if column.itemsize == 1:
         codes, low, high = column.view(np.uint8), int(column.min()), int(column.max())
     else:
@@ -75,14 +79,14 @@ def code_integers(column: np.ndarray) -> Coded:
     else:
         return _code_sparse(column.astype(np.int64, copy=False))
     if high - low < 2:
-        return Coded(frozen(codes), np.array([low, high][: high - low + 1]))
+        return Categorical(frozen(codes), np.array([low, high][: high - low + 1]))
     seen = np.zeros(high - low + 1, bool)
     kernels.mark_seen(frozen(codes), seen)
     present = np.flatnonzero(seen)
-    return Coded(translate(codes, np.cumsum(seen) - 1, len(present)), present + low)
+    return Categorical(recode(codes, np.cumsum(seen) - 1, len(present)), present + low)
 
 
-def _code_by_sorting(column: np.ndarray, low: int) -> Coded:
+def _code_by_sorting(column: np.ndarray, low: int) -> Categorical:
     """Sort each value together with its row's number. Where most values differ, that beats a hash table."""
     bits = len(column).bit_length()
     packed = np.subtract(column, low, dtype=np.int64, casting="unsafe")
@@ -91,10 +95,10 @@ def _code_by_sorting(column: np.ndarray, low: int) -> Coded:
     packed.sort()
     codes = np.empty(len(column), np.int32)
     count = kernels.number_sorted(packed, bits, codes)
-    return Coded(frozen(codes.astype(code_type(count), copy=False)), packed[:count] + low)
+    return Categorical(frozen(codes.astype(code_type(count), copy=False)), packed[:count] + low)
 
 
-def _code_sparse(column: np.ndarray) -> Coded:
+def _code_sparse(column: np.ndarray) -> Categorical:
     from fastroc.inputs import arrow
 
     hashed = arrow.from_numpy(column).dictionary_encode()
@@ -102,24 +106,24 @@ def _code_sparse(column: np.ndarray) -> Coded:
     order = np.argsort(values)
     rank = np.empty(len(order), np.int32)
     rank[order] = np.arange(len(order))
-    return Coded(translate(arrow.to_numpy(hashed.indices), rank, len(order)), values[order])
+    return Categorical(recode(arrow.to_numpy(hashed.indices), rank, len(order)), values[order])
 
 
-def code_few(data: Any, offsets: np.ndarray) -> Coded | None:
+def code_few(data: Any, offsets: np.ndarray) -> Categorical | None:
     """Code the bytes between offsets, if few differ. The values are rows in which each code occurs."""
     if data is None or len(data) < 8:
         return None
     if offsets[-1] - offsets[0] == len(offsets) - 1 and (offsets[1:] > offsets[:-1]).all():  # one byte each: 0 and 1
         codes, values = code_integers(np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]])
-        return Coded(codes, np.array([(codes == code).argmax() for code in range(len(values))]))
+        return Categorical(codes, np.array([(codes == code).argmax() for code in range(len(values))]))
     words = np.ndarray(len(data) - 7, np.uint64, data, strides=1)
     words.setflags(write=False)
     codes, firsts = np.empty(len(offsets) - 1, np.uint8), np.empty(FEW, np.int64)
     count = code_spans(words, frozen(offsets.astype(np.int64, copy=False)), codes, firsts)
-    return None if count < 0 else Coded(frozen(codes), firsts[:count])
+    return None if count < 0 else Categorical(frozen(codes), firsts[:count])
 
 
-def code_few_items(column: np.ndarray) -> Coded | None:
+def code_few_items(column: np.ndarray) -> Categorical | None:
     """As `code_few`, for NumPy's text or objects. An object's bytes are its address, and labels mostly repeat a few."""
     data = column.tobytes() if column.dtype.kind == "O" else np.ascontiguousarray(column).view(np.uint8)
     return code_few(data, np.arange(0, len(data) + 1, column.itemsize))
