@@ -1,14 +1,15 @@
 """Times fastroc beside its peers, checks that their answers agree, and prints the ratios. No time is asserted."""
 
 import math
+import statistics
 import time
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
-SECONDS = 0.4  # spent on each contender, or one call if that takes longer
-LEAST_ROUNDS = 20  # of fastroc: after a peer, fresh memory is slow to come by for some calls on a virtual machine
+SECONDS = 0.5  # about what the slowest contender is given, within these numbers of rounds
+LEAST_ROUNDS, MOST_ROUNDS = 3, 500
 
 
 class Row(NamedTuple):
@@ -37,46 +38,38 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if item.path.name != "test_large.py"]
 
 
-def best_time(call, rounds=2, seconds=SECONDS):
-    """The least time of some calls, and the answer."""
-    best, spent, calls = math.inf, 0.0, 0
-    while calls < (rounds if spent < 2 else 1) or spent < seconds:
+def best_time(call, rounds):
+    """The least time of so many calls, and the answer."""
+    best = math.inf
+    for _ in range(rounds):
         start = time.perf_counter()
         answer = call()
-        took = time.perf_counter() - start
-        best, spent, calls = min(best, took), spent + took, calls + 1
+        best = min(best, time.perf_counter() - start)
     return best, answer
 
 
-@pytest.fixture
-def timed(benchmark):
-    """The least time of fastroc's call, once compiled, and its answer."""
-
-    def run(call, rounds=None):
-        if rounds is None:
-            call()
-            rounds = min(max(int(SECONDS / best_time(call, 1, 0)[0]), LEAST_ROUNDS), 2000)
-        answer = benchmark.pedantic(call, rounds=rounds)
-        return benchmark.stats.stats.min, answer
-
-    return run
+def best_times(calls):
+    """`best_time` of each call, all with the same number of rounds, after one that compiles and settles that number."""
+    slowest = max(best_time(call, 1)[0] for call in calls)
+    rounds = min(max(int(SECONDS / slowest), LEAST_ROUNDS), MOST_ROUNDS)
+    return [best_time(call, rounds) for call in calls]
 
 
-@pytest.fixture
-def race(timed):
+def race(job, ours, peers, target=None, *, scale=1, agree=None):
     """Time `ours` beside the fastest of `peers`, whose time is multiplied by `scale`."""
+    (seconds, answer), *others = best_times([ours, *peers.values()])
+    times = {}
+    for name, (their_seconds, theirs) in zip(peers, others, strict=True):
+        times[name] = their_seconds
+        assert agree(answer, theirs) if agree else answer == pytest.approx(theirs, rel=1e-6), name
+    fastest = min(times, key=times.get)
+    ROWS.append(Row(job, seconds, fastest, times[fastest] * scale, target))
+    return ROWS[-1]
 
-    def run(job, ours, peers, target=None, *, scale=1, agree=None):
-        seconds, answer = timed(ours)
-        times = {}
-        for name, call in peers.items():
-            times[name], theirs = best_time(call)
-            assert agree(answer, theirs) if agree else answer == pytest.approx(theirs, rel=1e-6), name
-        fastest = min(times, key=times.get)
-        ROWS.append(Row(job, seconds, fastest, times[fastest] * scale, target))
-        return ROWS[-1]
 
-    return run
+def add_geometric_mean(job, rows, target=None):
+    ours = statistics.geometric_mean(row.ours for row in rows)
+    ROWS.append(Row(job, ours, "each one's", statistics.geometric_mean(row.theirs for row in rows), target))
 
 
 def _time(seconds):

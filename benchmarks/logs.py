@@ -20,6 +20,7 @@ SHAPES = {
     "sorted": lambda p, rng: np.sort(p),
     "sorted in ten runs": lambda p, rng: np.sort(p.reshape(10, -1)).ravel(),
 }
+TYPICAL = [(rate, dtype) for rate in (0.2, 0.02, 0.002) for dtype in ("float64", "float32")]  # shares of positives
 PARTLY_SORTED = ("sorted", "sorted in ten runs")
 
 
@@ -51,16 +52,20 @@ def unequal(rows, count):
 
 
 def clicks(rows, users, seed=0):
-    """A click log: 2.5% positives, two models' float32 scores, users with a country and a text id, and weights."""
+    """A click log: 2.5% positives, two models' float32 scores, and users with a country."""
     rng = np.random.default_rng(seed)
     user, y = rng.integers(users, size=rows), rng.random(rows) < 0.025
     shared = y + 0.8 * rng.standard_normal(rows, np.float32)
     old, new = (1 / (1 + np.exp(4.2 - shared - 0.6 * rng.standard_normal(rows, np.float32))) for _ in range(2))
     countries = pa.array([f"C{number:02}" for number in range(50)])
     country = (50 * (user * 0.6180339887 % 1) ** 2).astype(np.int64)
-    name = pc.binary_join_element_wise("user-", pa.array(user * 7919).cast(pa.string()), "")
-    columns = {"y": y, "old": old, "new": new, "user": user, "name": name, "country": countries.take(country)}
-    return pa.table(columns | {"w": rng.lognormal(size=rows)})
+    return pa.table({"y": y, "old": old, "new": new, "user": user, "country": countries.take(country)})
+
+
+def with_names_and_weights(log):
+    """A click log with a text id for each user, and a weight for each row."""
+    name = pc.binary_join_element_wise("user-", pc.multiply(log["user"], 7919).cast(pa.string()), "")
+    return log.append_column("name", name).append_column("w", [np.random.default_rng(0).lognormal(size=len(log))])
 
 
 @functools.lru_cache(maxsize=1)

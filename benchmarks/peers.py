@@ -28,6 +28,26 @@ def numpy_auc(y, s):
     return wins_over_negatives / (positives * negatives)
 
 
+def numpy_average_precision(y, s):
+    """The mean precision at each positive, from the same two sorts."""
+    scores, positive_scores = np.sort(s), np.sort(s[y])
+    flagged = len(scores) - scores.searchsorted(positive_scores)
+    return np.mean((len(positive_scores) - positive_scores.searchsorted(positive_scores)) / flagged)
+
+
+def numpy_weighted_auc(y, s, w):
+    """Weights must follow their scores, so each class needs an `argsort`."""
+
+    def ranked(rows):
+        order = rows[np.argsort(s[rows])]
+        return s[order], w[order]
+
+    (positives, positive_weights), (negatives, negative_weights) = ranked(np.flatnonzero(y)), ranked(np.flatnonzero(~y))
+    weight_below = np.concatenate([[0], negative_weights.cumsum()])
+    beaten = sum(weight_below[negatives.searchsorted(positives, side)] for side in ("left", "right")) / 2
+    return positive_weights @ beaten / (positive_weights.sum() * weight_below[-1])
+
+
 def presorted(y, s):
     """The rows' order, and the AUC of any weights in that order."""
     order = np.argsort(s)

@@ -5,6 +5,7 @@ import pytest
 from sklearn import metrics as sk
 
 from benchmarks import logs, peers
+from benchmarks.conftest import add_geometric_mean, race
 from fastroc import metrics
 
 SIZES = (10**7, 10**5, 1000)
@@ -46,7 +47,7 @@ def same(ours, theirs):
     return ours == theirs if isinstance(theirs, str) else np.allclose(ours, theirs, rtol=1e-9)
 
 
-def compare(race, job, name, arguments, options, target):
+def compare(job, name, arguments, options, target):
     ours, theirs = getattr(metrics, name), getattr(sk, name)
     rival = {"scikit-learn": lambda: theirs(*arguments, **options)}
     race(job, lambda: ours(*arguments, **options), rival, target, agree=same)
@@ -54,20 +55,30 @@ def compare(race, job, name, arguments, options, target):
 
 @pytest.mark.parametrize("name", TARGETS)
 @pytest.mark.parametrize("rows", SIZES)
-def test_targets(race, name, rows):
+def test_targets(name, rows):
     arguments = logs.classes(rows, 2) if name in OF_LABELS else scored(rows)
-    compare(race, f"`{name}`, {rows:,}", name, arguments, {}, TARGETS[name][SIZES.index(rows)])
+    compare(f"`{name}`, {rows:,}", name, arguments, {}, TARGETS[name][SIZES.index(rows)])
 
 
 @pytest.mark.parametrize(("rows", "target"), [(10**5, 3), (1000, 2)])
-def test_small_auc(race, rows, target):
+def test_small_auc(rows, target):
     y, s = scored(rows)
     race(f"`roc_auc_score`, {rows:,}, beside scors", lambda: metrics.roc_auc_score(y, s), peers.aucs(y, s), target)
 
 
+def test_small_auc_beside_numpy():
+    def race_numpy(rate, dtype):
+        y, s = logs.binary(10**5, dtype, rate)
+        job = f"`roc_auc_score`, 100,000, {100 * rate:g}% positives, {dtype}"
+        return race(job, lambda: metrics.roc_auc_score(y, s), {"NumPy": lambda: peers.numpy_auc(y, s)})
+
+    races = [race_numpy(rate, dtype) for rate, dtype in logs.TYPICAL]
+    add_geometric_mean("`roc_auc_score`, 100,000, geometric mean over those", races, 1.5)
+
+
 @pytest.mark.parametrize(("name", "form", "options"), OPTIONS)
 @pytest.mark.parametrize("rows", SIZES[1:])
-def test_options(race, name, form, options, rows):
+def test_options(name, form, options, rows):
     words, pair = np.array(["north", "east", "south", "west", "centre"]), logs.classes(rows, 5)
     arguments = {
         "classes": lambda: pair,
@@ -81,4 +92,4 @@ def test_options(race, name, form, options, rows):
     }[form]()
     if form in ("classes", "scores", "text"):
         options = {**options, "sample_weight": np.arange(rows) % 4 + 1.0}
-    compare(race, f"`{name}`, {form}, {', '.join([*options, f'{rows:,}'])}", name, arguments, options, 1)
+    compare(f"`{name}`, {form}, {', '.join([*options, f'{rows:,}'])}", name, arguments, options, 1)

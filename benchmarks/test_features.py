@@ -15,7 +15,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import scors
 
 import fastroc as fr
 from benchmarks import logs, peers
@@ -32,13 +31,14 @@ class Feature(NamedTuple):
 
 
 def auc(c, score="new", weights=None):
-    return scors.roc_auc(c["y"].view(bool), c[score], weights=weights)
+    y = c["y"].view(bool)
+    return peers.numpy_auc(y, c[score]) if weights is None else peers.numpy_weighted_auc(y, c[score], weights)
 
 
 def standard(c):
     y, s = c["y"].view(bool), c["new"]
     np.log(np.where(y, s, 1 - s)).mean(), np.square(s - y).mean(), peers.kappa(y, s >= 0.5, 2)
-    scors.average_precision(y, s)
+    peers.numpy_average_precision(y, s)
     return auc(c)
 
 
@@ -65,7 +65,7 @@ def within_users(c):
 
 
 def one_against_the_rest(c):
-    return np.mean([scors.roc_auc(c["grade"] == k, c[name]) for k, name in PROBA.items()])
+    return np.mean([peers.numpy_auc(c["grade"] == k, c[name]) for k, name in PROBA.items()])
 
 
 def best_j(c):
@@ -87,12 +87,12 @@ def of(metric="auc", **options):
 
 
 FEATURES = {
-    "AUC": Feature(of(ci=None), "scors", auc),
+    "AUC": Feature(of(ci=None), "NumPy", auc),
     "AUC with its interval": Feature(of(), "Polars ranks", with_interval),
     "average precision": Feature(
-        of("average_precision", ci=None), "scors", lambda c: scors.average_precision(c["y"].view(bool), c["new"])
+        of("average_precision", ci=None), "NumPy", lambda c: peers.numpy_average_precision(c["y"].view(bool), c["new"])
     ),
-    "standard report": Feature({"label": "y", "score": "new"}, "scors + NumPy", standard),
+    "standard report": Feature({"label": "y", "score": "new"}, "NumPy", standard),
     "kappa": Feature(
         {"label": "y", "pred": "flagged", "metrics": ["kappa"]},
         "np.bincount",
@@ -105,11 +105,11 @@ FEATURES = {
     ),
     "bootstrap": Feature(of(ci="bootstrap"), "NumPy", auc, resample),
     "Youden's cut-off with its interval": Feature(of("youden", cutoff="youden"), "NumPy", best_j, resample),
-    "weights": Feature(of(weight="w", ci=None), "scors", lambda c: auc(c, weights=c["w"])),
+    "weights": Feature(of(weight="w", ci=None), "NumPy", lambda c: auc(c, weights=c["w"])),
     "two models, paired": Feature(of(score=["old", "new"]), "Polars ranks", paired),
-    "50 slices": Feature(of(by="site", ci=None), "Polars ranks + scors", sliced),
+    "50 slices": Feature(of(by="site", ci=None), "Polars ranks + NumPy", sliced),
     "weights with slices": Feature(
-        of(by="site", weight="w", ci=None), "Polars + scors", lambda c: sliced(c, peers.grouped_weighted_auc, c["w"])
+        of(by="site", weight="w", ci=None), "Polars + NumPy", lambda c: sliced(c, peers.grouped_weighted_auc, c["w"])
     ),
     "logged folds": Feature(
         of(folds="fold", ci=None),
@@ -120,7 +120,7 @@ FEATURES = {
     "AUC within clusters": Feature(of("gauc", cluster="user", ci=None), "Polars ranks", within_users),
     "cluster bootstrap": Feature(of(cluster="user", ci="bootstrap"), "NumPy", auc, lambda c: resample(c, c["user"])),
     "three classes": Feature(
-        {"label": "grade", "proba": PROBA, "metrics": ["auc"], "ci": None}, "scors", one_against_the_rest
+        {"label": "grade", "proba": PROBA, "metrics": ["auc"], "ci": None}, "NumPy", one_against_the_rest
     ),
     "three classes, bootstrap": Feature(
         {"label": "grade", "proba": PROBA, "metrics": ["auc"], "ci": "bootstrap"},
@@ -141,17 +141,22 @@ def used(rows, name):
     return {column: values for column, values in logs.production(rows).items() if column in named}
 
 
+def rounds(rows, interface):
+    """How often fastroc and each part of its peer are called. The smaller sizes, which come first, compile."""
+    return 3 if rows > 10**6 or interface == "command" else 20
+
+
 @functools.cache
-def computing(rows, name):
+def computing(rows, name, rounds):
     """The peer's time on ready arrays, and its answer."""
     feature, columns = FEATURES[name], used(rows, name)
-    seconds, answer = best_time(lambda: feature.compute(columns))
-    return seconds + (2000 * best_time(feature.resampled(columns))[0] if feature.resampled else 0), answer
+    seconds, answer = best_time(lambda: feature.compute(columns), rounds)
+    return seconds + (2000 * best_time(feature.resampled(columns), rounds)[0] if feature.resampled else 0), answer
 
 
 @functools.cache
-def starting():
-    return best_time(lambda: subprocess.run([sys.executable, "-c", "import numpy, polars, scors"], check=True))[0]
+def starting(rounds):
+    return best_time(lambda: subprocess.run([sys.executable, "-c", "import numpy, polars"], check=True), rounds)[0]
 
 
 def command(path, options):
@@ -168,16 +173,17 @@ def command(path, options):
 @pytest.mark.parametrize("interface", ["arrays", "pandas", "Polars", "Parquet", "CSV", "command"])
 @pytest.mark.parametrize("name", FEATURES)
 @pytest.mark.parametrize("rows", [1000, 10**5, 10**7])
-def test_feature(timed, tmp_path, rows, name, interface):
+def test_feature(tmp_path, rows, name, interface):
     feature, data = FEATURES[name], used(rows, name)
-    theirs, expected = computing(rows, name)
+    calls = rounds(rows, interface)
+    theirs, expected = computing(rows, name, calls)
     if interface in ("pandas", "Polars"):
         data = (pd if interface == "pandas" else pl).DataFrame(data)
-        theirs += best_time(lambda: [data[column].to_numpy() for column in data.columns], 2, 0.05)[0]
+        theirs += best_time(lambda: [data[column].to_numpy() for column in data.columns], calls)[0]
     elif interface != "arrays":
         kind = "csv" if interface == "CSV" else "parquet"
         getattr(pl.DataFrame(data), f"write_{kind}")(data := tmp_path / f"log.{kind}")
-        theirs += best_time(lambda: [own.to_numpy() for own in getattr(pl, f"read_{kind}")(data)], 2, 0.05)[0]
+        theirs += best_time(lambda: [own.to_numpy() for own in getattr(pl, f"read_{kind}")(data)], calls)[0]
 
     def ours():
         if interface == "command":
@@ -185,10 +191,9 @@ def test_feature(timed, tmp_path, rows, name, interface):
         report = fr.evaluate(data, **feature.options)
         return report.get(feature.options.get("metrics", ["auc"])[0], model=report.models[0]).value
 
-    large = (1 if feature.resampled and theirs > 200 else 3) if rows > 10**6 else None  # smaller sizes compiled it
-    seconds, answer = timed(ours, rounds=large or (2 if interface == "command" else 20))
+    seconds, answer = best_time(ours, calls)
     assert answer == pytest.approx(expected, rel=1e-5)
-    theirs += starting() if interface == "command" else 0
+    theirs += starting(calls) if interface == "command" else 0
     ROWS.append(
         Row(
             f"{name}, {interface}, {rows:,}",

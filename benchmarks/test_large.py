@@ -12,7 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import fastroc as fr
-from benchmarks.conftest import FIGURES, best_time
+from benchmarks import logs
+from benchmarks.conftest import FIGURES, best_time, race
 
 FILE_ROWS = 10**7
 TRUE_AUC = 0.76025  # Phi(1 / sqrt 2)
@@ -27,6 +28,18 @@ run(sys.argv[1], "50MB")
 found = min(run(sys.argv[1:], "1.5GB") for _ in range(5 if len(sys.argv) < 20 else 2))
 peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
 print(json.dumps([*found, int(peak.split()[1]) * 1024]))
+"""
+REAL_JOB = """
+import json, sys, time, fastroc as fr
+def run(files, limit):
+    start = time.perf_counter()
+    options = {"cluster": "user", "by": "country", "weight": {0: 10}}
+    report = fr.evaluate(files, label="y", score=["old", "new"], **options, memory_limit=limit)
+    return time.perf_counter() - start, report.get("auc", model="new").value, report.clusters
+run(sys.argv[1], "100MB")
+best = min(run(sys.argv[1:], "1GB") for _ in range(2))
+peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
+print(json.dumps([*best, int(peak.split()[1]) * 1024]))
 """
 SQL = """
 with steps as (select p, sum(y) as pos, count(*) - sum(y) as neg from read_parquet($files) group by p),
@@ -52,7 +65,7 @@ def files(tmp_path_factory):
     shutil.rmtree(folder)
 
 
-def test_duckdb(race, files, tmp_path):
+def test_duckdb(files, tmp_path):
     paths, database = files(10), duckdb.connect(config={"memory_limit": "1.5GB", "temp_directory": str(tmp_path)})
     rival = {"DuckDB": lambda: database.execute(SQL, {"files": paths}).fetchone()[0]}
     race("AUC, 100M in 1.5 GB", lambda: fr.evaluate(paths, **OPTIONS, memory_limit="1.5GB")["auc"].value, rival, 10)
@@ -85,3 +98,20 @@ def test_growth(files):
         FIGURES.append(
             (f"AUC with a bootstrap interval, {count * FILE_ROWS:,} Parquet rows in 1.5 GB", measured, "3 times, 2 GB")
         )
+
+
+def test_growth_of_a_real_job(tmp_path):
+    """Two models, users, countries and class weights, with a user for every ten rows."""
+    costs = []
+    for count in (1, 20):
+        paths, users = [tmp_path / f"{index}.parquet" for index in range(count)], count * FILE_ROWS // 10
+        for seed, path in enumerate(paths):
+            pq.write_table(logs.clicks(FILE_ROWS, users, seed), path)
+        done = subprocess.run([sys.executable, "-c", REAL_JOB, *paths], capture_output=True, check=True)
+        seconds, value, clusters, peak = json.loads(done.stdout)
+        assert value == pytest.approx(TRUE_AUC, abs=0.002) and clusters == pytest.approx(users, rel=0.05)
+        costs.append(seconds / (count * FILE_ROWS))
+        per_row = f"{costs[-1] * 1e9:.0f} ns a row ({costs[-1] / costs[0]:.1f} times)"
+        measured = f"{seconds:.2f} s, {per_row}, {peak / 1e9:.2f} GB resident"
+        FIGURES.append((f"a real job on {count * FILE_ROWS:,} rows in 1 GB", measured, "3 times, 1.5 GB"))
+    shutil.rmtree(tmp_path)

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from benchmarks import logs
-from benchmarks.conftest import FIGURES, best_time
+from benchmarks.conftest import FIGURES, best_time, race
 
 FIRST_USES = {
     "demo": None,
@@ -31,7 +31,7 @@ def python(*arguments, **environment):
     return done.stdout
 
 
-def test_small_file(race, tmp_path):
+def test_small_file(tmp_path):
     pl.DataFrame(logs.production(1000)).write_csv(path := tmp_path / "log.csv")
     script = (
         f"import pandas, sklearn.metrics as m; t = pandas.read_csv({str(path)!r}); print(m.roc_auc_score(t.y, t.new))"

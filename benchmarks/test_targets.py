@@ -1,6 +1,5 @@
 """The jobs that have a speed target, through `fr.evaluate` and the splitters."""
 
-import statistics
 import tracemalloc
 
 import numpy as np
@@ -9,53 +8,63 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import scors
 from sklearn import metrics as sk
 from sklearn.model_selection import StratifiedKFold
 
 import fastroc as fr
 from benchmarks import logs, peers
-from benchmarks.conftest import FIGURES, ROWS
+from benchmarks.conftest import FIGURES, add_geometric_mean, race
 
 M = 10**6
-BY_SHAPE = []
 
 
 def auc(data=None, ci=None, **options):
     return fr.evaluate(data, metrics=["auc"], ci=ci, **options)["auc"]
 
 
-def same_spread(ours, theirs):
-    return ours.se == pytest.approx(np.std(theirs, ddof=1), rel=0.9 if len(theirs) < 100 else 0.15)
-
-
-@pytest.mark.parametrize("shape", logs.SHAPES)
-def test_auc(race, shape):
+def race_libraries(shape):
     y, s = logs.binary(10 * M, shape)
     target = 5 if shape in logs.PARTLY_SORTED else 8
-    BY_SHAPE.append(race(f"AUC, 10M, {shape}", lambda: auc(label=y, score=s).value, peers.aucs(y, s), target))
-    if len(BY_SHAPE) == len(logs.SHAPES):
-        ours, theirs = (statistics.geometric_mean(row[at] for row in BY_SHAPE) for at in (1, 3))
-        ROWS.append(
-            ROWS[-1]._replace(job="AUC, 10M, geometric mean", ours=ours, peer="each one's", theirs=theirs, target=15)
-        )
+    return race(f"AUC, 10M, {shape}", lambda: auc(label=y, score=s).value, peers.aucs(y, s), target)
 
 
-def race_numpy(race, job, y, s):
-    """The targets are ratios to the libraries, so NumPy, which is faster than they are, has rows of its own."""
-    race(f"{job}, beside NumPy", lambda: auc(label=y, score=s).value, {"NumPy": lambda: peers.numpy_auc(y, s)})
+def race_numpy(job, y, s, target=None):
+    return race(job, lambda: auc(label=y, score=s).value, {"NumPy": lambda: peers.numpy_auc(y, s)}, target)
 
 
-@pytest.mark.parametrize("shape", logs.SHAPES)
-def test_auc_beside_numpy(race, shape):
-    race_numpy(race, f"AUC, 10M, {shape}", *logs.binary(10 * M, shape))
+def test_auc_beside_libraries():
+    add_geometric_mean("AUC, 10M, geometric mean over shapes", list(map(race_libraries, logs.SHAPES)), 15)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("rate", [0.2, 0.02, 0.002])
-@pytest.mark.parametrize("rows", [10 * M, M])
-def test_auc_by_share_of_positives(race, rows, rate, dtype):
-    race_numpy(race, f"AUC, {rows // M}M, {100 * rate:g}% positives, {dtype}", *logs.binary(rows, dtype, rate))
+def test_auc_beside_numpy():
+    rows = [race_numpy(f"AUC, 10M, {shape}", *logs.binary(10 * M, shape)) for shape in logs.SHAPES]
+    add_geometric_mean("AUC, 10M, geometric mean over shapes, beside NumPy", rows)
+
+
+@pytest.mark.parametrize(("rows", "least", "mean"), [(10 * M, 3, 4), (M, 2, 3)])
+def test_auc_by_share_of_positives(rows, least, mean):
+    races = [
+        race_numpy(f"AUC, {rows // M}M, {100 * rate:g}% positives, {dtype}", *logs.binary(rows, dtype, rate), least)
+        for rate, dtype in logs.TYPICAL
+    ]
+    add_geometric_mean(f"AUC, {rows // M}M, geometric mean over those", races, mean)
+
+
+@pytest.mark.parametrize("rate", [0.2, 0.02])
+def test_typical_log_beside_each_kind_of_peer(rate):
+    y, s = logs.binary(10 * M, "float32", rate)
+    for rivals in ({"scikit-learn": lambda: sk.roc_auc_score(y, s)}, peers.aucs(y, s)):
+        race(f"AUC, 10M, {100 * rate:g}% positives, float32", lambda: auc(label=y, score=s).value, rivals)
+
+
+@pytest.mark.parametrize("rate", [0.2, 0.02])
+def test_average_precision(rate):
+    y, s = logs.binary(10 * M, "float32", rate)
+    race(
+        f"average precision, 10M, {100 * rate:g}% positives, float32",
+        lambda: fr.evaluate(label=y, score=s, metrics=["average_precision"], ci=None)["average_precision"].value,
+        {"NumPy": lambda: peers.numpy_average_precision(y, s)},
+    )
 
 
 @pytest.mark.parametrize(
@@ -68,21 +77,12 @@ def test_auc_by_share_of_positives(race, rows, rate, dtype):
         ("AUC, 1M", M, {}, 6),
     ],
 )
-def test_against_one_bare_auc(race, job, rows, options, target):
+def test_against_one_bare_auc(job, rows, options, target):
     y, s = logs.binary(rows)
     race(job, lambda: auc(label=y, score=s, **options).value, peers.aucs(y, s), target)
 
 
-def test_scikit_learn_for_scale(race):
-    y, s = logs.binary(10 * M)
-    race(
-        "AUC, 10M, beside scikit-learn",
-        lambda: auc(label=y, score=s).value,
-        {"scikit-learn": lambda: sk.roc_auc_score(y, s)},
-    )
-
-
-def test_standard_report(race):
+def test_standard_report():
     y, s = logs.binary(5 * M)
     race(
         "standard report with intervals, 5M, beside a bare AUC",
@@ -93,7 +93,7 @@ def test_standard_report(race):
 
 
 @pytest.mark.parametrize(("classes", "target"), [(2, 3), (100, 1.5)])
-def test_confusion_table(race, classes, target):
+def test_confusion_table(classes, target):
     y, pred = logs.classes(10 * M, classes)
     rival = {"np.bincount": lambda: np.bincount(classes * y + pred)[:: classes + 1].sum() / len(y)}
     race(
@@ -105,25 +105,25 @@ def test_confusion_table(race, classes, target):
 
 
 @pytest.mark.parametrize(("suffix", "rows", "target"), [("parquet", 10 * M, 8), ("csv", 5 * M, 2)])
-def test_file_to_auc(race, tmp_path, suffix, rows, target):
+def test_file_to_auc(tmp_path, suffix, rows, target):
     y, s = logs.binary(rows)
     path, table = tmp_path / f"log.{suffix}", pa.table({"y": y.astype(np.int64), "s": s})
     pq.write_table(table, path) if suffix == "parquet" else pl.from_arrow(table).write_csv(path)
 
     def theirs():
         frame = getattr(pl, f"read_{suffix}")(path)
-        return scors.roc_auc(frame["y"].to_numpy().astype(bool), frame["s"].to_numpy())
+        return peers.numpy_auc(frame["y"].to_numpy().astype(bool), frame["s"].to_numpy())
 
     race(
         f"{suffix} file to AUC, {rows // M}M",
         lambda: auc(path, label="y", score="s").value,
-        {"Polars + scors": theirs},
+        {"Polars + NumPy": theirs},
         target,
     )
 
 
 @pytest.mark.parametrize("form", ["Arrow", "pandas", "Polars"])
-def test_text_labels(race, form):
+def test_text_labels(form):
     y, s = logs.binary(5 * M)
     columns = {"y": np.array(["ham", "spam"])[y.astype(int)], "s": s}
     data = {"Arrow": pa.table, "pandas": pd.DataFrame, "Polars": pl.DataFrame}[form](columns)
@@ -136,23 +136,31 @@ def test_text_labels(race, form):
 
 
 @pytest.mark.parametrize(("rows", "users", "target"), [(M, None, 300), (1000, None, 2), (M, 50_000, 10)])
-def test_bootstrap(race, rows, users, target):
+def test_bootstrap(rows, users, target):
     (y, s), timed = logs.binary(rows), 2000 if rows < M else peers.TIMED_RESAMPLES
     user = users and np.random.default_rng(0).integers(users, size=rows)
     job = f"bootstrap, 2,000 resamples, {rows:,} rows" + (f", {users:,} users" if users else "")
     rival = {"NumPy, presorted": peers.bootstrap(y, s, timed, user)}
-    race(job, lambda: fr.bootstrap_auc(y, s, cluster=user), rival, target, scale=2000 / timed, agree=same_spread)
+    influence = peers.placements(y, s)[0]
+    se = np.linalg.norm(influence if user is None else np.bincount(user, influence))
+
+    def agree(ours, theirs):
+        """A few resamples do not tell a spread, so ours is held to DeLong's, within four Monte Carlo errors."""
+        centred = np.mean(theirs) == pytest.approx(ours.value, abs=4 * se / np.sqrt(timed))
+        return centred and ours.se == pytest.approx(se, rel=0.08)
+
+    race(job, lambda: fr.bootstrap_auc(y, s, cluster=user), rival, target, scale=2000 / timed, agree=agree)
 
 
-def test_one_against_the_rest(race):
+def test_one_against_the_rest():
     y, p = logs.probabilities(M, 10)
     columns = [(y == k, p[:, k].copy()) for k in range(10)]
-    rival = {"scors, per class": lambda: np.mean([scors.roc_auc(*own) for own in columns])}
+    rival = {"NumPy, per class": lambda: np.mean([peers.numpy_auc(*column) for column in columns])}
     race("one-vs-rest AUC, 1M, 10 classes", lambda: auc(label=y, proba=p).value, rival, 5)
 
 
 @pytest.mark.parametrize(("what", "target"), [("index arrays", 5), ("assign", 15)])
-def test_stratified_folds(race, what, target):
+def test_stratified_folds(what, target):
     y = logs.binary(10 * M)[0].astype(np.int64)
 
     def sizes(splitter):
@@ -169,7 +177,7 @@ def test_stratified_folds(race, what, target):
     )
 
 
-def test_youden(race):
+def test_youden():
     y, s = logs.binary(10 * M)
     rival = {"roc_curve": lambda: peers.youden(y, s)}
     race(
@@ -180,12 +188,13 @@ def test_youden(race):
     )
 
 
-def test_weighted_auc(race):
+def test_weighted_auc():
     (y, s), w = logs.binary(10 * M), np.random.default_rng(0).exponential(size=10 * M)
-    race("weighted AUC, 10M", lambda: auc(label=y, score=s, weight=w).value, peers.aucs(y, s, w), 8)
+    rivals = peers.aucs(y, s, w) | {"NumPy": lambda: peers.numpy_weighted_auc(y, s, w)}
+    race("weighted AUC, 10M", lambda: auc(label=y, score=s, weight=w).value, rivals, 8)
 
 
-def test_paired_test(race):
+def test_paired_test():
     y, s = logs.binary(10 * M)
     scores = {"old": s, "new": s + np.random.default_rng(0).normal(0, 0.05, len(s))}
 
@@ -198,7 +207,7 @@ def test_paired_test(race):
 
 
 @pytest.mark.parametrize(("slices", "target"), [(50, 6), (100_000, 4)])
-def test_slices(race, slices, target):
+def test_slices(slices, target):
     frame = pl.DataFrame({**dict(zip("ys", logs.binary(10 * M), strict=True)), "g": logs.unequal(10 * M, slices)})
 
     def ours():
