@@ -35,9 +35,9 @@ def run(files, limit):
     start = time.perf_counter()
     options = {"cluster": "user", "by": "country", "weight": {0: 10}}
     report = fr.evaluate(files, label="y", score=["old", "new"], **options, memory_limit=limit)
-    return time.perf_counter() - start, report.get("auc", model="new").value, report.clusters
+    return time.perf_counter() - start, report.get("auc", model="new").value, json.loads(report.to_json())["clusters"]
 run(sys.argv[1], "100MB")
-best = min(run(sys.argv[1:], "1GB") for _ in range(2))
+best = min(run(sys.argv[1:], "1GB" if len(sys.argv) > 2 else None) for _ in range(2))
 peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
 print(json.dumps([*best, int(peak.split()[1]) * 1024]))
 """
@@ -101,7 +101,7 @@ def test_growth(files):
 
 
 def test_growth_of_a_real_job(tmp_path):
-    """Two models, users, countries and class weights, with a user for every ten rows."""
+    """Two models, users, countries and class weights, with a user for every ten rows. One file has no limit."""
     costs = []
     for count in (1, 20):
         paths, users = [tmp_path / f"{index}.parquet" for index in range(count)], count * FILE_ROWS // 10
@@ -113,5 +113,5 @@ def test_growth_of_a_real_job(tmp_path):
         costs.append(seconds / (count * FILE_ROWS))
         per_row = f"{costs[-1] * 1e9:.0f} ns a row ({costs[-1] / costs[0]:.1f} times)"
         measured = f"{seconds:.2f} s, {per_row}, {peak / 1e9:.2f} GB resident"
-        FIGURES.append((f"a real job on {count * FILE_ROWS:,} rows in 1 GB", measured, "3 times, 1.5 GB"))
+        FIGURES.append((f"a real job on {count * FILE_ROWS:,} rows", measured, "3 times, 1.5 GB"))
     shutil.rmtree(tmp_path)

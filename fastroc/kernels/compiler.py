@@ -1,6 +1,7 @@
 """How every kernel is compiled."""
 
 import contextlib
+import gc
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,9 +14,23 @@ from numba.extending import intrinsic
 AHEAD = np.uint64(32)  # rows. A loop that reads at random fetches what the row so far ahead will need
 
 
+@contextlib.contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Compiling makes many objects that live on, and looking among them for garbage takes a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use, to run without the GIL. Python calls these."""
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    if hasattr(compiled, "compile"):  # it is a plain function under NUMBA_DISABLE_JIT
+        compiled.compile = _without_garbage_collection()(compiled.compile)
     # The cache builds on private parts of Numba. Should they change, kernels are compiled anew in each process.
     with contextlib.suppress(Exception):
         from fastroc.kernels.cache import attach_cache
