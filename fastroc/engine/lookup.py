@@ -22,6 +22,7 @@ from fastroc.threads import even_share, imap, joined, runs_of
 
 RARE_SHARE = 0.1  # with a larger share of the rows in the rarer class, sorting them all is quicker
 MOST_RARE_ROWS = 2**19  # and so it is with more of them, whose table leaves the cache
+BARE_SHARE, MOST_BARE_ROWS = 0.04, 2**18  # the same for bare rows, which sort twice as fast
 CELLS_PER_SPLITTER = 8  # then four rows in five fall into a cell without one
 ROWS_PER_CELL = 4  # at least, since the cells take time to fill
 SPAN = 2**14  # splitters whose steps are shown to a view at once, so that they stay in the cache
@@ -31,8 +32,10 @@ LAST_KEY = np.array([2**64 - 1], np.uint64)
 _NO_COUNTS = np.empty(0, np.uint32)
 
 
-def is_quicker(rare_rows: int, rows: int) -> bool:
-    """Whether lookup beats sorting."""
+def is_quicker(rare_rows: int, rows: int, bare: bool = False) -> bool:
+    """Whether lookup beats sorting. Rows are `bare` if they are in memory, with no weight and no influence to take."""
+    if bare:
+        return rare_rows <= min(BARE_SHARE * rows, MOST_BARE_ROWS)
     return rare_rows <= min(RARE_SHARE * rows, MOST_RARE_ROWS)
 
 

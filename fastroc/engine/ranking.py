@@ -48,7 +48,8 @@ def rank(pieces: Sequence[Scored], spec: RankingSpec, threads: int = 1, context:
         if context is not None:
             positives = sum(int(np.count_nonzero(piece.positive)) for piece in pieces)
             rare_rows = rows - positives if spec.merging.common else positives
-        if lookup.is_quicker(rare_rows, rows):
+        bare = not spec.traced and pieces[0].weight is None and pieces[0].unit is None
+        if lookup.is_quicker(rare_rows, rows, bare):
             return LookupRanking(PiecesInMemory(pieces, threads), spec, sample, context)
     backwards = None
     if plain:

@@ -53,6 +53,7 @@ def looked_up(monkeypatch):
     made, create = [], lookup.LookupRanking.__init__
     monkeypatch.setattr(lookup.LookupRanking, "__init__", lambda *given: made.append(1) or create(*given))
     monkeypatch.setattr(lookup, "SPAN", 1000)
+    monkeypatch.setattr(lookup, "BARE_SHARE", lookup.RARE_SHARE)
     return made
 
 
