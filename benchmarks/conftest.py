@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import pytest
 
-SECONDS = 0.5  # about what the slowest contender is given, within these numbers of rounds
-LEAST_ROUNDS, MOST_ROUNDS = 3, 500
+SECONDS = 1.5  # about what the slowest contender is given, within these numbers of rounds
+LEAST_ROUNDS, MOST_ROUNDS = 3, 100
 
 
 class Row(NamedTuple):

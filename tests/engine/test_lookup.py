@@ -59,7 +59,7 @@ def looked_up(monkeypatch):
 
 def by_sorting(monkeypatch, call):
     with monkeypatch.context() as patch:
-        patch.setattr(lookup, "MOST_RARE_ROWS", -1)
+        patch.setattr(lookup, "is_quicker", lambda *sizes: False)
         return call()
 
 
