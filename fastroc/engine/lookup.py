@@ -23,7 +23,7 @@ from fastroc.threads import even_share, imap, joined, runs_of
 RARE_SHARE = 0.1  # with a larger share of the rows in the rarer class, sorting them all is quicker
 MOST_RARE_ROWS = 2**19  # and so it is with more of them, whose table leaves the cache
 BARE_SHARE, MOST_BARE_ROWS = 0.04, 2**18  # the same for bare rows, which sort twice as fast
-CELLS_PER_SPLITTER = 8  # then four rows in five fall into a cell without one
+CELLS_PER_SPLITTER = 8  # then about one row in twenty falls into a cell with several
 ROWS_PER_CELL = 4  # at least, since the cells take time to fill
 SPAN = 2**14  # splitters whose steps are shown to a view at once, so that they stay in the cache
 ROWS_PER_SPLITTER = 32  # in one task, which must clear and hand over its sums
@@ -32,9 +32,9 @@ LAST_KEY = np.array([2**64 - 1], np.uint64)
 _NO_COUNTS = np.empty(0, np.uint32)
 
 
-def is_quicker(rare_rows: int, rows: int, bare: bool = False) -> bool:
-    """Whether lookup beats sorting. Rows are `bare` if they are in memory, with no weight and no influence to take."""
-    if bare:
+def is_quicker(rare_rows: int, rows: int, weighted: bool = True, with_influences: bool = True) -> bool:
+    """Whether lookup beats sorting. Rows in memory sort faster if they are bare: with no weight, and no influence."""
+    if not (weighted or with_influences):
         return rare_rows <= min(BARE_SHARE * rows, MOST_BARE_ROWS)
     return rare_rows <= min(RARE_SHARE * rows, MOST_RARE_ROWS)
 
@@ -184,7 +184,7 @@ class LookupRanking:
     def _opened(self, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The distinct keys in these gaps, sorted, and their sums."""
         gaps, keys, order = np.resize(gaps, -(-len(gaps) // 3) * 3), self._splitters.keys, self._spec.order
-        lows, highs = np.where(gaps > 0, keys[gaps - 1] + np.uint64(1), np.uint64(0)), keys[gaps] - np.uint64(1)
+        lows, highs = np.where(gaps > 0, keys[gaps - 1] + order.step, np.uint64(0)), keys[gaps] - order.step
         parts = [piece for run in self._rows.map(functools.partial(_pick_between, order, lows, highs)) for piece in run]
         rows = Scored._make(
             None if column[0] is None else frozen(joined(column)) for column in zip(*parts, strict=True)
@@ -230,9 +230,11 @@ def _splitters(keys: np.ndarray, order: Order, rows: int) -> tuple[Splitters, np
     """The splitters of a single group from keys in any order, among which is the last; and where the group begins."""
     keys.sort()
     keys = keys[np.append(keys[1:] != keys[:-1], True)]
-    bits = (min(CELLS_PER_SPLITTER * len(keys), rows // ROWS_PER_CELL) + 1).bit_length()
-    slots = slots_around(keys[: max(len(keys) - 1, 1)], bits)
-    return _indexed(order, slots, keys, None, np.array([0, 2**bits + 4], np.uint32)), np.array([0, len(keys)])
+    cell_bits = (min(CELLS_PER_SPLITTER * len(keys), rows // ROWS_PER_CELL) + 1).bit_length()
+    slots = slots_around(keys[: max(len(keys) - 1, 1)], cell_bits)
+    fraction_bits = min(_fraction_bits(len(keys), 2**cell_bits + 4), int(slots.shift))
+    slots = slots._replace(shift=slots.shift - np.uint64(fraction_bits))
+    return _indexed(order, slots, keys, None, np.array([0, 2**cell_bits + 4]), fraction_bits), np.array([0, len(keys)])
 
 
 def _grouped_splitters(
@@ -250,16 +252,25 @@ def _grouped_splitters(
     distinct = np.append((keys[1:] != keys[:-1]) | (group[1:] != group[:-1]), True)
     keys, group = keys[distinct], group[distinct]
     starts = group.searchsorted(np.arange(groups + 1, dtype=np.int32))
-    return _indexed(spec.order, slots, keys, group, (CELLS_PER_SPLITTER * starts).astype(np.uint32)), starts
+    cell_starts = CELLS_PER_SPLITTER * starts
+    return _indexed(
+        spec.order, slots, keys, group, cell_starts, _fraction_bits(len(keys), int(cell_starts[-1]))
+    ), starts
+
+
+def _fraction_bits(splitters: int, cells: int) -> int:
+    """As many as leave room, in 32 bits, for the number of a cell, and for that of a splitter with its mark."""
+    return min(32 - cells.bit_length(), 31 - splitters.bit_length())
 
 
 def _indexed(
-    order: Order, slots: Slots, keys: np.ndarray, group: np.ndarray | None, cell_starts: np.ndarray
+    order: Order, slots: Slots, keys: np.ndarray, group: np.ndarray | None, cell_starts: np.ndarray, fraction_bits: int
 ) -> Splitters:
-    cells, first = np.empty(len(keys), np.uint32), np.zeros(cell_starts[-1] + 1, np.uint32)
-    kernels.fill_cells(keys, None if group is None else frozen(group), slots, cell_starts, cells)
-    kernels.index_cells(cells, first)
-    return Splitters(order.floating, order.flip, slots, keys, cell_starts, first)
+    positions, cells = np.empty(len(keys), np.uint32), np.zeros(cell_starts[-1] + 1, np.uint32)
+    group_starts = (cell_starts << fraction_bits).astype(np.uint32)
+    kernels.fill_positions(keys, None if group is None else frozen(group), slots, group_starts, positions)
+    kernels.index_cells(positions, np.uint32(fraction_bits), cells)
+    return Splitters(order.floating, order.flip, slots, keys, group_starts, np.uint32(fraction_bits), cells)
 
 
 def _places(run: Run, needed: bool = True) -> list[np.ndarray]:
@@ -290,11 +301,11 @@ def _sum_places(splitters: Splitters, spec: RankingSpec, last_group: int, run: R
 
 
 def _pick_between(order: Order, lows: np.ndarray, highs: np.ndarray, run: Run) -> list[Scored]:
-    picked = []
+    picked, narrow = [], np.dtype(f"u{order.dtype.itemsize}")
+    lows, highs = ((ends // order.step).astype(narrow) for ends in (lows, highs))
     for piece in run.pieces:
-        kernels.mark_between(
-            piece.bits, order.floating, order.flip, lows, highs, inside := np.zeros(len(piece.bits), np.uint8)
-        )
+        inside = np.zeros(len(piece.bits), np.uint8)
+        kernels.mark_between(piece.bits, order.floating, order.flip, lows, highs, inside)
         rows = _rows_where(frozen(inside), 0)
         picked.append(Scored._make(None if column is None else column.take(rows) for column in piece))
     return picked

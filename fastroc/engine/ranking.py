@@ -48,8 +48,7 @@ def rank(pieces: Sequence[Scored], spec: RankingSpec, threads: int = 1, context:
         if context is not None:
             positives = sum(int(np.count_nonzero(piece.positive)) for piece in pieces)
             rare_rows = rows - positives if spec.merging.common else positives
-        bare = not spec.traced and pieces[0].weight is None and pieces[0].unit is None
-        if lookup.is_quicker(rare_rows, rows, bare):
+        if lookup.is_quicker(rare_rows, rows, pieces[0].weight is not None, spec.traced or pieces[0].unit is not None):
             return LookupRanking(PiecesInMemory(pieces, threads), spec, sample, context)
     backwards = None
     if plain:

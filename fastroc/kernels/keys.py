@@ -14,11 +14,14 @@ MAGNITUDE = 2**63 - 1
 
 @kernel
 def fill_keys(bits: np.ndarray, floating: bool, flip: np.uint64, out: np.ndarray) -> None:
-    """The keys of scores, given as signed integers of their own width. -0.0 gets the key of 0.0."""
-    pad = 64 - 8 * bits.itemsize
+    """The keys of scores, given as signed integers of their own width. -0.0 gets the key of 0.0.
+
+    A narrower `out` gets their top bits.
+    """
+    pad, dropped = 64 - 8 * bits.itemsize, np.uint64(64 - 8 * out.itemsize)
     for i in range(len(bits)):
         value = np.int64(bits[i]) << pad
-        out[i] = np.uint64(-(value & MAGNITUDE) if floating and value < 0 else value) ^ flip
+        out[i] = (np.uint64(-(value & MAGNITUDE) if floating and value < 0 else value) ^ flip) >> dropped
 
 
 class Order(NamedTuple):

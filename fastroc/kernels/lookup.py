@@ -16,20 +16,26 @@ from fastroc.kernels.sweep import Points
 
 TILE = 1024
 BYTES_TO_BITS = np.uint64(0x0102040810204080)
-GROUP_SLOT_BITS = 24  # of the slots that each group's cells are scaled from
+GROUP_SLOT_BITS = 24  # of the slots that each group's positions are scaled from
+CROWDED = np.uint32(2**31)  # marks a cell with several splitters
 
 
 class Splitters(NamedTuple):
-    """Sorted keys, and a table of cells that leads to them. Most cells hold none, so most rows need no comparison."""
+    """Sorted keys, and a table of cells that leads to them without a comparison of keys, for all but a few rows.
+
+    A key's position is its cell, followed by `fraction_bits` that say where in the cell it lies. A cell's entry is
+    the first splitter in it or after it, followed by as many bits: the room that is left in the cell after its lone
+    splitter. So adding a row's fraction to the entry carries over to the next splitter just if the row lies beyond.
+    A row is searched for only if it has a splitter's very position, or if its cell is `CROWDED`.
+    """
 
     floating: bool
     flip: np.uint64
-    slots: Slots
+    slots: Slots  # without groups, a slot is a position
     keys: np.ndarray  # each group's, which end with the largest key that there is
-    cell_starts: (
-        np.ndarray
-    )  # uint32: each group's first cell, then the number of cells. Without groups, a slot is a cell
-    first: np.ndarray  # uint32 by cell: twice the first splitter in it or after it, plus one if it holds any
+    group_starts: np.ndarray  # uint32: each group's first position, then the number of positions
+    fraction_bits: np.uint32
+    cells: np.ndarray  # uint32: their entries
 
 
 @kernel
@@ -53,29 +59,32 @@ def find_rows(flags: np.ndarray, flipped: int, out: np.ndarray) -> int:
 
 
 @kernel
-def fill_cells(
-    keys: np.ndarray, group: np.ndarray | None, slots: Slots, cell_starts: np.ndarray, out: np.ndarray
+def fill_positions(
+    keys: np.ndarray, group: np.ndarray | None, slots: Slots, group_starts: np.ndarray, out: np.ndarray
 ) -> None:
-    """Each key's cell."""
+    """Each key's position: see `Splitters`."""
     fill_slots(keys, slots, out)
     if group is not None:
         for i in range(len(keys)):
             g = np.uint32(group[i])
-            prefetch(cell_starts, g)  # keeps the compiler from gathering, which is slower than loading one by one
-            width = np.uint64(cell_starts[g + ONE] - cell_starts[g])
-            out[i] = cell_starts[g] + min((out[i] * width) >> np.uint64(GROUP_SLOT_BITS), width - ONE)
+            prefetch(group_starts, g)  # keeps the compiler from gathering, which is slower than loading one by one
+            width = np.uint64(group_starts[g + ONE] - group_starts[g])
+            out[i] = group_starts[g] + min((out[i] * width) >> np.uint64(GROUP_SLOT_BITS), width - ONE)
 
 
 @kernel
-def index_cells(cells: np.ndarray, first: np.ndarray) -> None:
-    """Fill `first`, which starts as zeros, from the splitters' cells."""
-    for i in range(len(cells)):
-        first[cells[i]] += 1
-    before = np.uint32(0)
-    for cell in range(len(first)):
-        inside = first[cell]
-        first[cell] = before + before + (inside != 0)
-        before += inside
+def index_cells(positions: np.ndarray, fraction_bits: np.uint32, cells: np.ndarray) -> None:
+    """Fill in the entries of `cells`, which start as zeros, from the splitters' positions."""
+    last_fraction = np.uint32((ONE << fraction_bits) - ONE)
+    for i in range(len(positions)):
+        cells[(positions[i] >> fraction_bits) + ONE] = (i + 1) << fraction_bits
+    entry = np.uint32(0)
+    for cell in range(len(cells)):
+        entry = cells[cell] = max(entry, cells[cell])
+    for i in range(len(positions)):
+        cell = positions[i] >> fraction_bits
+        first = np.uint32(cells[cell] & ~CROWDED & ~last_fraction)
+        cells[cell] = first | (~positions[i] & last_fraction if first >> fraction_bits == i else CROWDED)
 
 
 @part
@@ -104,36 +113,39 @@ def look_up(
 
     Returns the largest key in `last_group`.
     """
-    floating, flip, slots, sorted_keys, cell_starts, first = splitters
-    keys, cells, unsure = np.empty(TILE, np.uint64), np.empty(TILE, np.uint32), np.empty(TILE, np.uint32)
-    scratch, ties, largest = np.empty(TILE, np.int32), np.uint64(len(sorted_keys)), np.uint64(0)
+    floating, flip, slots, sorted_keys, group_starts, fraction_bits, cells = splitters
+    keys, positions = np.empty(TILE, np.uint64), np.empty(TILE, np.uint32)
+    is_unsure, unsure, scratch = np.empty(TILE, np.uint8), np.empty(TILE, np.intp), np.empty(TILE, np.int32)
+    shift = np.uint32(fraction_bits & np.uint32(31))  # the mask lets the compiler keep to 32 bits
+    last_fraction, ties, largest = np.uint32((ONE << shift) - ONE), np.uint64(len(sorted_keys)), np.uint64(0)
     for start in range(0, len(bits), TILE):
         tile, labels = bits[start : start + TILE], positive[start:]
         for line in range(0, TILE, 64 // bits.itemsize):  # the hardware stops reading ahead while a tile is worked on
             prefetch(tile, np.uint64(TILE + line))
         fill_keys(tile, floating, flip, keys)
         if group is None:
-            fill_cells(keys[: len(tile)], None, slots, cell_starts, cells)
+            fill_positions(keys[: len(tile)], None, slots, group_starts, positions)
             for i in range(len(tile)):
                 largest = max(largest, keys[i])
         else:
             groups = group[start:]
-            fill_cells(keys[: len(tile)], groups, slots, cell_starts, cells)
+            fill_positions(keys[: len(tile)], groups, slots, group_starts, positions)
             for i in range(len(tile)):
                 largest = max(largest, keys[i] if groups[i] == last_group else np.uint64(0))
-        placed, searches = places[start:] if len(places) else scratch, np.uint64(0)
+        placed = places[start:] if len(places) else scratch
         for i in range(len(tile)):  # in a loop of their own, these reads overlap
-            placed[i] = first[cells[i]]
+            placed[i] = cells[positions[i] >> shift]
         for i in range(len(tile)):
-            unsure[searches] = i
-            searches += np.uint64(placed[i] & 1)
-        for i in range(len(tile)):
-            placed[i] >>= 1
+            entry = np.uint32(placed[i] + (positions[i] & last_fraction))
+            is_unsure[i] = (entry & last_fraction == last_fraction) | (entry >= CROWDED)
+            placed[i] = (entry & ~CROWDED) >> shift
+        searches = find_rows(is_unsure[: len(tile)], 0, unsure)
         for search in range(searches):
-            prefetch(sorted_keys, np.uint64(placed[unsure[search]]))
+            prefetch(sorted_keys, np.uint64(placed[np.uint64(unsure[search])]))
         for search in range(searches):
-            i = unsure[search]
-            at = _search(sorted_keys, np.uint64(placed[i]), np.uint64(first[cells[i] + ONE] >> 1), keys[i])
+            i = np.uint64(unsure[search])
+            stop = (cells[(positions[i] >> shift) + ONE] & ~CROWDED) >> shift
+            at = _search(sorted_keys, np.uint64(placed[i]), np.uint64(stop), keys[i])
             placed[i] = at + np.uint64(sorted_keys[at] == keys[i]) * (ties + at + labels[i])
         for i in range(len(tile) if len(counts) else 0):
             counts[np.uint32(placed[i])] += 1
@@ -144,18 +156,21 @@ def look_up(
 def mark_between(
     bits: np.ndarray, floating: bool, flip: np.uint64, lows: np.ndarray, highs: np.ndarray, out: np.ndarray
 ) -> None:
-    """Set `out` where a row's key lies from one of `lows` to its high, both included. Their number divides by three."""
-    keys = np.empty(TILE, np.uint64)
+    """Set `out` where a row's key lies from one of `lows` to its high, both included. Their number divides by three.
+
+    They are only the keys' top bits, as many as a score has, so that more rows are compared at once.
+    """
+    keys = np.empty(TILE, lows.dtype)
     for start in range(0, len(bits), TILE):
         tile, marks = bits[start : start + TILE], out[start:]
         for line in range(0, TILE, 64 // bits.itemsize):
             prefetch(tile, np.uint64(TILE + line))
         fill_keys(tile, floating, flip, keys)
         for k in range(0, len(lows), 3):
-            a, b, c = lows[k], lows[k + 1], lows[k + 2]
-            to_a, to_b, to_c = highs[k] - a, highs[k + 1] - b, highs[k + 2] - c
+            a, b, c, to_a, to_b, to_c = lows[k], lows[k + 1], lows[k + 2], highs[k], highs[k + 1], highs[k + 2]
             for i in range(len(tile)):
-                marks[i] |= (keys[i] - a <= to_a) | (keys[i] - b <= to_b) | (keys[i] - c <= to_c)
+                key = keys[i]
+                marks[i] |= ((a <= key) & (key <= to_a)) | ((b <= key) & (key <= to_b)) | ((c <= key) & (key <= to_c))
 
 
 @kernel

@@ -152,8 +152,8 @@ class Rankings:
         log = self._log.transformed(regrouping) if self._study.has_keys else self._log
         sides = [self._sides(ranking.ranked, observed) for ranking in passes]
         weighted = self._study.design.row_weights or self._study.design.counts
-        bare = not (weighted or any(ranking.per_row or ranking.per_unit for ranking in passes))
-        looked_up = all(lookup.is_quicker(min(rows), sum(rows), bare) for rows in sides)
+        with_influences = with_units or any(ranking.per_row for ranking in passes)
+        looked_up = all(lookup.is_quicker(min(rows), sum(rows), weighted, with_influences) for rows in sides)
         at_once = log.rankings_at_once(len(passes), looked_up)
         outcomes = each(lambda pair: self._rank(log, *pair, observed), zip(passes, sides, strict=True), at_once)
         for ranking, (blocks, by_row, by_unit) in zip(passes, outcomes, strict=True):
