@@ -144,7 +144,8 @@ def make_plan(study: Study, groupings: Sequence[Grouping], tallied: bool = False
     resamplings = _resamplings(study) if groupings[0].whole and groupings[0].intervals else []
     by_row, by_unit = _traces(study, groupings)
     drawn = [] if design.clustered else [own for plan in resamplings if plan.by_groups for own in plan.estimands]
-    for_draws = [trace for estimand in drawn for trace in estimand.estimator.traces(estimand, groupings[0])]
+    guided = [estimand for estimand in drawn if estimand.estimator.guides_resamples]
+    for_draws = [trace for estimand in guided for trace in estimand.estimator.traces(estimand, groupings[0])]
     trace_tallies = {}
     for grouping in groupings:
         if columns := [trace for trace in by_row if trace.grouping == grouping]:
@@ -300,10 +301,15 @@ def _new_ranking(study: Study, grouping: Grouping, ranked: Ranked) -> RankingPas
 
 def gets_bootstrap_interval(study: Study, estimand: Estimand) -> bool:
     """Whether the bootstrap gives a result its interval over all rows."""
-    if rule := estimand.rule:
-        # What a rule holds to a bound would meet it in every resample, so that keeps its interval at the cut-off.
-        held = rule.held and estimand.estimator.formula_of_counts in (rule.held, rule.held.complement)
-        return not (estimand.estimator.is_count or held)
+    if estimand.rule:  # the rates get the intervals of a given cut-off, since that is the one deployed
+        return estimand.name == "cutoff"
+    return estimand.estimator.interval != "biased" and _is_resampled(study, estimand)
+
+
+def _is_resampled(study: Study, estimand: Estimand) -> bool:
+    """Whether the bootstrap gives a result's differences, for which a rule is applied anew in each resample."""
+    if estimand.rule:
+        return not estimand.estimator.is_count
     return estimand.estimator.is_resampled(study.options.resampled, estimand.name in study.query.named)
 
 
@@ -317,10 +323,10 @@ def _needs_groups(query: Query, estimator: Estimator, per_class: bool, merges_cl
 
 def _resamplings(study: Study) -> list[Resampling]:
     wanted = {estimand for estimand in study.estimands if gets_bootstrap_interval(study, estimand)}
+    # A difference needs both models' resamples, even if only one of them has a rule.
+    wanted |= {estimand for pair in study.pairs if any(_is_resampled(study, one) for one in pair) for estimand in pair}
     if not wanted:
         return []
-    # A difference needs both models' resamples, even if only one of them has a rule.
-    wanted |= {estimand for pair in study.pairs if wanted.intersection(pair) for estimand in pair}
     estimands: dict[bool, list[Estimand]] = {False: [], True: []}
     blocks: dict[bool, dict[Ranked, Resolution]] = {False: {}, True: {}}
     in_order, several = [estimand for estimand in study.estimands if estimand in wanted], len(study.classes.names) > 2

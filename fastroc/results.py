@@ -57,8 +57,8 @@ class Scope:
     per_class: dict[tuple[str, str], Estimates] = field(default_factory=dict)  # by (model, metric)
     # By (model, other, metric). A pair of models is held in one order only, with the baseline as the other.
     diffs: dict[tuple[str, str, str], Differences] = field(default_factory=dict)
-    # By (model, metric): each group's degrees of freedom, where its interval is Student's (clusters, means over folds).
-    degrees: dict[tuple[str, str], np.ndarray] = field(default_factory=dict)
+    # By the key of an estimate or a difference: each group's degrees of freedom, where its interval is Student's.
+    degrees: dict[tuple[str, ...], np.ndarray] = field(default_factory=dict)
 
     @cached_property
     def rows(self) -> np.ndarray:

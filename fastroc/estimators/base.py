@@ -1,7 +1,7 @@
 """What every family of metrics has: an estimator that declares what it needs, and then reads it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, Protocol
 
@@ -9,7 +9,8 @@ import numpy as np
 
 from fastroc.engine.grouping import Entries, Grouping
 from fastroc.errors import listing
-from fastroc.inference.intervals import BOOTSTRAP_METHODS, Measure, Method, Notes, Scale, add_note, texts
+from fastroc.inference.cells import Cells
+from fastroc.inference.intervals import Measure, Method, Notes, Scale, add_note, texts
 from fastroc.inference.variance import IndependentRows, Influence
 from fastroc.inputs.batch import Model
 from fastroc.results import ClassName
@@ -89,6 +90,11 @@ class Classifier:
         return 2 if self.by_cutoff else self.classes
 
     @property
+    def sides(self) -> np.ndarray:
+        """For each class, 1 if it is the positive one, or without any such the second; else 0."""
+        return (np.arange(self.classes) == (1 if self.positive is None else self.positive)).view(np.uint8)
+
+    @property
     def cutoff_for_nobody(self) -> float:
         """How a cut-off that flags no row is reported."""
         return np.inf if self.higher else -np.inf
@@ -166,10 +172,14 @@ class Observed(Sums, Protocol):
     """The sums of the log itself, from which variances follow too."""
 
     grouping: Grouping
+    weighted: bool  # whether rows have weights
     exponent: int  # sums of weights are in units of 2 to this power
 
     @property
     def units(self) -> IndependentRows: ...
+
+    def cells(self, classifier: Classifier, predictions: bool = True) -> Cells:
+        """The four counts of `tables` with their squared weights, by group and class."""
 
     def influence(self, trace: Trace) -> Influence: ...
 
@@ -178,15 +188,22 @@ class Estimator(ABC):
     """How a family of metrics is computed. Subclasses are frozen dataclasses, whose fields tell its members apart."""
 
     needs: Needs
-    interval: Method | None = "delta"
+    interval: Method | None = "closed form"
+    test: str = "paired delta method"  # the name of its test of a difference
     per_class: bool = False  # whether it sets one class against the rest, and so may exist for each class
     average: Average | None = None  # over the classes
     averages: bool = False  # whether such an average means anything
     influence: RankInfluence | None = None  # of a ranking's rows
     is_count: bool = False
     is_proportion: bool = False  # whether it is a share of some rows
+    is_ratio: bool = False  # whether it is a ratio without an upper bound, whose interval is on the log scale
     formula_of_counts: OfCounts | None = None  # if it is a formula of the positive class's tp, fp, fn and tn
     rescale: tuple[float, float] | None = None  # finished results are multiplied by this, and shifted by that
+
+    @property
+    def guides_resamples(self) -> bool:
+        """Whether its resamples take their first-order change from its influences."""
+        return self.needs.within_clusters or (self.influence is not None and self.influence.guides_resamples)
 
     @property
     def compares_classes(self) -> bool:
@@ -225,8 +242,8 @@ class Estimator(ABC):
         return ()
 
     def is_resampled(self, asked: bool, named: bool) -> bool:
-        """Whether the bootstrap gives its interval, if that was `asked` for or not, and if the user `named` it."""
-        return self.interval is not None and (asked or self.interval in BOOTSTRAP_METHODS)
+        """Whether it is resampled, if the bootstrap was `asked` for or not, and if the user `named` it."""
+        return self.interval is not None and (asked or self.interval == "bootstrap")
 
 
 def class_forms(estimator: Estimator, classifier: Classifier, classes: int) -> list[tuple[Estimator, bool]]:
@@ -251,19 +268,3 @@ def left_out_notes(undefined: np.ndarray, text: str | None = None) -> Notes:
     left_out = "a class for which it is undefined, such as one with no true rows, is left out of the average"
     add_note(notes, np.asarray(undefined.any(axis=1)), text or left_out)
     return notes
-
-
-def with_sizes(
-    measure: Measure, exact: Callable[[], Sequence[np.ndarray]], usual: Sequence[np.ndarray] | None = None
-) -> Measure:
-    """The measure with the effective sample sizes that a score-type bound takes.
-
-    They matter where the variance says nothing, as at a value of 0 or 1, and only then are the `exact` ones computed.
-    """
-    value, variance = measure.value, measure.variance
-    assert variance is not None
-    flat = ((value == 0) | (value == 1) | ~(variance > 1e-28)) & ~np.isnan(value)
-    sizes = usual or [value]
-    if flat.any():
-        sizes = [np.where(flat, *both) for both in zip(exact(), sizes, strict=True)]
-    return measure._replace(sizes=tuple(sizes))

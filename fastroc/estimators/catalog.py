@@ -9,16 +9,15 @@ from typing import Literal, get_args
 
 from fastroc.errors import InputError, unknown
 from fastroc.estimators import means
+from fastroc.estimators.areas import Auc, AveragePrecision, CalibrationError, Ks, PartialAuc
 from fastroc.estimators.base import Average, Estimator, Needs
 from fastroc.estimators.means import MeanOverRows
-from fastroc.estimators.ranking import OfRanking
 from fastroc.estimators.table import CostPerRow, Count, Cutoff, OfClass, OfTable
 from fastroc.estimators.within_clusters import WithinClusters
 from fastroc.inference.intervals import Scale
 from fastroc.stats import areas, formulas, losses
 from fastroc.stats.blocks import Resolution
 from fastroc.stats.cutoffs import SIDES
-from fastroc.stats.influences import ON_AUC, ON_AVERAGE_PRECISION
 
 AVERAGES: tuple[Average, ...] = get_args(Average)
 NUMBER = r"(?:[0-9]{1,12}\.?[0-9]{0,17}|\.[0-9]{1,17})(?:e[-+]?[0-9]{1,2})?"
@@ -60,7 +59,7 @@ def _f_beta(beta: float) -> Metric:
 
 
 def _partial_auc(limit: float) -> Metric:
-    estimator = OfRanking(areas.PartialAuc(limit), Resolution(limits=frozenset([limit])))
+    estimator = PartialAuc(areas.PartialAuc(limit), Resolution(limits=frozenset([limit])))
     return Metric(f"pauc@{limit:.12g}", f"Partial AUC to {limit:.12g}", estimator, BOTH)
 
 
@@ -73,16 +72,16 @@ def _count(cell: int) -> Count:
     return Count(formulas.Total((cell,)))
 
 
-_AUC = OfRanking(areas.auc, interval="delong", influence=ON_AUC)
+_AUC = Auc(areas.auc)
 _PRECISIONS, _BINNED = Resolution(sums=frozenset(["precisions"])), Resolution(bins=True, sums=frozenset(["scores"]))
 
 # fmt: off
 METRICS = [
     Metric("auc", "AUC", _AUC, BOTH, bands=AUC_BANDS),
-    Metric("average_precision", "Average precision",
-           OfRanking(areas.average_precision, _PRECISIONS, "logit", ON_AVERAGE_PRECISION), NO_POSITIVES),
+    Metric("average_precision", "Average precision", AveragePrecision(areas.average_precision, _PRECISIONS),
+           NO_POSITIVES),
     Metric("gini", "Gini", replace(_AUC, rescale=(2, -1)), BOTH),
-    Metric("ks", "KS", OfRanking(areas.ks, Resolution(rules=frozenset(SIDES)), "maximum"), BOTH),
+    Metric("ks", "KS", Ks(areas.ks, Resolution(rules=frozenset(SIDES))), BOTH),
     Metric("auc_ovo", "AUC, one against one", replace(_AUC, average="macro", balanced=True),
            "it needs rows of two classes", bands=AUC_BANDS),
     Metric("gauc", "AUC within clusters", WithinClusters(), "no cluster has both positive and negative rows",
@@ -91,11 +90,13 @@ METRICS = [
     Metric("brier", "Brier score", MeanOverRows(losses.squared_error), better="lower", bounds=(0, 2)),
     Metric("normalized_entropy", "Normalized entropy", MeanOverRows(losses.log_loss, means.entropy), BOTH,
            better="lower", bounds=NOT_NEGATIVE),  # He and others (2014)
-    Metric("calibration_ratio", "Calibration ratio", MeanOverRows(losses.probability, means.positives, "log"),
-           NO_POSITIVES, better=None, bounds=NOT_NEGATIVE),
-    Metric("ece", "Calibration error", OfRanking(areas.ece, _BINNED, "basic", averages=False), better="lower"),
-    Metric("accuracy", "Accuracy", OfTable(formulas.accuracy, "wilson")),
-    Metric("error_rate", "Error rate", OfTable(formulas.error_rate, "wilson"), better="lower"),
+    Metric("calibration_ratio", "Calibration ratio",
+           MeanOverRows(losses.probability, means.positives, is_ratio=True), NO_POSITIVES, better=None,
+           bounds=NOT_NEGATIVE),
+    Metric("ece", "Calibration error", CalibrationError(areas.ece, _BINNED, averages=False), better="lower"),
+    Metric("accuracy", "Accuracy", OfTable(formulas.accuracy, share=formulas.right_share)),
+    Metric("error_rate", "Error rate", OfTable(formulas.error_rate, share=formulas.right_share.complement),
+           better="lower"),
     Metric("balanced_accuracy", "Balanced accuracy", OfClass(formulas.sensitivity, average="macro", least_classes=2),
            "it needs rows of two classes"),
     _kappa("kappa", "Kappa", power=0),
@@ -103,24 +104,24 @@ METRICS = [
     _kappa("kappa_quadratic", "Kappa, quadratic", power=2),
     Metric("chance_agreement", "Chance agreement", OfTable(formulas.chance_agreement), better=None),
     Metric("mcc", "MCC", OfTable(formulas.mcc), "labels or predictions are all one class", bounds=SIGNED),
-    Metric("sensitivity", "Sensitivity", OfClass(formulas.sensitivity, "wilson"), NO_POSITIVES,
+    Metric("sensitivity", "Sensitivity", OfClass(formulas.sensitivity), NO_POSITIVES,
            aliases=("recall", "tpr")),
-    Metric("specificity", "Specificity", OfClass(formulas.specificity, "wilson"), NO_NEGATIVES, aliases=("tnr",)),
-    Metric("precision", "Precision", OfClass(formulas.precision, "wilson", fill=0), "no row is predicted positive",
+    Metric("specificity", "Specificity", OfClass(formulas.specificity), NO_NEGATIVES, aliases=("tnr",)),
+    Metric("precision", "Precision", OfClass(formulas.precision, fill=0), "no row is predicted positive",
            aliases=("ppv",)),
-    Metric("npv", "Negative predictive value", OfClass(formulas.npv, "wilson"), "no row is predicted negative"),
-    Metric("fpr", "False-positive rate", OfClass(formulas.specificity.complement, "wilson"), NO_NEGATIVES,
+    Metric("npv", "Negative predictive value", OfClass(formulas.npv), "no row is predicted negative"),
+    Metric("fpr", "False-positive rate", OfClass(formulas.specificity.complement), NO_NEGATIVES,
            better="lower", aliases=("fall_out",)),
-    Metric("fnr", "False-negative rate", OfClass(formulas.sensitivity.complement, "wilson"), NO_POSITIVES,
+    Metric("fnr", "False-negative rate", OfClass(formulas.sensitivity.complement), NO_POSITIVES,
            better="lower"),
     _f_beta(1),
-    Metric("lr_plus", "Likelihood ratio +", OfClass(formulas.lr_plus, "log"),
-           "it needs positive rows and a false positive", bounds=NOT_NEGATIVE),
-    Metric("lr_minus", "Likelihood ratio -", OfClass(formulas.lr_minus, "log"),
-           "it needs positive rows and a true negative", better="lower", bounds=NOT_NEGATIVE),
+    Metric("lr_plus", "Likelihood ratio +", OfClass(formulas.lr_plus, is_ratio=True),
+           "it needs both classes, and a row that is predicted positive", bounds=NOT_NEGATIVE),
+    Metric("lr_minus", "Likelihood ratio -", OfClass(formulas.lr_minus, is_ratio=True),
+           "it needs both classes, and a row that is predicted negative", better="lower", bounds=NOT_NEGATIVE),
     Metric("youden", "Youden's J", OfClass(formulas.youden), BOTH, bounds=SIGNED),
     Metric("cost", "Cost per row", CostPerRow(), better="lower", bounds=NOT_NEGATIVE),
-    Metric("prevalence", "Prevalence", OfClass(formulas.prevalence, "wilson", Needs(), averages=False), better=None),
+    Metric("prevalence", "Prevalence", OfClass(formulas.prevalence, Needs(), averages=False), better=None),
     Metric("cutoff", "Cut-off", Cutoff(), better=None, bounds=(-math.inf, math.inf)),
     Metric("tp", "True positives", _count(formulas.TP), bounds=NOT_NEGATIVE),
     Metric("fp", "False positives", _count(formulas.FP), better="lower", bounds=NOT_NEGATIVE),

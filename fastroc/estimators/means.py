@@ -9,8 +9,9 @@ import numpy as np
 from fastroc.engine.grouping import Entries
 from fastroc.engine.tally import WEIGHT, Term
 from fastroc.estimators.base import Classifier, Estimand, Estimator, Needs, Observed, RowColumn, Sums
-from fastroc.inference.intervals import Measure, Method
-from fastroc.inference.variance import Influence
+from fastroc.inference.intervals import Measure
+from fastroc.inference.shapes import Skewed
+from fastroc.inference.variance import Influence, Slopes
 from fastroc.stats import losses
 from fastroc.stats.averages import defined
 from fastroc.stats.losses import RowValue
@@ -24,7 +25,7 @@ def rows(classifier: Classifier, entries: Entries) -> float:
 
 
 def positives(classifier: Classifier, entries: Entries) -> np.ndarray:
-    return entries.label == classifier.positive
+    return (entries.label == classifier.positive).astype(float)
 
 
 def entropy(classifier: Classifier, entries: Entries) -> np.ndarray:
@@ -43,7 +44,7 @@ class MeanOverRows(Estimator):
 
     row_value: RowValue
     denominator: Denominator = rows
-    interval: Method | None = "delta"
+    is_ratio: bool = False
 
     @cached_property
     def needs(self) -> Needs:  # type: ignore[override]
@@ -67,8 +68,10 @@ class MeanOverRows(Estimator):
             return Measure(value)
         group = observed.entries().group
         slope = 1 / denominator[group]
-        influence = Influence({None: -value[group] * amounts * slope, RowColumn(estimand.model, self.row_value): slope})
-        return Measure(value, observed.units.variance(influence), (influence,))
+        slopes: Slopes = {None: -value[group] * amounts * slope, RowColumn(estimand.model, self.row_value): slope}
+        influence, units = Influence(slopes, members=amounts), observed.units
+        shape = Skewed(estimand.scale.bounds[1], is_mean=not self.is_ratio)
+        return Measure(value, units.variance(influence), (influence,), shape, units.widening(influence))
 
     def remark(self, estimand: Estimand, observed: Observed) -> str | None:
         clipped = observed.entries().sums.get(Term(0, RowColumn(estimand.model, losses.is_clipped)))

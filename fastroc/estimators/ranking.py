@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from fastroc.engine.grouping import Grouping
-from fastroc.engine.tally import SQUARED_WEIGHT, WEIGHT, Term
+from fastroc.engine.tally import WEIGHT, Term
 from fastroc.estimators.base import (
     Average,
     Classifier,
@@ -21,14 +22,13 @@ from fastroc.estimators.base import (
     Trace,
     class_forms,
     left_out_notes,
-    with_sizes,
 )
-from fastroc.inference.intervals import Measure, Method
+from fastroc.inference.intervals import Measure, Method, side_by_side
+from fastroc.inference.shapes import NEGLIGIBLE, Shape
 from fastroc.inference.variance import Influence
 from fastroc.stats import areas
 from fastroc.stats.averages import class_shares, defined, mean_over_classes, share_slopes
 from fastroc.stats.blocks import Blocks, Resolution
-from fastroc.stats.influences import RankInfluence
 
 REVERSED = "worse than chance: check positive and direction"
 
@@ -44,16 +44,26 @@ def averaging(
 
 @dataclass(frozen=True)
 class OfRanking(Estimator):
-    """A formula over blocks of this resolution. Without an `influence`, its interval takes the bootstrap."""
+    """A formula over blocks of this resolution. Its interval takes the bootstrap.
+
+    A subclass has an interval in closed form, and so in every slice, if it gives an `influence` and a `shape`.
+    """
 
     formula: Callable[[Blocks], np.ndarray]
     resolution: Resolution = Resolution()  # noqa: RUF009 (it is immutable)
-    interval: Method | None = "percentile"
-    influence: RankInfluence | None = None
     average: Average | None = None
     averages: bool = True
     balanced: bool = False  # whether all classes weigh alike, which makes the average one over pairs of classes
     rescale: tuple[float, float] | None = None
+    interval: Method | None = "bootstrap"
+
+    def shape(self, rankings: "Rankings", flat: np.ndarray) -> Shape:
+        """That of its interval. `flat` says where it has no variance to go by."""
+        raise NotImplementedError
+
+    def unsupported(self, rankings: "Rankings") -> tuple[np.ndarray, str] | None:
+        """Where the rows cannot carry an interval, and why."""
+        return None
 
     @cached_property
     def needs(self) -> Needs:  # type: ignore[override]
@@ -104,14 +114,19 @@ class OfRanking(Estimator):
         value = self.value(estimand, observed)
         if not traces:
             return Measure(value)
+        rankings = Rankings([observed.blocks(ranked) for ranked in self.rankings(estimand)], observed.weighted)
         if self.average == "micro":
-            return _measured_over_classes(Measure(value), observed.influence(traces[0]), observed)
+            influence = observed.influence(traces[0])
+            rows = observed.units.effective_rows(influence)
+            return self._measured(Measure(value), influence, observed, rankings._replace(rows=rows))
+        influences = [_of_class(trace, estimand.classifier, observed) for trace in traces]
         if not estimand.per_class:
-            return _measure_class(value, traces[0], estimand.classifier, observed)
-        measures = [_measure_class(*pair, estimand.classifier, observed) for pair in zip(value.T, traces, strict=True)]
-        _, variances, influences, sizes, _ = zip(*measures, strict=True)
-        by_side = tuple(np.stack(side, axis=1) for side in zip(*sizes, strict=True))
-        return Measure(value, np.stack(variances, axis=1), tuple(influence for (influence,) in influences), by_side)
+            return self._measured(Measure(value), influences[0], observed, rankings)
+        measures = [
+            self._measured(Measure(of_class), influence, observed, rankings._replace(blocks=[blocks]))
+            for of_class, influence, blocks in zip(value.T, influences, rankings.blocks, strict=True)
+        ]
+        return side_by_side(measures)
 
     def remark(self, estimand: Estimand, observed: Observed) -> str | None:
         if estimand.model.score is None:
@@ -134,33 +149,53 @@ class OfRanking(Estimator):
             constant = -entries.sums[Term(1, trace)] / entries.sums[WEIGHT]
         elif self.average == "weighted":
             constant = share_slopes(values, shares, rows)[entries.group, entries.label]
-        samples = np.arange(estimand.classifier.classes) if trace.influence.two_sample else None
-        return _measured_over_classes(measure, Influence({None: constant, trace: 1}, samples=samples), observed)
+        samples = np.arange(estimand.classifier.classes) if trace.influence.unbiased else None
+        influence = Influence({None: constant, trace: 1}, samples=samples)
+        return self._measured(measure, influence, observed, Rankings(blocks, observed.weighted, np.nan_to_num(shares)))
+
+    def _measured(self, measure: Measure, influence: Influence, observed: Observed, rankings: "Rankings") -> Measure:
+        variance = observed.units.variance(influence)
+        shape = self.shape(rankings, flat=~(variance > NEGLIGIBLE**2))
+        widening = observed.units.score_widening(influence, variance, shape.uses_variance)
+        return measure._replace(
+            variance=variance,
+            influences=(influence,),
+            shape=shape,
+            widening=widening,
+            unsupported=self.unsupported(rankings),
+        )
 
 
-def _measure_class(value: np.ndarray, trace: Trace, classifier: Classifier, observed: Observed) -> Measure:
-    blocks, units = observed.blocks(Ranked(trace.model, "class", trace.cls)), observed.units
+class Rankings(NamedTuple):
+    """The blocks that a result comes from: those of one ranking, or of each class's in an average."""
+
+    blocks: Sequence[Blocks]
+    weighted: bool
+    shares: np.ndarray | None = None  # (group, class), for an average
+    rows: np.ndarray | None = None  # for a ranking of all pairs of a row and a class: each group's effective rows
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """(label, group): the effective negatives and positives of one ranking that would vary as much."""
+        if self.rows is not None:
+            return np.array([self.rows, self.rows])
+        if self.shares is None:
+            return self.blocks[0].sizes
+        return 1 / self.mean(lambda blocks: 1 / blocks.sizes, power=2)
+
+    def mean(self, function: Callable[[Blocks], np.ndarray], power: int = 1) -> np.ndarray:
+        """The function of the one ranking, or its sum over the classes times their shares to this power."""
+        if self.shares is None:
+            return function(self.blocks[0])
+        pairs = zip(self.blocks, self.shares.T, strict=True)
+        return np.sum([np.where(share > 0, share**power * function(blocks), 0) for blocks, share in pairs], axis=0)
+
+
+def _of_class(trace: Trace, classifier: Classifier, observed: Observed) -> Influence:
+    blocks = observed.blocks(Ranked(trace.model, "class", trace.cls))
     side = (np.arange(classifier.classes) == trace.cls).view(np.uint8)
-    influence = observed.influence(trace)._replace(
-        samples=side if trace.influence.two_sample else None, of_blocks=trace.influence.of_blocks(blocks)
+    return observed.influence(trace)._replace(
+        samples=side,
+        unbiased=trace.influence.unbiased,
+        of_blocks=trace.influence.of_blocks(blocks),
     )
-
-    def sizes() -> list[np.ndarray]:
-        positive = side[observed.entries().label]
-        return [units.effective_size(1 - positive), units.effective_size(positive)]
-
-    return with_sizes(Measure(value, units.variance(influence), (influence,)), sizes, list(blocks.sizes))
-
-
-def _measured_over_classes(measure: Measure, influence: Influence, observed: Observed) -> Measure:
-    """The measure of an average with its variance, and with sample sizes for the bound that serves where that is zero.
-
-    Half of the effective rows count as positive.
-    """
-    entries, units = observed.entries(), observed.units
-    rows, squares = (
-        np.bincount(entries.group, entries.sums[term], observed.groups) for term in (WEIGHT, SQUARED_WEIGHT)
-    )
-    measure = measure._replace(variance=units.variance(influence), influences=(influence,))
-    (size,) = with_sizes(measure, lambda: [units.effective_size(1)], [rows * rows / squares]).sizes
-    return measure._replace(sizes=(size / 2, size / 2))

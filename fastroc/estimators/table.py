@@ -17,15 +17,18 @@ from fastroc.estimators.base import (
     Sums,
     class_forms,
     left_out_notes,
-    with_sizes,
 )
-from fastroc.inference.intervals import Measure, Method
+from fastroc.inference.cells import Cells, OfCells, Share, changes_by_empty_cells, leaving_one_out
+from fastroc.inference.intervals import Measure
+from fastroc.inference.shapes import InRange, Shape, Skewed
 from fastroc.inference.variance import Influence
 from fastroc.inputs.batch import Model
 from fastroc.stats import formulas
 from fastroc.stats.averages import class_shares, defined, mean_over_classes, share_slopes
-from fastroc.stats.formulas import OfCounts, Proportion
-from fastroc.stats.tables import NamedSum, Tables, derivatives
+from fastroc.stats.formulas import FN, FP, TN, TP, OfCounts, Proportion
+from fastroc.stats.tables import NamedSum, Tables, derivatives, two_class_sum
+
+UNSEEN_ROWS = 0.5  # in each empty cell of a class, for the variance of a macro average
 
 
 class _OfTables(Estimator):
@@ -39,26 +42,50 @@ class _OfTables(Estimator):
         """Its derivative by each entry's weight."""
         raise NotImplementedError
 
-    def trials(self, tables: Tables) -> np.ndarray | float | None:
-        """For a proportion, whether each entry's rows are among its trials."""
-        return None
+    def of_four_counts(self, tables: Tables) -> OfCounts | None:
+        """The metric as a formula of the positive class's counts, if in these tables it is one."""
+        raise NotImplementedError
 
     def obstacle(self, classifier: Classifier) -> str | None:
         return classifier.lacks_predictions() if self.needs.predictions else None
 
     def value(self, estimand: Estimand, sums: Sums) -> np.ndarray:
-        return defined(self.of_tables(self._tables(estimand, sums))).clip(*estimand.scale.bounds)
+        value = self.of_tables(self._tables(estimand, sums))
+        return (value if self.is_ratio and not self.average else defined(value)).clip(*estimand.scale.bounds)
 
     def measure(self, estimand: Estimand, observed: Observed) -> Measure:
         value = self.value(estimand, observed)
         if not observed.grouping.intervals:
             return Measure(value)
-        tables, table = self._tables(estimand, observed), self._table(estimand)
-        influence = Influence({None: self.gradient(tables)}, table)
-        measure = Measure(value, observed.units.variance(influence), (influence,))
-        if (trials := self.trials(tables)) is None:
-            return measure
-        return with_sizes(measure, lambda: [observed.units.effective_size(trials, table)])
+        tables = self._tables(estimand, observed)
+        influence = Influence({None: self.gradient(tables)}, self._table(estimand))
+        if (formula := self.of_four_counts(tables)) is None:
+            return self._measure_many_classes(estimand, observed, value, influence)
+        positive = 1 if tables.positive is None else tables.positive
+        if isinstance(formula, Proportion):
+            influence = influence._replace(members=_members(formula)[tables.cell_of_entries(positive)])
+        else:
+            influence = influence._replace(samples=estimand.classifier.sides)
+        cells = observed.cells(estimand.classifier, self.needs.predictions).of_class(positive)
+        return _measured(value, influence, self._shape(estimand, cells, formula), observed)
+
+    def _measure_many_classes(
+        self, estimand: Estimand, observed: Observed, value: np.ndarray, influence: Influence
+    ) -> Measure:
+        units, bounds = observed.units, estimand.scale.bounds
+        if self.is_ratio:
+            shape = Skewed(bounds[1], is_mean=False)
+            return Measure(value, units.variance(influence), (influence,), shape, units.widening(influence))
+        trials, name = units.effective_rows(influence), Share.name if self.is_proportion else InRange.name
+        if bounds[0] < 0:  # agreement beyond chance rests on the rows outside the commonest class
+            rows = self._tables(estimand, observed).margins[0]
+            trials = trials * np.minimum(2 * (1 - rows.max(axis=1) / rows.sum(axis=1)), 1)
+        return _measured(value, influence, InRange(bounds, trials, name=name), observed)
+
+    def _shape(self, estimand: Estimand, cells: Cells, formula: OfCounts) -> Shape:
+        if isinstance(formula, Proportion):
+            return Share(cells, formula)
+        return OfCells(cells, formula, estimand.scale.bounds, self.is_ratio)
 
     def _tables(self, estimand: Estimand, sums: Sums) -> Tables:
         return sums.tables(estimand.classifier, self.needs.predictions)
@@ -67,17 +94,29 @@ class _OfTables(Estimator):
         return estimand.model if self.needs.predictions else None
 
 
+def _measured(value: np.ndarray, influence: Influence, shape: Shape, observed: Observed) -> Measure:
+    variance = observed.units.variance(influence)
+    widening = observed.units.score_widening(influence, variance, shape.uses_variance)
+    return Measure(value, variance, (influence,), shape, widening)
+
+
+@functools.lru_cache(maxsize=64)
+def _members(formula: OfCounts) -> np.ndarray:
+    """1 for each of the four counts that a class's own metric rests on: a proportion's trials, or else all but tn."""
+    return np.isin((TP, FP, FN, TN), formula.trials.cells if isinstance(formula, Proportion) else (TP, FP, FN)) * 1.0
+
+
 @dataclass(frozen=True)
 class OfTable(_OfTables):
     """A formula of the whole table, whose parameters name the sums that it takes: see `Tables.named_sum`."""
 
     formula: Callable[..., np.ndarray]
-    interval: Method | None = "delta"  # "wilson" for a share of all rows
     power: int = 0  # of the distance between two classes; with 0, all errors weigh alike
+    share: Proportion | None = None  # for a share of all rows: the same metric, where there are two classes
 
     @property
     def is_proportion(self) -> bool:  # type: ignore[override]
-        return self.interval == "wilson"
+        return self.share is not None
 
     def obstacle(self, classifier: Classifier) -> str | None:
         unordered = self.power and classifier.table_classes > 2 and classifier.positions is None
@@ -93,12 +132,19 @@ class OfTable(_OfTables):
         slopes = derivatives(self.formula, [named.value for named in sums])[:, tables.group]
         return functools.reduce(np.add, [slope * named.gradient() for slope, named in zip(slopes, sums, strict=True)])
 
-    def trials(self, tables: Tables) -> float | None:
-        return 1 if self.is_proportion else None
+    def of_four_counts(self, tables: Tables) -> OfCounts | None:
+        return (self.share or self._of_two_classes) if tables.shape[1] == 2 else None
+
+    def _of_two_classes(self, *counts: np.ndarray) -> np.ndarray:
+        return self.formula(*(two_class_sum(name, *counts) for name in self._names))
 
     def _sums(self, tables: Tables) -> list[NamedSum]:
+        return [tables.named_sum(name, self.power) for name in self._names]
+
+    @property
+    def _names(self) -> tuple[str, ...]:
         code = self.formula.__code__
-        return [tables.named_sum(name, self.power) for name in code.co_varnames[: code.co_argcount]]
+        return code.co_varnames[: code.co_argcount]
 
 
 @dataclass(frozen=True)
@@ -106,12 +152,12 @@ class OfClass(_OfTables):
     """A formula of one class's tp, fp, fn and tn: of the positive class, of each class, or averaged over them."""
 
     formula: OfCounts
-    interval: Method | None = "delta"
     needs: Needs = _OfTables.needs
     average: Average | None = None
     averages: bool = True
     fill: float = math.nan  # what an undefined class counts as in an average; NaN leaves it out
     least_classes: int = 1  # with fewer, the average is undefined
+    is_ratio: bool = False
 
     @property
     def per_class(self) -> bool:  # type: ignore[override]
@@ -133,7 +179,10 @@ class OfClass(_OfTables):
         return defined(self.formula(*tables.counts))
 
     def value(self, estimand: Estimand, sums: Sums) -> np.ndarray:
-        return self.by_class(self._tables(estimand, sums)) if estimand.per_class else super().value(estimand, sums)
+        if not estimand.per_class:
+            return super().value(estimand, sums)
+        tables = self._tables(estimand, sums)
+        return self.formula(*tables.counts) if self.is_ratio else self.by_class(tables)
 
     def measure(self, estimand: Estimand, observed: Observed) -> Measure:
         tables = self._tables(estimand, observed)
@@ -160,24 +209,46 @@ class OfClass(_OfTables):
             slopes, share_slopes(values, shares, tables.margins[0]) if self.average == "weighted" else 0
         )
 
-    def trials(self, tables: Tables) -> np.ndarray | None:
-        if self.average or not isinstance(self.formula, Proportion):
-            return None
-        actual, predicted = tables.actual == tables.positive, tables.predicted == tables.positive
-        return self.formula.trials(actual & predicted, ~actual & predicted, actual & ~predicted, ~actual & ~predicted)
+    def of_four_counts(self, tables: Tables) -> OfCounts | None:
+        if self.average is None:
+            return self.formula if tables.shape[1] > 1 else None
+        return self._mean_of_two if tables.shape[1] == 2 and self.average == "macro" else None
+
+    def _mean_of_two(self, tp: np.ndarray, fp: np.ndarray, fn: np.ndarray, tn: np.ndarray) -> np.ndarray:
+        """The macro average of two classes, each of which has the other's counts in reverse."""
+        one, other = self._as_averaged(tp, fp, fn, tn), self._as_averaged(tn, fn, fp, tp)
+        return (np.fmin(one, other) + np.fmax(one, other)) / 2  # which leave out one that is undefined
+
+    def _as_averaged(self, tp: np.ndarray, fp: np.ndarray, fn: np.ndarray, tn: np.ndarray) -> np.ndarray:
+        """A class's value as an average takes it: NaN if it is left out."""
+        values = self.formula(tp, fp, fn, tn)
+        return np.where(tp + fp + fn > 0, np.where(np.isfinite(values), values, self.fill), np.nan)
+
+    def _measure_many_classes(
+        self, estimand: Estimand, observed: Observed, value: np.ndarray, influence: Influence
+    ) -> Measure:
+        """Over rare classes a macro average is biased, and varies more than its derivative shows: so jackknife it."""
+        if self.average != "macro" or self.is_ratio:
+            return super()._measure_many_classes(estimand, observed, value, influence)
+        tables, cells, units = self._tables(estimand, observed), observed.cells(estimand.classifier), observed.units
+        shares = self._averaging(tables)[1]
+        slopes = tables.by_entry(leaving_one_out(cells, self._as_averaged, value) * shares)
+        unseen = UNSEEN_ROWS * (shares * shares * changes_by_empty_cells(cells, self._as_averaged)).sum(axis=1)
+        bias = -np.bincount(tables.group, slopes * tables.weight, len(value))
+        variance = units.variance(influence._replace(slopes={None: slopes})) + unseen
+        shape = InRange(estimand.scale.bounds, units.effective_rows(influence), bias, variance, "jackknife")
+        return _measured(value, influence, shape, observed)
 
     def _measure_classes(self, estimand: Estimand, observed: Observed, tables: Tables) -> Measure:
-        value = self.by_class(tables)
+        value = self.value(estimand, observed)
         if not observed.grouping.intervals:
             return Measure(value)
-
-        def variance(formula: OfCounts) -> np.ndarray:
-            return observed.units.class_variance(tables, self._table(estimand), derivatives(formula, tables.counts))
-
-        if not isinstance(self.formula, Proportion):
-            return Measure(value, variance(self.formula))
-        trials = self.formula.trials
-        return Measure(value, variance(self.formula), sizes=(trials(*tables.counts) ** 2 / variance(trials),))
+        slopes, cells = (
+            derivatives(self.formula, tables.counts),
+            observed.cells(estimand.classifier, self.needs.predictions),
+        )
+        variance, widening = observed.units.class_spread(tables, self._table(estimand), slopes, _members(self.formula))
+        return Measure(value, variance, (), self._shape(estimand, cells, self.formula), widening)
 
     def _pooled(self, tables: Tables) -> tuple[list[np.ndarray], np.ndarray]:
         """The counts of the positive class, or of all that occur added up, and which classes those are."""
@@ -187,8 +258,7 @@ class OfClass(_OfTables):
 
     def _averaging(self, tables: Tables) -> tuple[np.ndarray, np.ndarray]:
         """The classes' values as an average takes them, and their shares in it."""
-        values = self.by_class(tables)
-        values = np.where(tables.present, np.where(np.isnan(values), self.fill, values), np.nan)
+        values = self._as_averaged(*tables.counts)
         return values, class_shares(values, tables.margins[0], self.average, self.least_classes)
 
 
@@ -196,8 +266,8 @@ class OfClass(_OfTables):
 class Count(OfClass):
     """One of the four counts, or the sum of their weights."""
 
-    interval: Method | None = None
     averages: bool = False
+    interval = None
     is_count = True
 
     def measure(self, estimand: Estimand, observed: Observed) -> Measure:

@@ -7,6 +7,7 @@ import numpy as np
 from fastroc.estimators.base import Classifier, Estimand, Estimator, Needs, Observed, Sums
 from fastroc.estimators.ranking import REVERSED
 from fastroc.inference.intervals import Measure
+from fastroc.inference.shapes import InRange
 from fastroc.inference.variance import Influence
 
 
@@ -30,8 +31,9 @@ class WithinClusters(Estimator):
             return Measure(value)
         group, weight, weighted_auc = observed.within_clusters(estimand.model)
         by_unit = (weighted_auc - value[group] * weight) / np.bincount(group, weight, observed.groups)[group]
-        influence = Influence({}, by_unit=by_unit[:, None])
-        return Measure(value, observed.units.variance(influence), (influence,))
+        influence, units = Influence({}, by_unit=by_unit[:, None], unit_members=weight), observed.units
+        shape = InRange(estimand.scale.bounds, units.effective_units(influence))
+        return Measure(value, units.variance(influence), (influence,), shape, units.widening(influence))
 
     def remark(self, estimand: Estimand, observed: Observed) -> str | None:
         return REVERSED if estimand.model.score is not None and self.value(estimand, observed)[0] < 0.5 else None

@@ -5,10 +5,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fastroc.inference.intervals import NO_SPREAD, Confidence, Scale, add_note, newcombe_difference, texts
-from fastroc.results import Differences, Estimates
-from fastroc.stats.blocks import Blocks
-from fastroc.stats.cutoffs import Rule
+from fastroc.inference.intervals import NO_SPREAD, Scale, add_note, texts
+from fastroc.results import Differences, Estimates, Inferred
 
 
 def _usable(values: np.ndarray) -> tuple[np.ndarray, str]:
@@ -38,7 +36,7 @@ def replace_interval(
 ) -> None:
     """Put the bootstrap's interval into one place of `estimates`, unless the resamples do not vary."""
     value, (usable, lost) = estimates.value[at], _usable(values)
-    if np.isnan(value):
+    if np.isnan(value) or (np.isinf(value) and not np.isnan(estimates.low[at])):
         return
     normal, shares, name = NormalDist(), [(1 - level) / 2, (1 + level) / 2], "percentile"
     below = (np.sum(usable < value) + np.sum(usable <= value)) / (2 * len(usable))
@@ -47,10 +45,6 @@ def replace_interval(
         ends = [bias + normal.inv_cdf(share) for share in shares]
         shares = [normal.cdf(bias + end / max(1 - acceleration * end, 1e-9)) for end in ends]
     low, high = _quantiles(usable, shares) if len(usable) > 1 else (np.nan, np.nan)
-    if scale.method == "basic" and len(usable) > 1:
-        # A sum of absolute errors is biased upward, and more so in resamples: reflect them, but keep room above.
-        least = value + normal.inv_cdf((1 + level) / 2) * usable.std(ddof=1)
-        low, high, name = min(2 * value - high, value), max(2 * value - low, least), "basic"
     here = np.zeros(estimates.value.shape, bool)
     here[at] = True
     magnitude = abs(value) if scale.bounds[0] == -np.inf else max(abs(value), 1)  # a cut-off is on the scores' scale
@@ -63,28 +57,13 @@ def replace_interval(
     add_note(estimates.note, here & bool(lost), lost)
 
 
-def newcombe_at_best(blocks: Blocks, rule: Rule, spread: np.ndarray | None, confidence: Confidence) -> list[float]:
-    """The interval of the largest difference of the two rates, as if its cut-off had been given.
-
-    `spread` is the difference at that cut-off in resamples, if the rows are not independent.
-    """
-    rates, trials = rule.choose(blocks).counts[:2, 0] / blocks.totals[::-1, 0], blocks.sizes[::-1, 0]
-    usable, independent = _usable(np.empty(0) if spread is None else spread)[0], np.sum(rates * (1 - rates) / trials)
-    if len(usable) > 1 and usable.var() > 0 and independent > 0:
-        trials = trials * independent / usable.var()
-    critical = np.ravel(confidence.critical_value())[0]
-    return sorted(rule.sign * end for end in newcombe_difference(rates, trials, critical))
-
-
-def remove_bias(estimates: Estimates, at: tuple[int, ...], scale: Scale, values: np.ndarray, how: str) -> None:
-    """Shift the interval of an optimised value, in one place of `estimates`, by how much its resamples flatter it."""
-    value, (usable, _) = estimates.value[at], _usable(values)
-    if len(usable) > 1 and not np.isnan(estimates.low[at] + value):
-        low, high = np.clip([estimates.low[at], estimates.high[at]] - (usable.mean() - value), *scale.bounds)
-        estimates.low[at], estimates.high[at], estimates.se[at] = min(low, value), max(high, value), usable.std(ddof=1)
-        estimates.method[at] = f"{estimates.method[at].removesuffix(', by cluster')}, less the bootstrap's bias{how}"
-    else:
-        estimates.method[at] = ""
+def widen(result: Inferred, at: tuple[int, ...], closed: Inferred) -> None:
+    """Widen one place of the bootstrap's results to hold the closed form's interval, and take the larger p-value."""
+    if closed.low[at] < result.low[at] or closed.high[at] > result.high[at]:
+        result.low[at], result.high[at] = min(result.low[at], closed.low[at]), max(result.high[at], closed.high[at])
+        result.method[at] += ", widened to the closed form"
+    if isinstance(result, Differences) and isinstance(closed, Differences):
+        result.p_value[at] = np.fmax(result.p_value[at], closed.p_value[at])
 
 
 def difference(value: np.ndarray, gaps: np.ndarray, level: float, how: str) -> Differences | None:

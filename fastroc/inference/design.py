@@ -12,8 +12,9 @@ from fastroc.engine.numbering import KeyTable, hashed
 from fastroc.engine.profile import Profile
 from fastroc.engine.tally import LABEL, ROWS, SQUARED_WEIGHT, UNIT, WEIGHT, Key, Tally, Term
 from fastroc.errors import InputError
+from fastroc.inference.clusters import Clusters
 from fastroc.inference.resampling import GROUPS, ResamplingGroups
-from fastroc.inference.variance import Clusters, IndependentRows
+from fastroc.inference.variance import IndependentRows, StratifiedRows
 from fastroc.inputs.batch import Batch
 from fastroc.inputs.categorical import Categorical
 from fastroc.inputs.classes import Classes
@@ -32,7 +33,7 @@ class Design:
     row_weights: bool
     counts: bool
     clustered: bool
-    stratified: bool  # whether resamples keep the classes' sizes
+    stratified: bool  # whether the classes' sizes were fixed
     named_weights: Mapping[object, float]  # by class, as the user named them
     class_weights: np.ndarray | None = None  # by class, in units of `2 ** exponent`
     exponent: int = 0
@@ -129,7 +130,11 @@ class Design:
 
     def units(self, tallies: GroupedTallies) -> IndependentRows:
         """What turns influences into variances, in the groups of these tallies."""
-        return Clusters(tallies) if self.clustered else IndependentRows(tallies)
+        if self.clustered:
+            return Clusters(tallies)
+        # How many rows of each class fall into a slice is left to chance, even where their total is fixed.
+        fixed_classes = self.stratified and tallies.grouping.whole
+        return (StratifiedRows if fixed_classes else IndependentRows)(tallies, self.row_weights)
 
     # Resamples
 

@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from fastroc.inference import intervals
-from fastroc.inference.intervals import Confidence, Measure, Scale
+from fastroc.inference.intervals import Measure, Scale
+from fastroc.inference.shapes import Plain
+from fastroc.inference.variance import Widening
 from fastroc.results import Differences, Estimates, Inferred, Scope
 
 METHOD = "t over folds, Nadeau-Bengio"
@@ -77,20 +79,19 @@ def mean(scale: Scale, values: np.ndarray, held: np.ndarray, test_ratio: float, 
     )
     if level is None:
         return intervals.bare(scale, measure)
-    estimates = intervals.closed_form(scale._replace(method="delta"), measure, Confidence(level, degrees))
-    estimates.method[estimates.method != ""] = METHOD
-    return estimates
+    measure = measure._replace(shape=Plain(scale.bounds, METHOD), widening=Widening(1.0, degrees))
+    return intervals.closed_form(scale, measure, level)
 
 
 def total_difference(gaps: np.ndarray) -> Differences:
     """The sum of the differences of two models' counts by (group, fold)."""
-    return intervals.difference(np.nansum(gaps, axis=1), None, Confidence(0), "")
+    return intervals.difference(np.nansum(gaps, axis=1))
 
 
 def mean_difference(gaps: np.ndarray, held: np.ndarray, test_ratio: float, level: float | None) -> Differences:
     """The mean of two models' differences by (group, fold)."""
     measure, degrees = _spread(np.where(held, gaps, np.nan), held, test_ratio)
     variance = measure.variance if level else None
-    differences = intervals.difference(measure.value, variance, Confidence(level or 0, degrees), f"paired {METHOD}")
+    differences = intervals.difference(measure.value, variance, level or 0, f"paired {METHOD}", Widening(1.0, degrees))
     intervals.add_note(differences.note, measure.note != "", measure.note)
     return differences

@@ -1,24 +1,23 @@
 """Large-sample variances: the sum, over independent units, of each unit's squared influence on a metric.
 
-A unit is a row or a cluster. Rows are seen only through tallies, which hold their sums and sums of products.
+A unit is a row here, and a cluster in `clusters`. Rows are seen only through tallies, which hold their sums and sums
+of products. How far a variance can be trusted depends on the effective number of units that it rests on.
 """
 
 import functools
 import itertools
 from collections.abc import Hashable, Mapping
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from fastroc.engine.grouping import GroupedTallies, Shares, Table
-from fastroc.engine.tally import SQUARED_WEIGHT, WEIGHT, Term
-from fastroc.inputs.categorical import cross
-from fastroc.kernels.tally import add_by_unit, add_up
+from fastroc.engine.grouping import GroupedTallies, Table
+from fastroc.engine.tally import ROWS, SQUARED_WEIGHT, WEIGHT, Term
+from fastroc.inference.confidence import Degrees, Floats, degrees_of
 from fastroc.stats.influences import ROUNDING, BlockInfluence
 from fastroc.stats.tables import Tables
 
-Slopes = Mapping[Hashable, np.ndarray | float]
+Slopes = Mapping[Hashable, Floats]
 
 
 class Influence(NamedTuple):
@@ -29,20 +28,38 @@ class Influence(NamedTuple):
 
     slopes: Slopes
     table: Table = None
-    # For a metric that compares samples, each class's sample. Each one's variance is corrected for its size.
-    samples: np.ndarray | None = None
+    members: Floats = 1.0  # what a row of each entry adds to the metric's denominator
+    samples: np.ndarray | None = None  # in place of `members`, for a metric that compares samples: each class's sample
+    unbiased: bool = False  # whether each sample's variance is corrected for its size, as DeLong's is
     of_blocks: BlockInfluence | None = None  # the same influence, as far as its ranking's sweep summed it
     by_unit: np.ndarray | None = None  # in place of slopes: its weighted sums as (unit, sample), or as (unit, 1)
+    unit_members: np.ndarray | None = None  # in place of `members`: what each unit adds to the denominator
+
+
+class Widening(NamedTuple):
+    """How much further than the normal distribution an interval must reach."""
+
+    factor: Floats = 1.0
+    degrees: Degrees = None
+
+
+class ClassSpread(NamedTuple):
+    """Each class's variance, as (groups, classes), and the widening of its score interval."""
+
+    variance: np.ndarray
+    widening: Widening
 
 
 class IndependentRows:
     """Variances where each row is a unit."""
 
-    degrees: np.ndarray | None = None  # of freedom, in each group. None stands for the normal distribution
+    suffix = ""  # what the name of a method says of the units
 
-    def __init__(self, tallies: GroupedTallies) -> None:
-        self._tallies, self._groups = tallies, tallies.grouping.size
+    def __init__(self, tallies: GroupedTallies, unequal: bool) -> None:
+        """Rows are `unequal` if those of one class may differ in weight."""
+        self._tallies, self._groups, self._unequal = tallies, tallies.grouping.size, unequal
         self.size = len(tallies.entries().group)  # of the arrays that a variance goes over
+        self._sizes: dict[Hashable, np.ndarray] = {}
 
     def variance(self, influence: Influence) -> np.ndarray:
         if influence.of_blocks is not None:
@@ -58,15 +75,30 @@ class IndependentRows:
         ours, theirs = self._slopes(left), self._slopes(right)
         return self._sum_of_squares({c: ours.get(c, 0) - theirs.get(c, 0) for c in {**ours, **theirs}}, left.table)
 
-    def class_variance(self, tables: Tables, table: Table, slopes: np.ndarray) -> np.ndarray:
-        """Each class's variance, as (groups, classes), from the derivatives by its tp, fp, fn and tn."""
-        return (slopes * slopes * tables.counts_of(self._tallies.entries(table).sums[SQUARED_WEIGHT])).sum(axis=0)
+    def effective_units(self, influence: Influence) -> np.ndarray:
+        """How many units of equal size the metric rests on in each group (Kish, 1965)."""
+        return self.effective_rows(influence)
 
-    def effective_size(self, members: np.ndarray | float, table: Table = None) -> np.ndarray:
-        """Kish's effective number of units in each group, among the entries where `members` is 1."""
-        entries = self._tallies.entries(table)
-        weight = np.bincount(entries.group, members * entries.sums[WEIGHT], self._groups)
-        return weight * weight / self.variance(Influence({None: members}, table))
+    def widening(self, *influences: Influence) -> Widening:
+        """For an interval that takes the variance at its word: Student's t, and the correction of a mean's variance."""
+        degrees = degrees_of(functools.reduce(np.fmin, map(self.effective_units, influences)))
+        return Widening(1.0 if influences[0].unbiased else np.sqrt(1 + 1 / degrees), degrees)
+
+    def score_widening(self, influence: Influence, variance: np.ndarray, uses_variance: bool) -> Widening:
+        """For a score interval, which holds by itself where rows are independent and alike.
+
+        Unless it `uses_variance`, it is widened by as much as the design makes that exceed theirs.
+        """
+        if not self._unequal:
+            return Widening()
+        return Widening(1.0, excess_degrees(self.effective_rows(influence), self.effective_rows(influence, False)))
+
+    def class_spread(self, tables: Tables, table: Table, slopes: np.ndarray, members: np.ndarray) -> ClassSpread:
+        """For each class against the rest, from the derivatives by tp, fp, fn and tn, and which are its `members`."""
+        variance = (slopes * slopes * self._class_counts(tables, table, SQUARED_WEIGHT)).sum(axis=0)
+        if not self._unequal:
+            return ClassSpread(variance, Widening())
+        return ClassSpread(variance, Widening(1.0, excess_degrees(*self._class_sizes(tables, table, members))))
 
     def skew(self, influence: Influence) -> float:
         """The sum of the cubed influences in a single group, each row taken at the mean of its entry or block."""
@@ -75,6 +107,31 @@ class IndependentRows:
         sums = self._tallies.entries(influence.table).sums
         mean = sum(slope * sums[Term(1, column)] for column, slope in influence.slopes.items()) / sums[WEIGHT]
         return float(np.sum(mean**3 * sums[SQUARED_WEIGHT] ** 2 / sums[WEIGHT]))
+
+    def effective_rows(self, influence: Influence, weighted: bool = True) -> np.ndarray:
+        """Kish's number for the metric's rows, or what it would be if they were not `weighted`."""
+        if (key := (weighted, basis_of(influence))) not in self._sizes:
+            terms = (WEIGHT, SQUARED_WEIGHT) if weighted else (ROWS, ROWS)
+            if influence.samples is None:
+                group, _, _, sums = self._tallies.entries(influence.table)
+                weight = np.bincount(group, influence.members * sums[terms[0]], self._groups)
+                self._sizes[key] = weight**2 / np.bincount(group, influence.members**2 * sums[terms[1]], self._groups)
+            else:
+                (group, label, _, sums), count = self._tallies.entries(), sample_count(influence.samples)
+                cell = group * count + influence.samples[label]
+                weight, square = (np.bincount(cell, sums[term], self._groups * count) for term in terms)
+                self._sizes[key] = size_of_samples((weight**2 / square).reshape(-1, count))
+        return self._sizes[key]
+
+    def _class_counts(self, tables: Tables, table: Table, term: Term) -> np.ndarray:
+        return np.array(tables.counts_of(self._tallies.entries(table).sums[term]))
+
+    def _class_sizes(self, tables: Tables, table: Table, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The effective and the actual rows among each class's members."""
+        weight, square, rows = (
+            np.tensordot(members, self._class_counts(tables, table, term), 1) for term in (WEIGHT, SQUARED_WEIGHT, ROWS)
+        )
+        return weight * weight / square, rows
 
     def _sum_of_squares(self, slopes: Slopes, table: Table) -> np.ndarray:
         group, _, _, sums = self._tallies.entries(table)
@@ -91,7 +148,7 @@ class IndependentRows:
 
     def _correction(self, influence: Influence) -> np.ndarray | None:
         """(negative or positive, group): the root of n / (n - 1), with which DeLong's variance is unbiased."""
-        if influence.samples is None or influence.of_blocks is None:
+        if not influence.unbiased or influence.of_blocks is None:
             return None
         sizes = influence.of_blocks.blocks.sizes
         return np.where(sizes > 1 + 1e-9, np.sqrt(sizes / (sizes - 1)), np.nan)
@@ -111,116 +168,65 @@ class IndependentRows:
         return {column: slope * factor for column, slope in influence.slopes.items()}
 
 
-def sum_shares(shares: Shares, slopes: Slopes, entries: int, into: np.ndarray, size: int) -> np.ndarray:
-    """The shares' weighted influences, each added to the place that `into` gives it."""
-    sums = np.zeros(size)
-    for column, slope in slopes.items():
-        if np.any(slope):
-            add_by_unit(into, shares.entry, slope * np.ones(entries), shares.sums[Term(1, column)], sums)
-    return sums
+class StratifiedRows(IndependentRows):
+    """Variances of a whole log whose classes' sizes were fixed, so that only a row's place within its class counts."""
 
-
-class _Samples(NamedTuple):
-    """The pairs of a unit and a sample, and how much more each weighs in a jackknife."""
-
-    pair: np.ndarray  # of each share
-    unit: np.ndarray
-    cell: np.ndarray  # its group and sample
-    leverage: np.ndarray  # one over one minus the unit's share of the sample; NaN if it holds it all
-
-
-class Clusters(IndependentRows):
-    """Variances where a cluster's rows in one group are a unit: their influences are added before they are squared."""
-
-    def __init__(self, tallies: GroupedTallies) -> None:
-        super().__init__(tallies)
-        self._unit_group = tallies.units.group
-        self.count = add_up(self._unit_group, self._groups)  # the clusters in each group
-        self.degrees, self.size = self.count - 1, len(self._unit_group)
-        self._bessel = np.where(self.count > 1, self.count / (self.count - 1), np.nan)
-        self._class_pairs: dict[Table, tuple[np.ndarray, list[np.ndarray]]] = {}
-        self._latest_samples: tuple[bytes, _Samples] | None = None
-
-    def by_unit(self, influence: Influence) -> np.ndarray:
-        """Each unit's influence."""
-        if influence.by_unit is not None:
-            return functools.reduce(np.add, influence.by_unit.T)
-        return self._summed(influence, self._tallies.shares(influence.table).unit, len(self._unit_group))
+    suffix = ", stratified"
 
     def variance(self, influence: Influence) -> np.ndarray:
-        return self._variance(self._corrected(influence))
+        if influence.of_blocks is not None:
+            assert influence.samples is not None
+            rows = np.bincount(influence.samples[: len(self._class_rows())], self._class_rows(), 2)
+            return self._within(super().variance(influence), influence.of_blocks.totals()[:, 0], rows)
+        return self._within(super().variance(influence), self._by_class(influence), self._class_rows())
 
     def variance_of_difference(self, left: Influence, right: Influence) -> np.ndarray:
-        return self._variance(self._corrected(left) - self._corrected(right))
+        totals = self._by_class(left) - self._by_class(right)
+        return self._within(super().variance_of_difference(left, right), totals, self._class_rows())
 
-    def skew(self, influence: Influence) -> float:
-        return float(np.sum(self._corrected(influence) ** 3))
+    def score_widening(self, influence: Influence, variance: np.ndarray, uses_variance: bool) -> Widening:
+        factor = 1.0 if uses_variance else np.nan_to_num(np.sqrt(variance / super().variance(influence)), nan=1)
+        return super().score_widening(influence, variance, uses_variance)._replace(factor=factor)
 
-    def class_variance(self, tables: Tables, table: Table, slopes: np.ndarray) -> np.ndarray:
-        # To a class that it does not hold, a cluster is all true negatives. So only the pairs that occur are listed.
-        width, right = tables.shape[1], tables.actual == tables.predicted
-        (as_label, as_prediction), (unit, cls) = self._classes_held(tables, table)
-        cell, weight = self._unit_group[unit] * np.int64(width) + cls, self.by_unit(Influence({None: 1}, table))
-        actual, predicted = (tables.group * width + classes for classes in (tables.actual, tables.predicted))
-        tp, fp, fn, tn = slopes.reshape(4, -1)
-        by_label = Influence({None: np.where(right, tp[actual], fn[actual]) - tn[actual]}, table)
-        by_prediction = Influence({None: np.where(right, 0, (fp - tn)[predicted])}, table)
-        excess = self._summed(by_label, as_label, len(unit)) + self._summed(by_prediction, as_prediction, len(unit))
-        size = slopes[3] ** 2 * add_up(self._unit_group, self._groups, weight, weight)[:, None]
-        added = np.bincount(cell, excess * (excess + 2 * tn[cell] * weight[unit]), size.size).reshape(size.shape)
-        return np.where(size + added <= ROUNDING * size, 0, size + added) * self._bessel[:, None]
+    def class_spread(self, tables: Tables, table: Table, slopes: np.ndarray, members: np.ndarray) -> ClassSpread:
+        free, widening = super().class_spread(tables, table, slopes, members)
+        totals, rows = slopes * np.array(tables.counts), self._class_counts(tables, table, ROWS)
+        variance = self._within(free, totals[:2] + totals[2:], rows[:2] + rows[2:])
+        return ClassSpread(variance, widening._replace(factor=np.nan_to_num(np.sqrt(variance / free), nan=1)))
 
-    def holds_whole_class(self, classes: int) -> np.ndarray:
-        """(group, class): whether one cluster holds all of its rows."""
-        _, _, cell, leverage = self._samples(np.arange(classes))
-        return np.bincount(cell[np.isnan(leverage)], minlength=self._groups * classes).reshape(-1, classes) > 0
+    def _class_rows(self) -> np.ndarray:
+        entries = self._tallies.entries()
+        return np.bincount(entries.label, entries.sums[ROWS])
 
-    def _summed(self, influence: Influence, into: np.ndarray, size: int) -> np.ndarray:
-        entries = len(self._tallies.entries(influence.table).group)
-        return sum_shares(self._tallies.shares(influence.table), influence.slopes, entries, into, size)
+    def _by_class(self, influence: Influence) -> np.ndarray:
+        _, label, _, sums = self._tallies.entries(influence.table)
+        return np.bincount(label, sum(slope * sums[Term(1, column)] for column, slope in influence.slopes.items()))
 
-    def _variance(self, by_unit: np.ndarray) -> np.ndarray:
-        return add_up(self._unit_group, self._groups, by_unit, by_unit) * self._bessel
+    @staticmethod
+    def _within(variance: np.ndarray, totals: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The variance less its part between the classes, from their sums of influences along the first axis."""
+        within = variance - np.nansum(totals * totals / rows, axis=0)
+        return np.where(within <= ROUNDING * variance, 0, within)
 
-    def _corrected(self, influence: Influence) -> np.ndarray:
-        """Each unit's influence. Where samples are compared, its sum in each is enlarged by its leverage.
 
-        The variance is then the jackknife's, which holds up with few and unequal clusters.
-        """
-        if influence.samples is None:
-            return self.by_unit(influence)
-        pair, unit, _, leverage = self._samples(influence.samples)
-        sums = self._summed(influence, pair, len(unit)) if influence.by_unit is None else influence.by_unit.ravel()
-        return add_up(unit, len(self._unit_group), sums, leverage) / self._unit_bessel
+def basis_of(influence: Influence) -> Hashable:
+    """A key that is equal for influences that rest on the same rows."""
+    if influence.samples is not None:
+        return influence.samples.astype(np.intp).tobytes()
+    return (influence.table, influence.members.tobytes()) if isinstance(influence.members, np.ndarray) else None
 
-    @cached_property
-    def _unit_bessel(self) -> np.ndarray:
-        return self._bessel[self._unit_group]
 
-    def _classes_held(self, tables: Tables, table: Table) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Each share's pair of unit and actual class, and of unit and predicted class; and those pairs."""
-        if table not in self._class_pairs:
-            shares = self._tallies.shares(table)
-            classes = np.concatenate([tables.actual[shares.entry], tables.predicted[shares.entry]])
-            pair, pairs = cross([np.tile(shares.unit, 2), classes], (len(self._unit_group), tables.shape[1]))
-            self._class_pairs[table] = pair.astype(np.int32).reshape(2, -1), pairs
-        return self._class_pairs[table]
+def sample_count(samples: np.ndarray) -> int:
+    return max(int(samples.max()) + 1, 2)
 
-    def _samples(self, of_class: np.ndarray) -> _Samples:
-        """The units' parts in two samples, all listed, or in one sample for each class."""
-        name, latest = of_class.astype(np.intp).tobytes(), self._latest_samples
-        if latest is not None and latest[0] == name:
-            return latest[1]
-        shares, samples = self._tallies.shares(), max(int(of_class.max()) + 1, 2)
-        sample = of_class[self._tallies.entries().label].astype(np.int32)[shares.entry]
-        if samples == 2:
-            pair, unit = 2 * shares.unit + sample, np.arange(len(self._unit_group), dtype=np.int32).repeat(2)
-            cell = (2 * self._unit_group[:, None] + np.arange(2, dtype=np.int32)).ravel()
-        else:
-            pair, unit = np.arange(len(sample), dtype=np.int32), shares.unit
-            cell = self._unit_group[unit] * samples + sample
-        weight = add_up(pair, len(unit), shares.sums[WEIGHT])
-        whole = add_up(cell, self._groups * samples, weight)[cell]
-        leverage = np.where(weight > 0, np.where(weight < whole, whole / (whole - weight), np.nan), 1)
-        self._latest_samples = latest = name, _Samples(pair, unit, cell, leverage)
-        return latest[1]
+
+def size_of_samples(sizes: np.ndarray) -> np.ndarray:
+    """One effective size from those by (group, sample): the smaller of two, or for more Satterthwaite's (1946)."""
+    if sizes.shape[1] == 2:
+        return np.fmin(sizes[:, 0], sizes[:, 1])
+    return np.nansum(1 / sizes, axis=1) ** 2 / np.nansum(sizes**-3.0, axis=1)
+
+
+def excess_degrees(units: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The degrees of freedom that it costs to have so few effective units for so many rows. None if they are equal."""
+    return degrees_of(1 / np.fmax(1 / units - 1 / rows, 0))

@@ -45,6 +45,31 @@ def fill_placements(points: Points, leads: np.ndarray, offset: np.ndarray, scale
             values[2 * i + 1] = ((fp[i] + fp[i + 1]) * 0.5 + offsets[1]) * scales[1]
 
 
+@kernel
+def fill_by_block(
+    points: Points,
+    leads: np.ndarray,
+    groups: np.ndarray,
+    starts: np.ndarray,
+    keys: np.ndarray,
+    offset: np.ndarray,
+    slope: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """`out[2 * entry + label]`: `offset[label, block]`, plus `slope[label, block]` times the rows' placement.
+
+    A group's blocks begin at its entry of `starts`, and end with the steps that have these `keys`.
+    """
+    key, tp, fp = points.key, points.tp, points.fp
+    for g in range(len(groups)):
+        block, last = starts[groups[g]], starts[groups[g] + 1] - 1
+        for entry in range(leads[g] + 1, leads[g + 1]):
+            while block < last and keys[block] < key[entry]:
+                block += 1
+            out[2 * entry] = offset[0, block] + slope[0, block] * (tp[entry - 1] + tp[entry]) * 0.5
+            out[2 * entry + 1] = offset[1, block] + slope[1, block] * (fp[entry - 1] + fp[entry]) * 0.5
+
+
 @part
 def _fill_precisions(tp: np.ndarray, fp: np.ndarray, precisions: np.ndarray) -> None:
     """The precision at each of some steps, which are led by one more entry."""

@@ -10,7 +10,7 @@ from fastroc.engine.grouping import Grouping
 from fastroc.engine.tally import WEIGHT
 from fastroc.estimators.base import Classifier
 from fastroc.inference import folds
-from fastroc.inference.intervals import Confidence
+from fastroc.inference.confidence import critical_value
 from fastroc.inputs.categorical import Categorical, Values, cross
 from fastroc.pipeline import curves
 from fastroc.pipeline.estimates import GroupEstimates
@@ -131,6 +131,6 @@ def _add_curves(results: Results, study: Study, observed: ObservedSums) -> None:
         return
     unit, shares = 2.0**observed.exponent, tail_shares(study.profile.rows, fineness(study))
     independent = study.options.ci and not study.design.clustered  # the bins' intervals assume so
-    critical = float(Confidence(study.options.level).critical_value()) if independent else np.nan
+    critical = float(critical_value(study.options.level)) if independent else np.nan
     results.curves = Deferred({key: partial(curves.curve, *of_key, shares, unit) for key, of_key in ranked.items()})
     results.bins = Deferred({key: partial(curves.bins, blocks, unit, critical) for key, (blocks, _) in ranked.items()})

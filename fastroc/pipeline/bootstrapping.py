@@ -1,6 +1,5 @@
 """The bootstrap of the results over all rows: their values in each resample, and the intervals that follow."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,16 +9,16 @@ from fastroc.engine.tally import WEIGHT, Term
 from fastroc.estimators.base import Estimand, Ranked, RowColumn
 from fastroc.inference import bootstrap
 from fastroc.inference.resampling import GroupSums
+from fastroc.inference.variance import Influence
 from fastroc.inputs.batch import Model
 from fastroc.pipeline.estimates import GroupEstimates
 from fastroc.pipeline.rankings import Rankings, fineness
 from fastroc.pipeline.resamples import CellDrawer, Drawer, Drawn, GroupDrawer, ResampledSums, Wanted
 from fastroc.pipeline.rows import LogReader
 from fastroc.plan import Resampling, gets_bootstrap_interval, resampled_rankings
-from fastroc.stats import formulas
+from fastroc.results import Differences
 from fastroc.stats.blocks import Blocks
 from fastroc.stats.coarsening import coarsened
-from fastroc.stats.cutoffs import SIDES, YOUDEN, Rule
 from fastroc.study import Study
 from fastroc.threads import each, joined, stretches
 
@@ -31,8 +30,10 @@ DRAWN_AT_ONCE = 2**16  # numbers in one task's resamples, so that its arrays sta
 MOST_AT_ONCE = 500
 LEAST_GROUP_DRAWS, MOST_DRAWN = 32, 2**20  # resamples that fill the vector units, unless they would take more numbers
 NUDGE = 2.0**-14  # the share of a resample's change by which the blocks' own first-order change is measured
+# Resamples of fewer effective units than this vary too little. Where units are unequal that holds for more of them.
+FEW_UNITS, FEW_UNEQUAL_UNITS = 30, 100
 
-Replicates = dict[Estimand | tuple[Estimand, Ranked], np.ndarray]  # the resamples are along the last axis
+Replicates = dict[Estimand, np.ndarray]  # the resamples are along the last axis
 
 
 class Bootstrap:
@@ -41,7 +42,6 @@ class Bootstrap:
     def __init__(self, study: Study, plan: Resampling, results: GroupEstimates) -> None:
         self._study, self._plan, self._results, self._observed = study, plan, results, results.observed
         self._wanted = Wanted(self._tables(), {ranked: self._coarsened(ranked) for ranked in plan.blocks})
-        self._largest_gaps = {estimand: self._sides(estimand) for estimand in plan.estimands}
         self._first_order: dict[Estimand, GroupSums] = {}
 
     def run(self, log: Log | None, reader: LogReader, rankings: Rankings | None, threads: int) -> None:
@@ -50,7 +50,7 @@ class Bootstrap:
         how = ", stratified" if options.stratify else ""
         if self._plan.by_groups:
             assert log is not None
-            drawer, how = self._group_drawer(log, reader, rankings), how + results.confidence.unit
+            drawer, how = self._group_drawer(log, reader, rankings), how or results.observed.units.suffix
 
         size = max(drawer.size, 1)
         least = max(min(LEAST_GROUP_DRAWS, MOST_DRAWN // size), 1) if self._plan.by_groups else 1
@@ -66,7 +66,11 @@ class Bootstrap:
         for (left, right), closed in results.diffs.items():
             if left in replicates and right in replicates:
                 gaps = replicates[left] - replicates[right]
-                results.diffs[left, right] = bootstrap.difference(closed.value, gaps, options.level, how) or closed
+                resampled = results.diffs[left, right] = (
+                    bootstrap.difference(closed.value, gaps, options.level, how) or closed
+                )
+                if self._rests_on_few(left, 0) or self._differs_on_few(left, right, resampled):
+                    bootstrap.widen(resampled, (0,), closed)
 
     def _tables(self) -> dict[Model | None, list[Term]]:
         tables: dict[Model | None, dict[Term, None]] = {}
@@ -80,32 +84,21 @@ class Bootstrap:
     def _coarsened(self, ranked: Ranked) -> Blocks:
         users = [estimand for estimand in self._plan.estimands if ranked in resampled_rankings(estimand)]
         study, blocks, hidden = self._study, self._observed.blocks(ranked), HIDDEN_VARIANCE
-        if self._plan.by_groups and all(estimand.estimator.influence for estimand in users):
+        if self._plan.by_groups and all(estimand.estimator.guides_resamples for estimand in users):
             hidden = np.clip(CORRECTED_PER_ROW * np.nan_to_num(blocks.sizes).min(), hidden, MOST_CORRECTED)
         return coarsened(blocks, self._plan.blocks[ranked], study.profile.rows, fineness(study), hidden)
-
-    def _sides(self, estimand: Estimand) -> list[tuple[Ranked, Rule]]:
-        """If a result is the largest difference of two rates: each class's ranking, and the rule that finds it."""
-        rules: Sequence[Rule] = ()
-        if estimand.scale.method == "maximum" and not estimand.estimator.average:
-            rules = SIDES
-        elif estimand.rule == YOUDEN and estimand.estimator.formula_of_counts is formulas.youden:
-            rules = [YOUDEN]
-        return [
-            (ranked, max(rules, key=lambda rule: rule.best(self._wanted.blocks[ranked])[0]))
-            for ranked in (resampled_rankings(estimand) if rules else ())
-        ]
 
     def _group_drawer(self, log: Log, reader: LogReader, rankings: Rankings | None) -> GroupDrawer:
         observed, measures = self._observed, self._results.measures
         traces = {}
         if rankings and not self._study.design.clustered:
-            wanted = (estimand.estimator.traces(estimand, observed.grouping) for estimand in self._plan.estimands)
+            guided = [estimand for estimand in self._plan.estimands if estimand.estimator.guides_resamples]
+            wanted = (estimand.estimator.traces(estimand, observed.grouping) for estimand in guided)
             traces = {trace: rankings.column(trace, observed) for of_estimand in wanted for trace in of_estimand}
         values = rankings.values if rankings and traces else ()
         drawer = GroupDrawer(self._study, observed, self._wanted, log, replace(reader, traces=traces), values)
         for estimand in self._plan.estimands:
-            if estimand.estimator.influence or estimand.estimator.needs.within_clusters:
+            if estimand.estimator.guides_resamples:
                 self._first_order[estimand] = drawer.first_order(measures[estimand].influences)
         return drawer
 
@@ -120,10 +113,6 @@ class Bootstrap:
                 replicates[estimand] = self._corrected(estimand, drawn, sums, nudged).T
             else:
                 replicates[estimand] = estimand.estimator.value(estimand, sums).T
-            for ranked, side in self._largest_gaps[estimand] if self._plan.by_groups else ():
-                # The spread of the difference at a fixed cut-off tells how dependent the rows are.
-                (block,), counts = side.choose(self._wanted.blocks[ranked]).block, sums.blocks(ranked).counts(side)
-                replicates[estimand, ranked] = formulas.youden(*(c.reshape(sums.groups, -1)[:, block] for c in counts))
         return replicates
 
     def _nudged(self, drawn: Drawn) -> Drawn:
@@ -145,30 +134,33 @@ class Bootstrap:
         return estimator.value(estimand, sums) + np.where(np.abs(missed) > 1e-10, missed, 0)  # less is rounding
 
     def _set_interval(self, estimand: Estimand, replicates: Replicates, how: str) -> None:
-        options, rule, sides = self._study.options, estimand.rule, self._largest_gaps[estimand]
-        estimates, measure = self._results.estimates[estimand], self._results.measures[estimand]
+        options, estimates, measure = (
+            self._study.options,
+            self._results.estimates[estimand],
+            self._results.measures[estimand],
+        )
         acceleration = None
-        if options.ci == "bca" and measure.variance is not None and not (rule or estimand.per_class):
+        if options.ci == "bca" and measure.variance is not None and not estimand.per_class:
             acceleration = self._observed.units.skew(measure.influences[0]) / (6 * measure.variance[0] ** 1.5)
+        closed = estimates._replace(low=estimates.low.copy(), high=estimates.high.copy())
         for cls, values in enumerate(np.atleast_2d(replicates[estimand])):
             at = (0, cls) if estimand.per_class else (0,)
-            if sides:
-                ranked, side = sides[cls]
-                spread = replicates.get((estimand, ranked))
-                ends = bootstrap.newcombe_at_best(self._wanted.blocks[ranked], side, spread, self._results.confidence)
-                (estimates.low[at], estimates.high[at]), estimates.method[at] = ends, "Newcombe"
-            if sides or _is_optimised(estimand):
-                bootstrap.remove_bias(estimates, at, estimand.scale, values, how)
-            else:
-                bootstrap.replace_interval(estimates, at, estimand.scale, values, options.level, how, acceleration)
+            bootstrap.replace_interval(estimates, at, estimand.scale, values, options.level, how, acceleration)
+            if self._rests_on_few(estimand, cls):
+                bootstrap.widen(estimates, at, closed)
 
+    def _rests_on_few(self, estimand: Estimand, cls: int) -> bool:
+        """Whether a result, or that of one of its classes, has too few effective units for resamples to be trusted."""
+        influences, design = self._results.measures[estimand].influences, self._study.design
+        influence = (
+            influences[cls] if influences else Influence({}, samples=np.arange(estimand.classifier.classes) == cls)
+        )
+        least = FEW_UNEQUAL_UNITS if design.clustered or design.weighted else FEW_UNITS
+        return bool(self._observed.units.effective_units(influence)[0] < least)
 
-def _is_optimised(estimand: Estimand) -> bool:
-    """Whether the result is what its rule makes as good as it can, without a bound on anything else."""
-    rule = estimand.rule
-    if rule is None or rule.held is not None:
-        return False
-    # Balanced accuracy is Youden's J on another scale.
-    return estimand.estimator.formula_of_counts == rule.objective or (
-        rule == YOUDEN and estimand.name == "balanced_accuracy"
-    )
+    def _differs_on_few(self, left: Estimand, right: Estimand, resampled: Differences) -> bool:
+        """Whether a difference varies no more than a few rows that the models predict differently would make it."""
+        shapes = (self._results.measures[estimand].shape for estimand in (left, right))
+        return any(
+            shape is not None and resampled.se[0] ** 2 < FEW_UNITS * np.max(shape.step()) ** 2 for shape in shapes
+        )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastroc.inference.intervals import wilson
+from fastroc.inference.shapes import wilson
 from fastroc.kernels.keys import Order
 from fastroc.kernels.sweep import FEW_SCORES
 from fastroc.results import Bins, Curve

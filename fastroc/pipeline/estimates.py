@@ -5,13 +5,17 @@ from functools import cached_property
 
 import numpy as np
 
+from fastroc.estimators.areas import Auc
 from fastroc.estimators.base import Estimand
 from fastroc.inference import folds, intervals
-from fastroc.inference.intervals import BOOTSTRAP_METHODS, Confidence, Measure, add_note
-from fastroc.inference.variance import Clusters
+from fastroc.inference.clusters import Clusters
+from fastroc.inference.intervals import Measure, add_note
+from fastroc.inference.shapes import Optimised, PlainAuc
+from fastroc.inference.variance import Widening
 from fastroc.inputs.categorical import Values
 from fastroc.pipeline.observed import ObservedSums
 from fastroc.results import Differences, Estimates, Inferred, Scope
+from fastroc.stats.cutoffs import YOUDEN
 from fastroc.study import Study
 from fastroc.threads import each
 
@@ -26,7 +30,7 @@ class GroupEstimates:
     def __init__(self, study: Study, observed: ObservedSums, threads: int) -> None:
         self._study, self.observed, self._grouping = study, observed, observed.grouping
         self.class_rows = observed.by_class(len(study.classes.names)).astype(np.int64)
-        self.confidence = Confidence(study.options.level, observed.units.degrees, study.options.ci == "delong")
+        self.degrees: dict[tuple[str, ...], np.ndarray] = {}  # as in `Scope`
         threads = threads if observed.units.size > THREADED_UNITS else 1
         self.measures = dict(zip(study.estimands, each(self._measure, study.estimands, threads), strict=True))
         self.estimates = dict(zip(study.estimands, each(self._estimate, study.estimands, threads), strict=True))
@@ -43,8 +47,7 @@ class GroupEstimates:
 
     def scope(self, keys: dict[str, Values]) -> Scope:
         scope = _scope(keys, self.class_rows, self.estimates, self.diffs)
-        if self.confidence.degrees is not None:
-            scope.degrees = dict.fromkeys(scope.estimates, self.confidence.degrees)
+        scope.degrees = dict(sorted(self.degrees.items()))
         return scope
 
     def fold_means(self, keys: dict[str, Values], pooled: "GroupEstimates") -> Scope:
@@ -72,11 +75,15 @@ class GroupEstimates:
 
         estimates = {estimand: mean(estimand) for estimand in self.estimates}
         scope = _scope(keys, pooled.class_rows, estimates, {pair: mean_difference(pair) for pair in self.diffs})
-        scope.degrees = {
-            (estimand.model.name, estimand.name): (held & ~np.isnan(by_fold(by_group))).sum(axis=1) - 1
-            for estimand, by_group in self.estimates.items()
-            if not estimand.per_class
-        }
+        results: list[tuple[tuple[str, ...], Estimates | Differences]] = [
+            *(
+                ((estimand.model.name, estimand.name), self.estimates[estimand])
+                for estimand in estimates
+                if not estimand.per_class
+            ),
+            *((_key(pair), differences) for pair, differences in self.diffs.items()),
+        ]
+        scope.degrees = {key: (held & ~np.isnan(by_fold(result))).sum(axis=1) - 1 for key, result in results}
         return scope
 
     def _unmet(self, estimand: Estimand) -> bool:
@@ -85,29 +92,50 @@ class GroupEstimates:
 
     def _measure(self, estimand: Estimand) -> Measure:
         measure = estimand.estimator.measure(estimand, self.observed)
-        return Measure(measure.value * np.nan) if self._unmet(estimand) else measure
+        if self._unmet(estimand):
+            return Measure(measure.value * np.nan)
+        if measure.shape and self._as_proc_does(estimand):
+            widening = measure.widening if self._study.design.clustered else Widening()
+            return measure._replace(shape=PlainAuc(measure.shape), widening=widening)
+        if measure.shape and estimand.rule and self._grouping.whole and _is_optimised(estimand):
+            return measure._replace(shape=Optimised(measure.shape, estimand.scale.bounds, estimand.rule.sign > 0))
+        return measure
+
+    def _as_proc_does(self, estimand: Estimand) -> bool:
+        return self._study.options.ci == "delong" and isinstance(estimand.estimator, Auc)
 
     def _estimate(self, estimand: Estimand) -> Estimates:
-        return intervals.closed_form(estimand.scale, self.measures[estimand], self.confidence)
+        measure = self.measures[estimand]
+        if measure.widening.degrees is not None and not estimand.per_class:
+            self.degrees[estimand.model.name, estimand.name] = measure.widening.degrees
+        return intervals.closed_form(estimand.scale, measure, self._study.options.level, self.observed.units.suffix)
 
     def _difference(self, pair: Pair) -> Differences:
-        left, right = (self.measures[estimand] for estimand in pair)
-        variance = None
-        if left.influences and right.influences:
-            variance = self.observed.units.variance_of_difference(left.influences[0], right.influences[0])
-        method = "DeLong's paired test" if pair[0].scale.method == "delong" else "paired delta method"
-        return intervals.difference(left.value - right.value, variance, self.confidence, method + self.confidence.unit)
+        (left, right), units = (self.measures[estimand] for estimand in pair), self.observed.units
+        if not (left.influences and right.influences and left.shape and right.shape):
+            return intervals.difference(left.value - right.value)
+        variance = units.variance_of_difference(left.influences[0], right.influences[0])
+        widening = units.widening(left.influences[0], right.influences[0])
+        if self._as_proc_does(pair[0]) and not self._study.design.clustered:
+            widening = Widening()
+        if widening.degrees is not None:
+            self.degrees[_key(pair)] = widening.degrees
+        level, method = self._study.options.level, pair[0].estimator.test + units.suffix
+        step = np.fmax(left.shape.step(), right.shape.step())
+        return intervals.difference(left.value - right.value, variance, level, method, widening, step)
 
     def _annotate(self, estimand: Estimand, result: Inferred) -> None:
         options, units, method = self._study.options, self.observed.units, estimand.scale.method
         if method and options.ci:
             if not self._grouping.intervals and options.repeats_rows:
                 add_note(result.note, ~np.isnan(result.value), "no interval: the repeats test a row more than once")
-            elif method in BOOTSTRAP_METHODS and not self._grouping.whole:
+            elif method == "bootstrap" and not self._grouping.whole:
                 why = "no interval: it needs the bootstrap, which is run on all rows only"
                 add_note(result.note, ~np.isnan(result.value), why)
             elif isinstance(units, Clusters):
-                intervals.note_clusters(result, units.count, self._lone(estimand))
+                intervals.note_clusters(result, units.count, units.effective_count, self._lone(estimand))
+            if unsupported := self.measures[estimand].unsupported:
+                intervals.withhold(result, *unsupported)
         if rule := estimand.rule:
             if self._unmet(estimand):
                 result.note[...] = f"undefined: no score meets {rule.text}"
@@ -132,6 +160,21 @@ class GroupEstimates:
         return lone[:, classifier.positive] if estimand.estimator.per_class else False
 
 
+def _key(pair: Pair) -> tuple[str, str, str]:
+    return pair[0].model.name, pair[1].model.name, pair[0].name
+
+
+def _is_optimised(estimand: Estimand) -> bool:
+    """Whether the result is what its rule makes as good as it can, without a bound on anything else."""
+    rule = estimand.rule
+    if rule is None or rule.held is not None or rule.top is not None:
+        return False
+    # Balanced accuracy is Youden's J on another scale.
+    return estimand.estimator.formula_of_counts == rule.objective or (
+        rule == YOUDEN and estimand.name == "balanced_accuracy"
+    )
+
+
 def _scope(
     keys: dict[str, Values],
     class_rows: np.ndarray,
@@ -143,10 +186,9 @@ def _scope(
         rescale = estimand.estimator.rescale
         held = scope.per_class if estimand.per_class else scope.estimates
         held[estimand.model.name, estimand.name] = _rescaled(result, *rescale) if rescale else result
-    for (estimand, other), differences in diffs.items():
-        rescale = estimand.estimator.rescale
-        key = estimand.model.name, other.model.name, estimand.name
-        scope.diffs[key] = _rescaled(differences, rescale[0], 0) if rescale else differences
+    for pair, differences in diffs.items():
+        rescale = pair[0].estimator.rescale
+        scope.diffs[_key(pair)] = _rescaled(differences, rescale[0], 0) if rescale else differences
     return scope
 
 

@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from fastroc.engine.grouping import Entries, GroupedTallies
-from fastroc.engine.tally import ROWS, WEIGHT, Term
+from fastroc.engine.tally import ROWS, SQUARED_WEIGHT, WEIGHT, Term
 from fastroc.estimators.base import Classifier, Ranked, Trace
+from fastroc.inference.cells import Cells
 from fastroc.inference.design import Design
 from fastroc.inference.variance import IndependentRows, Influence
 from fastroc.inputs.batch import Model
@@ -34,6 +35,8 @@ class ObservedSums:
             self.tallies.grouping.size,
             self.design.exponent,
         )
+        self.weighted = self.design.weighted
+        self._cells: dict[tuple[Model, bool], Cells] = {}
         self._tables: dict[tuple[Model, bool], Tables] = {}
 
     @cached_property
@@ -54,6 +57,15 @@ class ObservedSums:
             entries = self.tallies.entries(classifier.model if predictions else None)
             self._tables[key] = classifier.tables(entries, self.groups, entries.sums[WEIGHT])
         return self._tables[key]
+
+    def cells(self, classifier: Classifier, predictions: bool = True) -> Cells:
+        if (key := (classifier.model, predictions)) not in self._cells:
+            tables, square = self.tables(classifier, predictions), None
+            if self.weighted:
+                entries = self.tallies.entries(classifier.model if predictions else None)
+                square = np.array(tables.counts_of(entries.sums[SQUARED_WEIGHT]))
+            self._cells[key] = Cells(np.array(tables.counts), square)
+        return self._cells[key]
 
     def blocks(self, ranked: Ranked) -> Blocks:
         return self.ranked[ranked]

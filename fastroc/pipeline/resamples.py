@@ -12,8 +12,9 @@ from fastroc.engine.grouping import Entries, prediction
 from fastroc.engine.log import Log
 from fastroc.engine.tally import LABEL, ROWS, WEIGHT, Key, Tally, TallySpec, Term
 from fastroc.estimators.base import Classifier, Ranked, RowColumn, Trace
+from fastroc.inference.clusters import Clusters
 from fastroc.inference.resampling import GroupSums, ResamplingGroups, draw
-from fastroc.inference.variance import Clusters, Influence
+from fastroc.inference.variance import Influence
 from fastroc.inputs.batch import Batch, Model
 from fastroc.inputs.categorical import Categorical, combine
 from fastroc.pipeline.observed import ObservedSums

@@ -55,7 +55,7 @@ def _skewed_bound(
     metric: Metric, value: np.ndarray, end: np.ndarray, stretch: np.ndarray, tail: float, upper: bool
 ) -> np.ndarray:
     """For a loss or a ratio. Its standard error shrinks with its value, so the upper bound is a gamma mean's."""
-    on_log_scale = metric.estimator.interval == "log"
+    on_log_scale = metric.estimator.is_ratio or bool(metric.estimator.needs.row_values)
     reach = stretch * (np.log(end / value) if on_log_scale else end / value - 1)
     if upper:
         shape = (ndtri(tail) / reach) ** 2
@@ -81,9 +81,8 @@ def _binomial_bound(
 
 def _interval_degrees(results: Results, scope: Scope, rule: Rule, key: tuple[str, str]) -> np.ndarray:
     """The degrees of freedom of each slice's ordinary interval: infinite where it is a normal one."""
-    normal = np.full(len(scope.rows), np.inf)
-    degrees = scope.degrees.get(key, normal)
-    return np.minimum(degrees, scope.degrees.get((results.baseline, key[1]), normal)) if rule.diff else degrees
+    model, metric = key
+    return scope.degrees.get((model, results.baseline, metric) if rule.diff else key, np.full(len(scope.rows), np.inf))
 
 
 def _deciding_rows(results: Results, scope: Scope, metric: Metric, diff: bool) -> np.ndarray:

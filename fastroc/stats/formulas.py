@@ -54,6 +54,7 @@ specificity = Proportion((TN,), (FP,))
 precision = Proportion((TP,), (FP,))
 npv = Proportion((TN,), (FN,))
 prevalence = Proportion((TP, FN), (FP, TN))
+right_share = Proportion((TP, TN), (FP, FN))
 selection_rate = Proportion((TP, FP), (FN, TN))
 
 

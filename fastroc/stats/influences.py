@@ -1,7 +1,9 @@
-"""Each row's influence on the AUC and on average precision: the derivative of the metric by the row's weight."""
+"""Each row's influence on a metric of a ranking: the derivative of the metric by the row's weight."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +12,13 @@ from fastroc.kernels import moments
 from fastroc.kernels.sweep import Steps
 from fastroc.stats import areas
 from fastroc.stats.blocks import Blocks, Resolution
+from fastroc.stats.cutoffs import SIDES
 from fastroc.stats.sweeps import ClassWeights, weighed
 
 ROUNDING = 1e-13  # a variance this small beside the terms that it was summed from is zero
+
+# Writes the influence of a step's rows to `out[2 * entry + label]`. It can be pickled, for Dask's workers.
+StepFiller = Callable[[Steps, np.ndarray], None]
 
 
 class BlockInfluence(NamedTuple):
@@ -30,71 +36,179 @@ class BlockInfluence(NamedTuple):
         variance, size = np.add.reduce(self.blocks.total(terms) * self.scale**2, axis=1)
         return np.where(variance <= ROUNDING * size, 0, variance)
 
+    def totals(self) -> np.ndarray:
+        """(label, group): the sums of the rows' weighted influences, each row taken at the mean of its block."""
+        return self.blocks.total(np.nan_to_num(self._means()) * self.blocks.weight) * self.scale
+
     def skew(self) -> float:
         """The sum of the cubed influences of one group, each row taken at the mean of its block."""
-        mean = (self.moments[:, 0] / self.blocks.square + self.offset) * self.scale
-        return float(np.nansum(mean**3 * self.blocks.square**2 / self.blocks.weight))
+        return float(np.nansum((self._means() * self.scale) ** 3 * self.blocks.square**2 / self.blocks.weight))
+
+    def _means(self) -> np.ndarray:
+        return self.moments[:, 0] / self.blocks.square + self.offset
 
 
-def _of_auc(blocks: Blocks) -> BlockInfluence:
-    """The placements of DeLong, DeLong and Clarke-Pearson (1988)."""
-    value, (negatives, positives) = areas.auc(blocks), blocks.totals
-    offset = blocks.above[::-1] - np.array([value * positives, (1 - value) * negatives])[:, blocks.group]
-    return BlockInfluence(blocks, offset, np.array([[1], [-1]]) / (negatives * positives), blocks.sum_of("placements"))
-
-
-def _of_average_precision(blocks: Blocks) -> BlockInfluence:
-    gradients = blocks.sum_of("gradients")
-    offset = blocks.below(gradients[:, 0])
-    offset[1] -= areas.average_precision(blocks)[blocks.group]
-    return BlockInfluence(blocks, offset, np.ones((2, 1)) / blocks.totals[1], gradients[:, 1:])
-
-
-def _fill_placements(steps: Steps, offset: np.ndarray, scale: np.ndarray, out: np.ndarray) -> None:
-    moments.fill_placements(steps.points, steps.leads, offset, scale, out)
-
-
-def _fill_gradients(steps: Steps, offset: np.ndarray, scale: np.ndarray, out: np.ndarray) -> None:
-    moments.fill_gradients(steps.points, steps.leads, offset, scale, out)
-
-
-class RankInfluence(NamedTuple):
+class RankInfluence(ABC):
     """How to get the influences on one metric of a ranking: summed over its blocks, and step by step."""
 
     formula: Callable[[Blocks], np.ndarray]
     resolution: Resolution
-    of_blocks: Callable[[Blocks], BlockInfluence]
-    fill_steps: Callable[[Steps, np.ndarray, np.ndarray, np.ndarray], None]
-    from_below: bool  # whether a step's value depends on the steps after it, rather than on those before it
-    two_sample: bool  # whether it compares two samples, each of whose variances needs a correction for its size
+    unbiased = False  # whether each class's variance is corrected for its size
+    guides_resamples = False  # whether it is so exact that resamples take their first-order change from it
+
+    @abstractmethod
+    def of_blocks(self, blocks: Blocks) -> BlockInfluence: ...
+
+    def step_filler(self, blocks: Blocks, ends: Sequence[int]) -> StepFiller:
+        """For a second sweep, from the blocks of the first, whose stretches ended with the blocks `ends`."""
+        summed, slope = self.of_blocks(blocks), self.placement_slopes(blocks)
+        scale = summed.scale[:, blocks.group]
+        offset = _finite((summed.offset - slope * blocks.above[::-1]) * scale)
+        return partial(_fill_by_block, blocks.starts, blocks.key, offset, _finite(slope * scale))
+
+    def placement_slopes(self, blocks: Blocks) -> np.ndarray:
+        """For each block, 1 if a row's value within it is its placement, and 0 if it has none."""
+        return np.zeros(len(blocks.group))
 
 
-ON_AUC = RankInfluence(areas.auc, Resolution(sums=frozenset(["placements"])), _of_auc, _fill_placements, False, True)
-ON_AVERAGE_PRECISION = RankInfluence(
-    areas.average_precision,
-    Resolution(sums=frozenset(["precisions", "gradients"])),
-    _of_average_precision,
-    _fill_gradients,
-    from_below=True,
-    two_sample=False,
-)
+def _finite(values: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(values), values, 0)
 
 
-class _Line(NamedTuple):
-    """What turns the values within a stretch of steps into influences on one metric."""
+def _fill_by_block(
+    starts: np.ndarray, keys: np.ndarray, offset: np.ndarray, slope: np.ndarray, steps: Steps, out: np.ndarray
+) -> None:
+    moments.fill_by_block(steps.points, steps.leads, steps.groups, starts, keys, offset, slope, out)
 
-    influence: RankInfluence
-    offset: np.ndarray  # (label, group)
-    scale: np.ndarray
-    # By the group and key of a stretch's last step: the offsets of that group, whose later steps the stretch lacks.
-    at_ends: dict[tuple[int, int], np.ndarray]
+
+def _at_blocks(values: np.ndarray, block: np.ndarray) -> np.ndarray:
+    """(label, group) from (label, block), at one block of each group. An empty group's is never used."""
+    return _finite(values[:, block.clip(0, values.shape[1] - 1)])
+
+
+def _without_spread(blocks: Blocks) -> np.ndarray:
+    """The moments of an influence that is the same for all rows of a block and label."""
+    return np.zeros((2, 2, len(blocks.group)))
+
+
+_SIGNS = np.array([[1], [-1]])  # with more of the other class above it, a negative is better and a positive worse
+
+
+@dataclass(frozen=True)
+class OnAuc(RankInfluence):
+    """The placements of DeLong, DeLong and Clarke-Pearson (1988)."""
+
+    formula = staticmethod(areas.auc)
+    resolution = Resolution(sums=frozenset(["placements"]))
+    unbiased = guides_resamples = True
+
+    def of_blocks(self, blocks: Blocks) -> BlockInfluence:
+        value, (negatives, positives) = areas.auc(blocks), blocks.totals
+        offset = blocks.above[::-1] - np.array([value * positives, (1 - value) * negatives])[:, blocks.group]
+        return BlockInfluence(blocks, offset, _SIGNS / (negatives * positives), blocks.sum_of("placements"))
+
+    def step_filler(self, blocks: Blocks, ends: Sequence[int]) -> StepFiller:
+        summed = self.of_blocks(blocks)
+        return partial(_fill_placements, _at_blocks(summed.offset, blocks.starts[:-1]), _finite(summed.scale))
+
+
+def _fill_placements(offset: np.ndarray, scale: np.ndarray, steps: Steps, out: np.ndarray) -> None:
+    offset, scale = offset.take(steps.groups, axis=1), scale.take(steps.groups, axis=1)
+    moments.fill_placements(steps.points, steps.leads, offset, scale, out)
+
+
+@dataclass(frozen=True)
+class OnAveragePrecision(RankInfluence):
+    """A row changes the precision of its own step and of every later one."""
+
+    formula = staticmethod(areas.average_precision)
+    resolution = Resolution(sums=frozenset(["precisions", "gradients"]))
+    guides_resamples = True
+
+    def of_blocks(self, blocks: Blocks) -> BlockInfluence:
+        gradients = blocks.sum_of("gradients")
+        offset = blocks.below(gradients[:, 0])
+        offset[1] -= areas.average_precision(blocks)[blocks.group]
+        return BlockInfluence(blocks, offset, np.ones((2, 1)) / blocks.totals[1], gradients[:, 1:])
+
+    def step_filler(self, blocks: Blocks, ends: Sequence[int]) -> StepFiller:
+        summed = self.of_blocks(blocks)
+        at_ends = {(int(blocks.group[end]), int(blocks.key[end])): _finite(summed.offset[:, end]) for end in ends}
+        offset = _at_blocks(summed.offset, blocks.starts[1:] - 1)
+        return partial(_fill_gradients, offset, _finite(summed.scale), at_ends)
+
+
+def _fill_gradients(
+    offset: np.ndarray, scale: np.ndarray, at_ends: dict[tuple[int, int], np.ndarray], steps: Steps, out: np.ndarray
+) -> None:
+    """`at_ends` has, by the group and key of a stretch's last step, the offsets for the later steps that it lacks."""
+    offset, scale = offset.take(steps.groups, axis=1), scale.take(steps.groups, axis=1)
+    offset[:, -1] = at_ends[int(steps.groups[-1]), int(steps.points.key[-1])]
+    moments.fill_gradients(steps.points, steps.leads, offset, scale, out)
+
+
+@dataclass(frozen=True)
+class OnPartialAuc(RankInfluence):
+    """DeLong's placements, which stop counting at the limit (Dodd and Pepe, 2003)."""
+
+    formula: areas.PartialAuc
+
+    @property
+    def resolution(self) -> Resolution:  # type: ignore[override]
+        return Resolution(limits=frozenset([self.formula.limit]), sums=frozenset(["placements"]))
+
+    def of_blocks(self, blocks: Blocks) -> BlockInfluence:
+        limit, share, inside = self.formula.limit, self.formula.shares(blocks), self.placement_slopes(blocks)
+        area, (negatives, positives) = self.formula.area(blocks), blocks.totals
+        found = blocks.total(share * blocks.weight[1])
+        to_limit = np.array([found, limit * negatives])[:, blocks.group] - blocks.above[::-1]
+        mean = np.array([limit * found - area * positives, area * negatives])[:, blocks.group]
+        offset = mean - np.where(inside, to_limit, share * share * blocks.weight[::-1] / 2)
+        scale = _SIGNS / (negatives * positives * limit * (2 - limit))
+        return BlockInfluence(blocks, offset, scale, blocks.sum_of("placements") * inside)
+
+    def placement_slopes(self, blocks: Blocks) -> np.ndarray:
+        return (self.formula.shares(blocks) == 1).astype(float)
+
+
+@dataclass(frozen=True)
+class OnKs(RankInfluence):
+    """The influence on the difference of the two rates, at the cut-off where that is largest."""
+
+    formula = staticmethod(areas.ks)
+    resolution = Resolution(rules=frozenset(SIDES))
+
+    def of_blocks(self, blocks: Blocks) -> BlockInfluence:
+        flagged, sign = areas.largest_gap(blocks)
+        rates = blocks.total(flagged * blocks.weight) / blocks.totals
+        scale = -_SIGNS * sign / blocks.totals
+        return BlockInfluence(blocks, flagged - rates[:, blocks.group], scale, _without_spread(blocks))
+
+
+@dataclass(frozen=True)
+class OnCalibrationError(RankInfluence):
+    """With the bins and the signs of their gaps held fixed, and each score taken at the mean of its bin."""
+
+    formula = staticmethod(areas.ece)
+    resolution = Resolution(bins=True, sums=frozenset(["scores"]))
+
+    def of_blocks(self, blocks: Blocks) -> BlockInfluence:
+        negatives, positives, scores = (
+            areas.by_bin(blocks, sums)[blocks.group, blocks.bin] for sums in (*blocks.weight, blocks.sum_of("scores"))
+        )
+        errors = np.array([[0], [1]]) - scores / (negatives + positives)
+        offset = np.where(positives < scores, -errors, errors) - areas.ece(blocks)[blocks.group]
+        return BlockInfluence(blocks, offset, np.ones((2, 1)) / blocks.totals.sum(axis=0), _without_spread(blocks))
+
+
+ON_AUC = OnAuc()
 
 
 @dataclass(frozen=True)
 class StepInfluences:
     """A view for a ranking's second sweep, which gives each step's rows their influence on some metrics."""
 
-    lines: tuple[_Line, ...]
+    fillers: tuple[StepFiller, ...]
     class_weights: ClassWeights | None
 
     @staticmethod
@@ -102,23 +216,10 @@ class StepInfluences:
         influences: Sequence[RankInfluence], blocks: Blocks, ends: Sequence[int], class_weights: ClassWeights | None
     ) -> "StepInfluences":
         """From the blocks of the first sweep, whose stretches ended with the blocks `ends`."""
-        lines = []
-        for influence in influences:
-            summed = influence.of_blocks(blocks)
-            offset, scale = (np.where(np.isfinite(values), values, 0) for values in (summed.offset, summed.scale))
-            if influence.from_below:
-                edge = blocks.starts[1:] - 1
-                at_ends = {(int(blocks.group[end]), int(blocks.key[end])): offset[:, end] for end in ends}
-            else:
-                edge, at_ends = blocks.starts[:-1], {}
-            lines.append(_Line(influence, offset[:, edge.clip(0, len(blocks.group) - 1)], scale, at_ends))
-        return StepInfluences(tuple(lines), class_weights)
+        return StepInfluences(tuple(influence.step_filler(blocks, ends) for influence in influences), class_weights)
 
     def __call__(self, steps: Steps) -> np.ndarray:
-        steps, values = weighed(steps, self.class_weights), np.empty((len(self.lines), 2 * steps.leads[-1]))
-        for line, out in zip(self.lines, values, strict=True):
-            offset, scale = (by_group.take(steps.groups, axis=1) for by_group in (line.offset, line.scale))
-            if line.influence.from_below:
-                offset[:, -1] = line.at_ends[int(steps.groups[-1]), int(steps.points.key[-1])]
-            line.influence.fill_steps(steps, offset, scale, out)
+        steps, values = weighed(steps, self.class_weights), np.empty((len(self.fillers), 2 * steps.leads[-1]))
+        for fill, out in zip(self.fillers, values, strict=True):
+            fill(steps, out)
         return values

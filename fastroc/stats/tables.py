@@ -35,6 +35,24 @@ def derivatives(formula: Callable[..., np.ndarray], sums: Sequence[np.ndarray]) 
     return formula(*nudged).imag / STEP
 
 
+def two_class_sum(name: str, tp: np.ndarray, fp: np.ndarray, fn: np.ndarray, tn: np.ndarray) -> np.ndarray:
+    """The sum of `Tables.named_sum` for a table of two classes, from its four counts."""
+    match name:
+        case "rows":
+            return tp + fp + fn + tn
+        case "correct":
+            return tp + tn
+        case "distance":
+            return fp + fn
+        case "chance_distance":
+            return (tp + fn) * (fn + tn) + (fp + tn) * (tp + fp)
+        case "actual_variety":
+            return 2 * (tp + fn) * (fp + tn)
+        case "predicted_variety":
+            return 2 * (tp + fp) * (fn + tn)
+    raise KeyError(f"A confusion table has no sum named {name!r}.")
+
+
 @dataclass
 class Tables:
     """Sparse tables: each entry adds its `weight` to one cell of one group's table. Entries may share a cell."""
@@ -84,6 +102,10 @@ class Tables:
     def present(self) -> np.ndarray:
         """Whether a class occurs in a group, as a label or a prediction."""
         return self.margins[0] + self.margins[1] > 0
+
+    def cell_of_entries(self, cls: int) -> np.ndarray:
+        """Which of tp, fp, fn and tn each entry adds to, as 0 to 3, for one class against the rest."""
+        return (self.actual != cls).view(np.uint8) + 2 * (self.predicted != cls).view(np.uint8)
 
     def by_entry(self, slopes: np.ndarray, by_actual: np.ndarray | float = 0) -> np.ndarray:
         """A metric's derivative by each entry's weight, from those by each class's four counts and true rows."""
