@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastroc.estimators.base import Estimand, Observed
 from fastroc.estimators.ranking import OfRanking, Rankings
 from fastroc.inference.cells import Cells, OfCells
-from fastroc.inference.intervals import Measure, Method
+from fastroc.inference.intervals import Method
 from fastroc.inference.shapes import Area, InRange, Optimised, Shape, SumOfGaps, optimism
 from fastroc.stats import areas, formulas
 from fastroc.stats.blocks import Blocks
 from fastroc.stats.influences import ON_AUC, OnAveragePrecision, OnCalibrationError, OnKs, OnPartialAuc
 
+TRIALS_PER_FALSE_POSITIVE = 8  # the negatives within the limit pin the area down as well as so many positives each
 FEWEST_FALSE_POSITIVES = 3  # up to a partial AUC's limit. With fewer it is biased upward, by more than its error
 
 
@@ -33,7 +33,13 @@ class AveragePrecision(OfRanking):
 
     def shape(self, rankings: Rankings, flat: np.ndarray) -> Shape:
         unseen_loss = rankings.mean(_loss_to_a_heavy_negative) if rankings.weighted else 0.0
-        return Area(rankings.sizes, flat, is_auc=False, unseen_loss=unseen_loss)
+        bias = 0.0 if rankings.shares is None else rankings.mean(_bias_of_average_precision)
+        return Area(rankings.sizes, flat, False, unseen_loss=unseen_loss, row_step=unseen_loss, bias=bias)
+
+
+def _bias_of_average_precision(blocks: Blocks) -> np.ndarray:
+    """Each positive counts itself in its precision. That is slight beside the error of one class, but not of many."""
+    return blocks.total(blocks.sum_of("gradients")[1, 0]) / blocks.sizes[1]
 
 
 def _loss_to_a_heavy_negative(blocks: Blocks) -> np.ndarray:
@@ -63,7 +69,12 @@ class PartialAuc(OfRanking):
         return OnPartialAuc(self.formula)
 
     def shape(self, rankings: Rankings, flat: np.ndarray) -> Shape:
-        return Area(rankings.sizes, flat, is_auc=False, least=self.formula.least)
+        negatives, positives = rankings.sizes
+        trials, least = (
+            1 / (1 / positives + 1 / (TRIALS_PER_FALSE_POSITIVE * self.formula.limit * negatives)),
+            self.formula.least,
+        )
+        return Area(np.array([negatives, trials]), flat, False, least, row_step=(1 - least) / trials)
 
     def unsupported(self, rankings: Rankings) -> tuple[np.ndarray, str]:
         why = f"no interval: fewer than {FEWEST_FALSE_POSITIVES} negative rows lie within the limit"
@@ -79,8 +90,14 @@ class Ks(OfRanking):
         if self.average in (None, "micro"):
             cells = _cells_at_largest_gap(rankings.blocks[0])
             return Optimised(OfCells(cells, formulas.youden, (0, 1)), (0, 1))
-        bias = rankings.mean(lambda blocks: optimism(areas.ks(blocks), np.sqrt(OnKs().of_blocks(blocks).variance())))
+        bias = rankings.mean(_optimism_of_ks)
         return Optimised(InRange((0, 1), rankings.sizes.min(axis=0)), (0, 1), bias=bias)
+
+
+def _optimism_of_ks(blocks: Blocks) -> np.ndarray:
+    """With room for one more row of the smaller class, since a few rows often part perfectly and then show no error."""
+    variance = OnKs().of_blocks(blocks).variance() + 1 / (blocks.sizes.min(axis=0) + 1) ** 2
+    return optimism(areas.ks(blocks), np.sqrt(variance))
 
 
 def _cells_at_largest_gap(blocks: Blocks) -> Cells:
@@ -106,14 +123,16 @@ class CalibrationError(OfRanking):
         )
         rows = weight.sum(axis=0)
         rate, score = np.nan_to_num(np.array([weight[1], areas.by_bin(blocks, blocks.sum_of("scores"))]) / rows)
-        # A rate varies by each label's typical weight, times the share of the other label.
-        of_class = (blocks.squares / blocks.totals)[:, :, None]
-        negative, positive = np.where(weight > 0, square / weight, np.where(of_class > 0, of_class, of_class[::-1]))
+        # A negative adds its weight times its score to the gap, and a positive its weight times the rest. Where heavy
+        # negatives are seldom logged, the scores that they could have are told best by the positives.
+        unit = blocks.squares / blocks.totals
+        negative, positive = unit = np.where(unit > 0, unit, unit[::-1])[:, :, None]
+        by_positives = areas.by_bin(blocks, blocks.sum_of("spreads")) / weight[1] / (1 - rate)
         middle = (rate + score) / 2
-        trials = rows / (negative * middle + positive * (1 - middle))
-        return SumOfGaps(rate, score, rows / rows.sum(axis=1, keepdims=True), np.where(rows > 0, trials, np.inf))
-
-    def measure(self, estimand: Estimand, observed: Observed) -> Measure:
-        # The signs of the gaps are noise in part, so the variance of their sum can show dependence but not its lack.
-        measure = super().measure(estimand, observed)
-        return measure._replace(widening=measure.widening._replace(factor=np.maximum(measure.widening.factor, 1)))
+        heaviness = square.sum(axis=0) / (unit * weight).sum(axis=0)
+        mixed = positive + (negative - positive) * np.where(
+            negative > positive, np.fmax(middle, by_positives), middle
+        ).clip(0, 1)
+        trials = np.where(rows > 0, rows / (heaviness * mixed), np.inf)
+        independent_se = np.sqrt(self.influence.of_blocks(blocks).variance())
+        return SumOfGaps(rate, score, rows / rows.sum(axis=1, keepdims=True), trials, independent_se)

@@ -70,7 +70,7 @@ class MeanOverRows(Estimator):
         slope = 1 / denominator[group]
         slopes: Slopes = {None: -value[group] * amounts * slope, RowColumn(estimand.model, self.row_value): slope}
         influence, units = Influence(slopes, members=amounts), observed.units
-        shape = Skewed(estimand.scale.bounds[1], is_mean=not self.is_ratio)
+        shape = Skewed(estimand.scale.bounds[1], not self.is_ratio, unseen=units.heaviest_row / denominator)
         return Measure(value, units.variance(influence), (influence,), shape, units.widening(influence))
 
     def remark(self, estimand: Estimand, observed: Observed) -> str | None:

@@ -65,17 +65,19 @@ class Skewed(Shape):
     """The log scale, for a ratio or for a mean of losses.
 
     A sample that lacks the rare large losses understates both their mean and its error. So the upper end of a mean
-    reaches further, the fewer rows it is worth.
+    reaches further, the fewer rows it is worth, and leaves room for one such row.
     """
 
     most: float
     is_mean: bool
+    unseen: Floats = 0.0  # what that row would add
     name = "delta method, log scale"
 
     def ends(self, value: np.ndarray, se: np.ndarray, critical: Floats) -> Ends:
-        relative = np.where(se > 0, se / value, np.nan)
-        above = relative * (1 + relative / 2) if self.is_mean else relative
-        return value * np.exp(-critical * relative), np.minimum(value * np.exp(critical * above), self.most)
+        relative = np.where(se == 0, 0, se / value)
+        above = value * np.expm1(critical * (relative * (1 + relative / 2) if self.is_mean else relative))
+        high = value + np.sqrt(above * above + (critical * self.unseen) ** 2)
+        return value * np.exp(-critical * relative), np.minimum(high, self.most)
 
 
 @dataclass(frozen=True)
@@ -90,12 +92,10 @@ class InRange(Shape):
 
     def ends(self, value: np.ndarray, se: np.ndarray, critical: Floats) -> Ends:
         least, width = self.bounds[0], self.bounds[1] - self.bounds[0]
-        share, variance = (
-            ((value - self.bias - least) / width).clip(0, 1),
-            se * se if self.variance is None else self.variance,
-        )
-        trials = share * (1 - share) * width**2 / variance
-        low, high = wilson(share, np.where((trials > 0) & (variance > NEGLIGIBLE**2), trials, self.trials), critical)
+        share, variance = (value - least) / width, se * se if self.variance is None else self.variance
+        unbiased = (share - self.bias / width).clip(0, 1)
+        trials = np.maximum(share * (1 - share), unbiased * (1 - unbiased)) * width**2 / variance
+        low, high = wilson(unbiased, np.where((trials > 0) & (variance > NEGLIGIBLE**2), trials, self.trials), critical)
         return np.minimum(least + width * low, value), np.maximum(least + width * high, value)
 
     def step(self) -> Floats:
@@ -115,6 +115,8 @@ class Area(Shape):
     is_auc: bool  # or else a mean over the positives
     least: float = 0  # of its range, which ends at 1
     unseen_loss: Floats = 0.0  # how far a heavy row that the sample may lack would lower the value
+    row_step: Floats = 0.0  # how far one row that the variance may not show could move it
+    bias: Floats = 0.0
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -135,10 +137,12 @@ class Area(Shape):
             scored, few = wilson(share, self.sizes[1], critical), (FEW_FOR_MEAN_OF_POSITIVES / self.sizes[1]) ** 2
         pull = np.where(self.flat, 1, np.minimum(few, 1))
         low, high = low + pull * np.minimum(scored[0] - low, 0), high + pull * np.maximum(scored[1] - high, 0)
+        if np.any(self.bias):
+            low = np.maximum(low - self.bias, 0)
         return (self.least + width * low, self.least + width * high) if self.least else (low, high)
 
     def step(self) -> Floats:
-        return np.where(self.flat, (1 - self.least) / (2 * self._minority), 0)
+        return np.where(self.flat, (1 - self.least) / (2 * self._minority), self.row_step)
 
     @property
     def _minority(self) -> np.ndarray:
@@ -229,28 +233,30 @@ class SumOfGaps(Shape):
     rate: np.ndarray  # (group, bin), as are the next three; 0 in an empty bin
     score: np.ndarray
     share: np.ndarray  # of the group's weight
-    trials: np.ndarray  # the effective rows, where the rate is the observed one
+    trials: np.ndarray  # the effective rows
+    independent_se: np.ndarray  # the standard error that the sum would have without clusters
     name = "inverted sum of the bins' gaps"
-    uses_variance = False
 
     def ends(self, value: np.ndarray, se: np.ndarray, critical: Floats) -> Ends:
+        # The signs of the gaps are noise in part, so the variance of their sum can show dependence but not its lack.
+        trials = self.trials / np.fmax(se / self.independent_se, 1)[:, None] ** 2
         possible, impossible = np.ones(len(value)), np.zeros(len(value))
         for _ in range(12):
             middle = (possible + impossible) / 2
-            mean, deviation = self._moments(middle)
+            mean, deviation = self._moments(middle, trials)
             enough = mean + critical * deviation >= value
             possible, impossible = np.where(enough, middle, possible), np.where(enough, impossible, middle)
-        least, most = wilson(self.rate, self.trials, np.reshape(critical, (-1, 1)))
+        least, most = wilson(self.rate, trials, np.reshape(critical, (-1, 1)))
         reach = self.share * np.where(self.rate > self.score, most - self.rate, self.rate - least)
         return value * impossible, np.minimum(value + np.sqrt(np.nansum(reach * reach, axis=1)), 1)
 
-    def _moments(self, multiple: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _moments(self, multiple: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The sum's mean and standard deviation if the true gaps are this multiple of the observed ones."""
         from scipy.special import erf
 
         gap = multiple[:, None] * (self.rate - self.score)
         rate = self.score + gap
-        noise = np.sqrt(np.fmax(rate * (1 - rate) / self.trials, 1e-300))
+        noise = np.sqrt(np.fmax(rate * (1 - rate) / trials, 1e-300))
         ratio = gap / (noise * np.sqrt(2))
         mean = noise * np.sqrt(2 / np.pi) * np.exp(-ratio * ratio) + gap * erf(ratio)  # of a folded normal variable
         variance = (gap * gap - mean * mean + noise * noise).clip(0)

@@ -79,6 +79,13 @@ class IndependentRows:
         """How many units of equal size the metric rests on in each group (Kish, 1965)."""
         return self.effective_rows(influence)
 
+    @functools.cached_property
+    def heaviest_row(self) -> np.ndarray:
+        """In each group, what a typical row of the heaviest class weighs."""
+        (group, _, _, sums), heaviest = self._tallies.entries(), np.zeros(self._groups)
+        np.fmax.at(heaviest, group, sums[SQUARED_WEIGHT] / sums[WEIGHT])
+        return heaviest
+
     def widening(self, *influences: Influence) -> Widening:
         """For an interval that takes the variance at its word: Student's t, and the correction of a mean's variance."""
         degrees = degrees_of(functools.reduce(np.fmin, map(self.effective_units, influences)))

@@ -54,11 +54,13 @@ def fill_by_block(
     keys: np.ndarray,
     offset: np.ndarray,
     slope: np.ndarray,
+    scores: np.ndarray | None,
     out: np.ndarray,
 ) -> None:
     """`out[2 * entry + label]`: `offset[label, block]`, plus `slope[label, block]` times the rows' placement.
 
-    A group's blocks begin at its entry of `starts`, and end with the steps that have these `keys`.
+    The steps' `scores`, if given, take the place of the placements. A group's blocks begin at its entry of `starts`,
+    and end with the steps that have these `keys`.
     """
     key, tp, fp = points.key, points.tp, points.fp
     for g in range(len(groups)):
@@ -66,8 +68,12 @@ def fill_by_block(
         for entry in range(leads[g] + 1, leads[g + 1]):
             while block < last and keys[block] < key[entry]:
                 block += 1
-            out[2 * entry] = offset[0, block] + slope[0, block] * (tp[entry - 1] + tp[entry]) * 0.5
-            out[2 * entry + 1] = offset[1, block] + slope[1, block] * (fp[entry - 1] + fp[entry]) * 0.5
+            if scores is None:
+                of_negatives, of_positives = (tp[entry - 1] + tp[entry]) * 0.5, (fp[entry - 1] + fp[entry]) * 0.5
+            else:
+                of_negatives = of_positives = scores[entry]
+            out[2 * entry] = offset[0, block] + slope[0, block] * of_negatives
+            out[2 * entry + 1] = offset[1, block] + slope[1, block] * of_positives
 
 
 @part

@@ -211,10 +211,10 @@ class Rankings:
         outcome = _Outcome(Blocks.join(parts))
         ends = [end - 1 for end in itertools.accumulate(len(part.group) for part in parts)]
         if plan.per_row:
-            view = StepInfluences.of(plan.per_row, outcome.blocks, ends, weights)
+            view = StepInfluences.of(plan.per_row, outcome.blocks, ends, summary)
             outcome = outcome._replace(by_row=ranking.per_row(view, len(plan.per_row)))
         if plan.per_unit:
-            view = StepInfluences.of(plan.per_unit, outcome.blocks, ends, weights)
+            view = StepInfluences.of(plan.per_unit, outcome.blocks, ends, summary)
             sums = ranking.per_unit(view, len(plan.per_unit)).sums
             outcome = outcome._replace(by_unit=sums if weights is None else sums * np.array(weights)[:, None, None])
         return outcome

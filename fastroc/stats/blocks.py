@@ -21,7 +21,8 @@ class Resolution(NamedTuple):
     rules: frozenset["Rule"] = frozenset()  # cut at the best cut-off of each
     limits: frozenset[float] = frozenset()  # cut at these false-positive rates
     bins: bool = False  # cut into `BINS` parts of equal size
-    # "precisions" and "scores" are plain sums. For "placements" and "gradients" see `kernels.moments`.
+    # "precisions" and "scores" are plain sums, and "spreads" is that of s (1 - s) over the positives' scores s.
+    # For "placements" and "gradients" see `kernels.moments`.
     sums: frozenset[str] = frozenset()
 
     def __or__(self, other: "Resolution") -> "Resolution":

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastroc.kernels import moments
+from fastroc.kernels.keys import Order
 from fastroc.kernels.sweep import Steps
 from fastroc.stats import areas
 from fastroc.stats.blocks import Blocks, Resolution
 from fastroc.stats.cutoffs import SIDES
-from fastroc.stats.sweeps import ClassWeights, weighed
+from fastroc.stats.sweeps import ClassWeights, Summary, weighed
 
 ROUNDING = 1e-13  # a variance this small beside the terms that it was summed from is zero
 
@@ -76,9 +77,16 @@ def _finite(values: np.ndarray) -> np.ndarray:
 
 
 def _fill_by_block(
-    starts: np.ndarray, keys: np.ndarray, offset: np.ndarray, slope: np.ndarray, steps: Steps, out: np.ndarray
+    starts: np.ndarray,
+    keys: np.ndarray,
+    offset: np.ndarray,
+    slope: np.ndarray,
+    steps: Steps,
+    out: np.ndarray,
+    along_scores: bool = False,
 ) -> None:
-    moments.fill_by_block(steps.points, steps.leads, steps.groups, starts, keys, offset, slope, out)
+    scores = steps.scores if along_scores else None
+    moments.fill_by_block(steps.points, steps.leads, steps.groups, starts, keys, offset, slope, scores, out)
 
 
 def _at_blocks(values: np.ndarray, block: np.ndarray) -> np.ndarray:
@@ -91,6 +99,7 @@ def _without_spread(blocks: Blocks) -> np.ndarray:
     return np.zeros((2, 2, len(blocks.group)))
 
 
+_LABELS = np.array([[0], [1]])
 _SIGNS = np.array([[1], [-1]])  # with more of the other class above it, a negative is better and a positive worse
 
 
@@ -187,18 +196,27 @@ class OnKs(RankInfluence):
 
 @dataclass(frozen=True)
 class OnCalibrationError(RankInfluence):
-    """With the bins and the signs of their gaps held fixed, and each score taken at the mean of its bin."""
+    """With the bins and the signs of their gaps held fixed. Within blocks, a score is taken at the mean of its bin."""
 
     formula = staticmethod(areas.ece)
-    resolution = Resolution(bins=True, sums=frozenset(["scores"]))
+    resolution = Resolution(bins=True, sums=frozenset(["scores", "spreads"]))
 
     def of_blocks(self, blocks: Blocks) -> BlockInfluence:
+        sign, mean_score = self._bins(blocks)
+        offset = sign * (_LABELS - mean_score) - areas.ece(blocks)[blocks.group]
+        return BlockInfluence(blocks, offset, np.ones((2, 1)) / blocks.totals.sum(axis=0), _without_spread(blocks))
+
+    def step_filler(self, blocks: Blocks, ends: Sequence[int]) -> StepFiller:
+        (sign, _), rows = self._bins(blocks), blocks.totals.sum(axis=0)[blocks.group]
+        offset, slope = (sign * _LABELS - areas.ece(blocks)[blocks.group]) / rows, np.array([-sign / rows] * 2)
+        return partial(_fill_by_block, blocks.starts, blocks.key, offset, slope, along_scores=True)
+
+    def _bins(self, blocks: Blocks) -> tuple[np.ndarray, np.ndarray]:
+        """For each block, the sign of its bin's gap, and the bin's mean score."""
         negatives, positives, scores = (
             areas.by_bin(blocks, sums)[blocks.group, blocks.bin] for sums in (*blocks.weight, blocks.sum_of("scores"))
         )
-        errors = np.array([[0], [1]]) - scores / (negatives + positives)
-        offset = np.where(positives < scores, -errors, errors) - areas.ece(blocks)[blocks.group]
-        return BlockInfluence(blocks, offset, np.ones((2, 1)) / blocks.totals.sum(axis=0), _without_spread(blocks))
+        return np.where(positives < scores, -1, 1), scores / (negatives + positives)
 
 
 ON_AUC = OnAuc()
@@ -210,16 +228,21 @@ class StepInfluences:
 
     fillers: tuple[StepFiller, ...]
     class_weights: ClassWeights | None
+    order: Order | None  # if the fillers need the steps' scores
 
     @staticmethod
     def of(
-        influences: Sequence[RankInfluence], blocks: Blocks, ends: Sequence[int], class_weights: ClassWeights | None
+        influences: Sequence[RankInfluence], blocks: Blocks, ends: Sequence[int], summary: Summary
     ) -> "StepInfluences":
-        """From the blocks of the first sweep, whose stretches ended with the blocks `ends`."""
-        return StepInfluences(tuple(influence.step_filler(blocks, ends) for influence in influences), class_weights)
+        """From the blocks that `summary` made in the first sweep, whose stretches ended with the blocks `ends`."""
+        fillers = tuple(influence.step_filler(blocks, ends) for influence in influences)
+        needs_scores = any("scores" in influence.resolution.sums for influence in influences)
+        return StepInfluences(fillers, summary.class_weights, summary.order if needs_scores else None)
 
     def __call__(self, steps: Steps) -> np.ndarray:
         steps, values = weighed(steps, self.class_weights), np.empty((len(self.fillers), 2 * steps.leads[-1]))
+        if self.order is not None and steps.scores is None:
+            steps = steps._replace(scores=self.order.scores(steps.points.key).astype(float))
         for fill, out in zip(self.fillers, values, strict=True):
             fill(steps, out)
         return values

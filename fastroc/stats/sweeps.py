@@ -124,6 +124,10 @@ class Summary:
             sums["scores"] = np.empty(len(group))
             scores = self.order.scores(points.key) if steps.scores is None else steps.scores
             moments.sum_scores(scores, points.tp, points.fp, firsts, lasts, sums["scores"])
+            if "spreads" in wanted:
+                sums["spreads"] = np.empty(len(group))
+                spreads = (scores * (1 - scores)).astype(scores.dtype)
+                moments.sum_scores(spreads, points.tp, np.zeros_like(points.fp), firsts, lasts, sums["spreads"])
         ends = group, points.key[lasts], lasts - firsts == 1
         return Blocks(self.resolution, self.groups, *ends, basic[:2], basic[2:4], basic[4:], sums, common=self.common)
 
