@@ -34,7 +34,7 @@ class AveragePrecision(OfRanking):
     def shape(self, rankings: Rankings, flat: np.ndarray) -> Shape:
         unseen_loss = rankings.mean(_loss_to_a_heavy_negative) if rankings.weighted else 0.0
         bias = 0.0 if rankings.shares is None else rankings.mean(_bias_of_average_precision)
-        return Area(rankings.sizes, flat, False, unseen_loss=unseen_loss, row_step=unseen_loss, bias=bias)
+        return Area(rankings.sizes, flat, False, unseen_loss=unseen_loss, row_step=unseen_loss / 2, bias=bias)
 
 
 def _bias_of_average_precision(blocks: Blocks) -> np.ndarray:
@@ -128,7 +128,8 @@ class CalibrationError(OfRanking):
         unit = blocks.squares / blocks.totals
         negative, positive = unit = np.where(unit > 0, unit, unit[::-1])[:, :, None]
         by_positives = areas.by_bin(blocks, blocks.sum_of("spreads")) / weight[1] / (1 - rate)
-        middle = (rate + score) / 2
+        seen = weight[1] / positive
+        middle = (seen * rate + score) / (seen + 1)  # with few positives, the scores tell the rate better
         heaviness = square.sum(axis=0) / (unit * weight).sum(axis=0)
         mixed = positive + (negative - positive) * np.where(
             negative > positive, np.fmax(middle, by_positives), middle

@@ -71,7 +71,13 @@ class MeanOverRows(Estimator):
         slopes: Slopes = {None: -value[group] * amounts * slope, RowColumn(estimand.model, self.row_value): slope}
         influence, units = Influence(slopes, members=amounts), observed.units
         shape = Skewed(estimand.scale.bounds[1], not self.is_ratio, unseen=units.heaviest_row / denominator)
-        return Measure(value, units.variance(influence), (influence,), shape, units.widening(influence))
+        variance = units.variance(influence)
+        if not self.is_ratio:
+            return Measure(value, variance, (influence,), shape, units.widening(influence))
+        # The variance of a count of labels is known, so few positives cost no degrees of freedom.
+        return Measure(
+            value, variance, (influence,), shape, units.score_widening(influence, variance, uses_variance=True)
+        )
 
     def remark(self, estimand: Estimand, observed: Observed) -> str | None:
         clipped = observed.entries().sums.get(Term(0, RowColumn(estimand.model, losses.is_clipped)))

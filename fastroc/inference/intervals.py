@@ -82,9 +82,16 @@ def bare(scale: Scale, measure: Measure) -> Estimates:
     """The values without intervals, each undefined one with its reason."""
     value = measure.value
     note = texts(value.shape, measure.note)
-    note[np.isnan(value)] = f"undefined: {scale.undefined}"
+    _explain(value, note, scale)
     low, high, se = np.full((3, *value.shape), np.nan)
     return Estimates(value, low, high, se, texts(value.shape), note)
+
+
+def _explain(value: np.ndarray, note: np.ndarray, scale: Scale) -> None:
+    """Note why each value that is no finite number is so."""
+    note[np.isnan(value)] = f"undefined: {scale.undefined}"
+    if scale.bounds[0] == 0:
+        note[value == np.inf] = "infinite: it divides by a cell that is empty"
 
 
 def closed_form(scale: Scale, measure: Measure, level: float, suffix: str = "") -> Estimates:
@@ -99,9 +106,8 @@ def closed_form(scale: Scale, measure: Measure, level: float, suffix: str = "") 
         value, low, high, se, texts(value.shape, measure.shape.name + suffix), texts(value.shape, measure.note)
     )
     if not (finite := np.isfinite(value)).all():
-        undefined = np.isnan(value)
-        se[~finite], low[undefined] = np.nan, np.nan
-        result.note[undefined] = f"undefined: {scale.undefined}"
+        se[~finite], low[np.isnan(value)] = np.nan, np.nan
+        _explain(value, result.note, scale)
     return _finished(result, ~(high - low > NEGLIGIBLE * np.abs(low)))
 
 

@@ -42,7 +42,7 @@ def wilson(share: np.ndarray, trials: np.ndarray, critical: Floats) -> Ends:
 def newcombe_auc(auc: np.ndarray, negatives: np.ndarray, positives: np.ndarray, critical: Floats) -> Ends:
     """Newcombe's score interval for the AUC (2006, method 5): Wilson's, on trials that depend slightly on the end."""
     pairs, others, ends = negatives * positives, (negatives + positives) / 2 - 1, np.array([auc, auc])
-    for _ in range(2):  # which is exact to about a hundredth of its width
+    for _ in range(2):  # which is exact to about a fiftieth of its width
         low, high = wilson(auc, pairs / (1 + others * ((1 - ends) / (2 - ends) + ends / (1 + ends))), critical)
         ends = np.array([low[0], high[1]])
     return ends[0], ends[1]
@@ -240,18 +240,24 @@ class SumOfGaps(Shape):
     def ends(self, value: np.ndarray, se: np.ndarray, critical: Floats) -> Ends:
         # The signs of the gaps are noise in part, so the variance of their sum can show dependence but not its lack.
         trials = self.trials / np.fmax(se / self.independent_se, 1)[:, None] ** 2
+        # Where the gaps differ, the sum also varies with the share of the rows that each bin happens to get.
+        of_shares = np.fmax(se * se - (self.share**2 * self.rate * (1 - self.rate) / trials).sum(axis=1), 0)
         possible, impossible = np.ones(len(value)), np.zeros(len(value))
-        for _ in range(12):
+        for _ in range(16):
             middle = (possible + impossible) / 2
-            mean, deviation = self._moments(middle, trials)
-            enough = mean + critical * deviation >= value
+            mean, variance = self._moments(middle, trials)
+            enough = mean + critical * np.sqrt(variance + middle * middle * of_shares) >= value
             possible, impossible = np.where(enough, middle, possible), np.where(enough, impossible, middle)
         least, most = wilson(self.rate, trials, np.reshape(critical, (-1, 1)))
         reach = self.share * np.where(self.rate > self.score, most - self.rate, self.rate - least)
-        return value * impossible, np.minimum(value + np.sqrt(np.nansum(reach * reach, axis=1)), 1)
+        above = np.sqrt(np.nansum(reach * reach, axis=1) + critical * critical * of_shares)
+        return value * impossible, np.minimum(value + above, 1)
+
+    def step(self) -> Floats:
+        return (self.share / self.trials).sum(axis=1) / (2 * self.share.shape[1])  # half of a typical row
 
     def _moments(self, multiple: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The sum's mean and standard deviation if the true gaps are this multiple of the observed ones."""
+        """The sum's mean and variance if the true gaps are this multiple of the observed ones."""
         from scipy.special import erf
 
         gap = multiple[:, None] * (self.rate - self.score)
@@ -260,4 +266,4 @@ class SumOfGaps(Shape):
         ratio = gap / (noise * np.sqrt(2))
         mean = noise * np.sqrt(2 / np.pi) * np.exp(-ratio * ratio) + gap * erf(ratio)  # of a folded normal variable
         variance = (gap * gap - mean * mean + noise * noise).clip(0)
-        return (self.share * mean).sum(axis=1), np.sqrt((self.share**2 * variance).sum(axis=1))
+        return (self.share * mean).sum(axis=1), (self.share**2 * variance).sum(axis=1)

@@ -31,7 +31,7 @@ MOST_AT_ONCE = 500
 LEAST_GROUP_DRAWS, MOST_DRAWN = 32, 2**20  # resamples that fill the vector units, unless they would take more numbers
 NUDGE = 2.0**-14  # the share of a resample's change by which the blocks' own first-order change is measured
 # Resamples of fewer effective units than this vary too little. Where units are unequal that holds for more of them.
-FEW_UNITS, FEW_UNEQUAL_UNITS = 30, 100
+FEW_UNITS, FEW_UNEQUAL_UNITS = 20, 100
 
 Replicates = dict[Estimand, np.ndarray]  # the resamples are along the last axis
 

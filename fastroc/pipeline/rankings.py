@@ -201,6 +201,8 @@ class Rankings:
         unit_starts = observed.tallies.units.group.searchsorted(np.arange(groups + 1)) if plan.per_unit else None
         weights = ranker.class_weights
         common = common_label(plan.resolution, rows, groups, plan.rule is not None)
+        if any("scores" in influence.resolution.sums for influence in (*plan.per_row, *plan.per_unit)):
+            common = None  # rows whose influence depends on their score cannot share a step
         curve_rows = study.profile.rows if plan.curve else 0
         summary = Summary(groups, ranker.order, plan.resolution, weights, curve_rows, fineness(study), common)
         squares, traced = study.options.ci is not None, bool(plan.per_row)

@@ -17,7 +17,7 @@ def test_probabilities_get_their_calibration_ratio_and_normalized_entropy():
 
 def test_a_loss_is_resampled_only_if_it_was_named():
     report = fr.evaluate(label=LABEL, score=SCORE, ci="bootstrap", resamples=50, also=["calibration_ratio"])
-    assert report["normalized_entropy"].method == "delta method"
+    assert report["normalized_entropy"].method == "delta method, log scale"
     assert report["calibration_ratio"].method.startswith("bootstrap")
 
 

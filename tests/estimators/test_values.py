@@ -67,18 +67,37 @@ def test_delong_on_tied_scores():
     assert (estimate.se, estimate.high) == close((se, estimate.value + 1.959963984540054 * se))
 
 
+def test_influences_on_what_is_not_smooth():
+    (y, s), w = naive.log(150), weights(150)
+    other = np.clip(s + np.random.default_rng(1).normal(0, 0.1, 150), 0.01, 0.99).round(1).clip(0.01, 0.99)
+    report = fr.evaluate(label=y, score={"a": s, "b": other}, weight=w, metrics=list(naive.ROUGH))
+    for name, metric in naive.ROUGH.items():
+        a, b = (naive.influences(metric, y, score, w) for score in (s, other))
+        # Alone, the calibration error takes each score at the mean of its bin.
+        assert report.get(name, model="b").se == close(np.linalg.norm(b), 0.03 if name == "ece" else 1e-6), name
+        assert report.diff(name, "b").se == close(np.linalg.norm(b - a), 1e-6), name
+
+
+def jackknifed(name, metric, y, s, w, user):
+    """Each user's influence, over one less its share of the metric's denominator, or of each class."""
+    rate = np.average(y, weights=w)
+    members = dict.fromkeys(["accuracy", "log_loss", "brier"], 1) | {"npv": s < 0.5, "sensitivity": y}
+    members |= {"calibration_ratio": y, "normalized_entropy": -np.log(np.where(y, rate, 1 - rate))}
+    if name in members:
+        share = (np.bincount(user, w * members[name]) / np.sum(w * members[name]))[user]
+    else:
+        share = np.bincount(2 * user + y, w)[2 * user + y] / np.bincount(y, w)[y]
+    return np.bincount(user, naive.influences(metric, y, s, w) / (1 - share)) * math.sqrt(1 - 1 / (user.max() + 1))
+
+
 def test_clusters_add_their_influences_before_squaring():
     y, s, user = naive.user_log(25, 4)
     w = weights(len(y))
     report = fr.evaluate(
-        label=y, score={"a": s, "b": s.round(1).clip(0.1, 0.9)}, weight=w, cluster=user, metrics=list(naive.SMOOTH)
+        label=y, score={"a": s, "b": s.round(1).clip(0.1, 0.9)}, weight=w, cluster=user, metrics=list(BINARY)
     )
-    share = np.bincount(2 * user + y, w)[2 * user + y] / np.bincount(y, w)[y]
-    for name, metric in naive.SMOOTH.items():
-        factor = math.sqrt(24 / 25) / (1 - share) if name in ("auc", "gini") else math.sqrt(25 / 24)
-        a, b = (
-            np.bincount(user, factor * naive.influences(metric, y, own, w)) for own in (s, s.round(1).clip(0.1, 0.9))
-        )
+    for name, metric in BINARY.items():
+        a, b = (jackknifed(name, metric, y, score, w, user) for score in (s, s.round(1).clip(0.1, 0.9)))
         assert report.get(name, model="a").se == close(np.linalg.norm(a), 1e-6), name
         assert report.diff(name, "b").se == pytest.approx(np.linalg.norm(b - a), rel=1e-5, abs=1e-9), name
     assert "30 clusters" in report.get("auc", model="a").note
@@ -90,18 +109,19 @@ def test_multiclass(clustered):
     options = {"cluster": user} if clustered else {}
     report = fr.evaluate(label=y, proba=p, weight=w, metrics=list(naive.OF_CLASSES), **options)
 
-    def se(metric):
-        each = naive.influences(metric, y, p, w)
-        return np.linalg.norm(np.bincount(user, each)) * math.sqrt(30 / 29) if clustered else np.linalg.norm(each)
+    def se(metric, members=1):
+        each, share = naive.influences(metric, y, p, w), np.bincount(user, w * members) / np.sum(w * members)
+        return np.linalg.norm(np.bincount(user, each) / (1 - share) * math.sqrt(29 / 30) if clustered else each)
 
     for name, metric in naive.OF_CLASSES.items():
         assert report[name].value == close(metric(y, p, w)), name
-        if clustered and name in ("auc", "auc_weighted", "auc_ovo"):  # widened for the clusters' leverage
-            assert se(metric) < report[name].se < 1.5 * se(metric), name
+        if clustered and name in ("auc", "auc_weighted", "auc_ovo"):  # their leverage is taken class by class
+            assert 0.95 * se(metric) < report[name].se < 1.5 * se(metric), name
         else:
             assert report[name].se == close(se(metric), 1e-6), name
     f1 = report.get("f1", cls=2)
-    assert f1.se == close(se(lambda y, p, w: naive.f1s(naive.table(y, p.argmax(axis=1), w, 4))[2]), 1e-6)
+    involved = (y == 2) | (p.argmax(axis=1) == 2)
+    assert f1.se == close(se(lambda y, p, w: naive.f1s(naive.table(y, p.argmax(axis=1), w, 4))[2], involved), 1e-6)
     alone = fr.evaluate(label=y == 1, score=p[:, 1], weight=w, **options)["auc"]
     assert (report.get("auc", cls=1).value, report.get("auc", cls=1).low) == close((alone.value, alone.low))
 

@@ -30,12 +30,29 @@ def test_blocks(name, rows, rate):
 def test_a_rule_is_applied_anew_in_each_resample(rule):
     y, s = naive.log(20_000, gap=1.5)
     found = naive.resampled(lambda y, s, w: [*search(rule, y, s, w), w @ y], y, s, times=400)
-    report = fr.evaluate(label=y, score=s, cutoff=rule)
-    for name, values in {"sensitivity": found[:, 1] / found[:, 3], "cutoff": found[:, 0]}.items():
-        # A few cut-offs win most resamples, so the ends are compared by the shares that lie beyond them.
-        assert report[name].se == pytest.approx(values.std(), rel=0.15), name
-        assert np.mean(values < report[name].low) < 0.055 and np.mean(values <= report[name].low) > 0.005, name
-        assert np.mean(values > report[name].high) < 0.055 and np.mean(values >= report[name].high) > 0.005, name
+    cutoff, values = fr.evaluate(label=y, score=s, cutoff=rule)["cutoff"], found[:, 0]
+    # A few cut-offs win most resamples, so the ends are compared by the shares that lie beyond them.
+    assert cutoff.se == pytest.approx(values.std(), rel=0.15)
+    assert np.mean(values < cutoff.low) < 0.055 and np.mean(values <= cutoff.low) > 0.005
+    assert np.mean(values > cutoff.high) < 0.055 and np.mean(values >= cutoff.high) > 0.005
+    against_fixed = fr.evaluate(label=y, score={"a": s * 0, "b": s}, cutoff={"b": rule}, metrics="sensitivity")
+    assert against_fixed.diff("sensitivity", "b").se == pytest.approx(np.std(found[:, 1] / found[:, 3]), rel=0.15)
+
+
+@pytest.mark.parametrize("ci", ["auto", "bootstrap"])
+def test_rates_at_a_chosen_cutoff_get_the_intervals_of_that_cutoff(ci):
+    y, s = naive.log(2_000)
+    chosen = fr.evaluate(label=y, score=s, cutoff="youden", also=["youden"], ci=ci)
+    given = fr.evaluate(label=y, score=s, cutoff=chosen["cutoff"].value, also=["youden"])
+    assert (chosen["recall"].low, chosen["recall"].high) == (given["recall"].low, given["recall"].high)
+    assert chosen["youden"].low < given["youden"].low and chosen["youden"].high == given["youden"].high
+
+
+def test_resamples_of_few_unequal_clusters_hold_the_closed_form():
+    y, s = naive.log(600)
+    user = np.maximum(np.arange(600) // 10, 25)
+    closed, drawn = (fr.evaluate(label=y, score=s, cluster=user, ci=ci)["accuracy"] for ci in ("auto", "bootstrap"))
+    assert drawn.low <= closed.low and closed.high <= drawn.high and "widened" in drawn.method
 
 
 @pytest.mark.parametrize("rows", [1_500, 11_000])
@@ -77,7 +94,10 @@ def test_stratified_resamples_keep_the_prevalence(extra):
     y, s = naive.log(12_000)
     plain, stratified = (fr.evaluate(label=y, score=s, ci="bootstrap", stratify=on, **extra) for on in (False, True))
     assert stratified["precision"].se < 0.9 * plain["precision"].se
-    assert stratified["prevalence"].method == "Wilson"  # the resamples do not vary
+    assert np.isnan(stratified["prevalence"].low) and "no variation" in stratified["prevalence"].note
+    closed = fr.evaluate(label=y, score=s, stratify=True, **extra)
+    for name in ("precision", "average_precision", "f1", "accuracy"):
+        assert closed[name].se == pytest.approx(stratified[name].se, rel=0.06), name
 
 
 def test_bca_leans_away_from_the_ceiling():

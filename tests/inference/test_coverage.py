@@ -1,106 +1,152 @@
-"""Each kind of interval covers a known truth about as often as it says.
+"""Intervals cover known truths, and tests raise false alarms, about as often as they say. `pytest -s` prints the rates.
 
-With 200 logs, an honest 95% interval covers fewer than 89% of them less than once in 5,000 tries.
+Among 2,000 logs, an honest 95% interval covers under 92% or over 99.5% far less than once in a million tries.
 """
 
-import functools
 from statistics import NormalDist
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
-import fastroc as fr
-from tests import naive
+from tests.inference import worlds
+from tests.inference.worlds import Binary, Classes
 
-LOGS = 200
-TRUE_AUC = NormalDist().cdf(0.5**0.5)
+LOGS, LOGS_CALLED_SINGLY = 2000, 300
+TABLE = "accuracy,sensitivity,precision,f1,kappa,mcc,balanced_accuracy,lr_plus"
+RANKING = "auc,average_precision,ks,pauc@0.1,ece"
+LOSSES = "log_loss,brier,normalized_entropy,calibration_ratio"
+ALL = f"{TABLE},{RANKING},{LOSSES}"
+OF_CLASSES = "accuracy,kappa,f1,precision,balanced_accuracy,auc,average_precision,log_loss"
+
+# Each with its cut-off, and its metrics.
+WORLDS = {
+    "500 rows": (Binary(500), 0.5, ALL),
+    "20 rows": (Binary(20), 0.5, ALL.replace("pauc@0.1,", "")),
+    "8 positives in 800": (Binary(800, 0.01, 2), 0.1, ALL),
+    "3 errors in 200": (Binary(200, 0.5, 4.3), 0.5, "accuracy,f1,kappa,mcc,auc,brier"),
+    "overconfident scores": (Binary(400, 0.4, 3, boldness=3), 0.5, f"ece,{LOSSES}"),
+    "a weak model": (Binary(600, gap=0.15), 0.3, f"{RANKING},kappa"),
+    "1 negative in 50 kept": (Binary(800, 0.02, 2, kept=0.02), 0.4, ALL),
+    "lognormal(1.5) weights": (Binary(600, weight_spread=1.5), 0.5, ALL.replace("pauc@0.1,", "")),
+    "10 equal users": (Binary(500, users=10), 0.5, ALL),
+    "60 lognormal(1.5) users": (Binary(800, users=60, user_spread=1.5), 0.5, ALL),
+    "3 classes, 200 rows": (Classes(200, 3), None, OF_CLASSES),
+    "20 unequal classes, 400 rows": (Classes(400, 20), None, OF_CLASSES),
+}
+BINARY_WORLDS = [name for name, (world, _, _) in WORLDS.items() if isinstance(world, Binary)]
 
 
-@functools.cache
-def population():
-    return naive.log(1_500_000, seed=10**6)
+def coverage(table, metric, truth, cls=None):
+    """Of the logs in which the metric is defined. One without an interval does not cover."""
+    value, low, high = (worlds.column(table, metric, name, cls) for name in ("value", "low", "high"))
+    return np.mean(((low <= truth) & (truth <= high))[~np.isnan(value)])
 
 
-def assert_covers(estimates, truth, name="", least=0.89):
-    covered = np.mean([own.low <= truth <= own.high for own in estimates])
-    assert least <= covered < 1, (name, covered)
+def assert_rates(name, rates, least, most):
+    print(
+        f"\n{name}: {min(rates.values()):.1%} to {max(rates.values()):.1%}",
+        *(f"{m} {r:.1%}" for m, r in rates.items()),
+        sep=" | ",
+    )
+    assert {metric: rate for metric, rate in rates.items() if not least <= rate <= most} == {}
 
 
-def downsampled(seed):
-    """Rows kept with a chance that depends on their score, and weighted back."""
-    y, s = naive.log(1_500, seed=seed)
-    chance = 0.15 + 0.6 * s
-    kept = np.random.default_rng([seed, 1]).random(len(y)) < chance
-    return {"label": y[kept], "score": s[kept], "weight": 1 / chance[kept]}
+def truth_of(report, metric):
+    return round(report[metric].value, 6)  # the quadrature leaves a calibrated model an error of 1e-8
 
 
-def plain(seed):
-    return dict(zip(("label", "score"), naive.log(400, seed=seed), strict=True))
+def singly(world, rng, kind="metrics", models=("score",), **options):
+    def table(seed):
+        log = world.draw(rng, 1, models)
+        del log["by"]
+        return worlds.evaluate(log, seed=seed, resamples=300, threads=1, **world.options, **options).table(kind)
+
+    return pa.concat_tables(map(table, range(LOGS_CALLED_SINGLY)))
+
+
+@pytest.mark.parametrize("name", WORLDS)
+def test_closed_forms_cover(name):
+    world, cutoff, metrics = WORLDS[name]
+    log = world.draw(np.random.default_rng(0), LOGS)
+    table, truths = (
+        worlds.evaluate(log, metrics=metrics, cutoff=cutoff, **world.options).table("slices"),
+        worlds.truths(world, metrics, cutoff),
+    )
+    rates = {metric: coverage(table, metric, truth_of(truths, metric)) for metric in metrics.split(",")}
+    assert_rates(name, rates, 0.92, 0.995)
+
+
+@pytest.mark.parametrize("name", BINARY_WORLDS)
+def test_equal_models_seldom_differ(name):
+    world, cutoff, metrics = WORLDS[name]
+    log = world.draw(np.random.default_rng(1), LOGS, ("old", "new"))
+    table = worlds.evaluate(log, score=["old", "new"], metrics=metrics, cutoff=cutoff, **world.options).table(
+        "slice_diffs"
+    )
+    rates = {metric: np.mean(worlds.column(table, metric, "p_value") < 0.05) for metric in metrics.split(",")}
+    assert_rates(f"false alarms, {name}", rates, 0, 0.07)
+    assert np.count_nonzero(table["p_holm"].to_numpy() < 0.01) <= 1  # the far tails hold too
+
+
+def test_a_real_gain_is_seen_about_as_often_as_the_standard_error_allows():
+    log = Binary(1500).draw(np.random.default_rng(2), 500, ("old", "new"))
+    log["new"] = np.where(log["label"], log["new"] ** 0.9, log["new"])
+    table = worlds.evaluate(log, score=["old", "new"], metrics="auc,average_precision,f1,log_loss").table("slice_diffs")
+    for metric in ("auc", "average_precision", "f1", "log_loss"):
+        by_z = np.mean(np.abs(worlds.column(table, metric, "z")) > 1.96)
+        assert by_z > 0.3 and np.mean(worlds.column(table, metric, "p_value") < 0.05) > 0.92 * by_z, metric
+
+
+def test_each_class_among_unequal_users():
+    world, metrics = Classes(500, 4, users=30), "sensitivity,precision,f1,auc"
+    table = worlds.evaluate(world.draw(np.random.default_rng(3), LOGS), metrics=metrics).table("slices")
+    truths = worlds.truths(world, metrics)
+    rates = {metric: coverage(table, metric, truths.get(metric, cls=2).value, 2) for metric in metrics.split(",")}
+    assert_rates("one class, 30 unequal users", rates, 0.92, 0.995)
 
 
 @pytest.mark.parametrize(
-    ("make", "ci", "names"),
+    ("name", "world", "ci"),
     [
-        (plain, "auto", [*naive.SMOOTH, *naive.ROUGH]),
-        (plain, "delong", ["auc"]),
-        (plain, "bootstrap", ["auc", "average_precision", "kappa"]),
-        (plain, "bca", ["auc", "average_precision", "f1"]),
-        (downsampled, "auto", ["auc", "average_precision", "precision", "kappa", "log_loss"]),
-        (downsampled, "bootstrap", ["auc", "ks", "f1"]),
+        ("stratified", Binary(600, 0.2, stratified=True), "auto"),
+        ("bootstrap", Binary(400), "bootstrap"),
+        ("BCa", Binary(400), "bca"),
+        ("bootstrap, unequal users", Binary(500, users=40, user_spread=1.5), "bootstrap"),
     ],
 )
-def test_independent_rows(make, ci, names):
-    reports = [fr.evaluate(**make(seed), metrics=names, ci=ci, resamples=256) for seed in range(LOGS)]
-    truth = fr.evaluate(label=population()[0], score=population()[1], metrics=names, ci=None)
-    for name in names:
-        assert_covers([report[name] for report in reports], truth[name].value, name)
-
-
-@pytest.mark.parametrize(("users", "ci"), [(25, "auto"), (80, "bootstrap")])
-def test_clusters(users, ci):
-    logs = (naive.user_log(users, 15, seed=seed) for seed in range(LOGS))
-    reports = [
-        fr.evaluate(label=y, score=s, cluster=u, metrics="auc,recall,gauc", ci=ci, resamples=256) for y, s, u in logs
-    ]
-    assert_covers([report["auc"] for report in reports], TRUE_AUC)
-    assert_covers([report["recall"] for report in reports], NormalDist().cdf(0.4))
-    assert_covers([report["gauc"] for report in reports], NormalDist().cdf(1 / (0.6 * 2**0.5)))
-
-
-@pytest.mark.parametrize(
-    "options", [{}, {"ci": "bootstrap", "resamples": 256}, {"cluster": np.arange(400) // 8}], ids=list
-)
-def test_paired_differences(options):
-    def difference(seed):
-        y, s = naive.log(400, seed=seed)
-        noisier = np.log(s / (1 - s)) + np.random.default_rng([seed, 2]).normal(0, 0.75, 400)
-        return fr.evaluate(label=y, score={"a": s, "b": noisier}, metrics="auc", **options).diff("auc", "b")
-
-    assert_covers(list(map(difference, range(LOGS))), NormalDist().cdf(0.5**0.5 / 1.25) - TRUE_AUC)
-
-
-def test_what_a_rule_chooses():
-    options = {"metrics": "sensitivity,youden", "resamples": 256}
-    held = [fr.evaluate(**plain(seed), cutoff="specificity>=0.9", **options) for seed in range(LOGS)]
-    assert_covers([report["sensitivity"] for report in held], NormalDist().cdf(1 - NormalDist().inv_cdf(0.9)))
-    best = [fr.evaluate(**plain(seed), cutoff="youden", **options)["youden"] for seed in range(LOGS)]
-    assert_covers(best, 2 * NormalDist().cdf(0.5) - 1)
-    truth = fr.evaluate(label=population()[0], score=population()[1], cutoff="f1", metrics="f1", ci=None)["f1"].value
-    assert_covers(
-        [fr.evaluate(**plain(seed), cutoff="f1", metrics="f1", resamples=256)["f1"] for seed in range(LOGS)], truth
+def test_intervals_of_the_whole_log(name, world, ci):
+    metrics = "auc,average_precision,precision,f1,log_loss"
+    table, truths = singly(world, np.random.default_rng(4), metrics=metrics, ci=ci), worlds.truths(world, metrics)
+    assert_rates(
+        name, {metric: coverage(table, metric, truths[metric].value) for metric in metrics.split(",")}, 0.91, 0.99
     )
 
 
-def test_averages_over_classes():
-    names, (y, p) = ["auc", "auc_ovo", "f1", "kappa_quadratic"], naive.class_log(400_000, 3, seed=10**6)
-    truth = fr.evaluate(label=y, proba=p, metrics=names, ci=None)
-    logs = (naive.class_log(300, 3, seed=seed) for seed in range(LOGS))
-    reports = [fr.evaluate(label=y, proba=p, metrics=names) for y, p in logs]
-    for name in names:
-        assert_covers([report[name] for report in reports], truth[name].value, name)
+@pytest.mark.parametrize("rule", ["youden", "f1", "specificity>=0.9"])
+def test_what_a_chosen_cutoff_will_do_on_new_rows(rule):
+    world = Binary(600)
+    table = singly(world, np.random.default_rng(5), metrics="sensitivity,specificity,youden", cutoff=rule)
+    population = world.population()
+    positives, negatives = (np.where(population["label"] == side, population["weight"], 0) for side in (True, False))
+    flagged = population["score"] >= worlds.column(table, "cutoff", "value")[:, None]
+    tpr, fpr = flagged @ positives / positives.sum(), flagged @ negatives / negatives.sum()
+    truths = {"sensitivity": tpr, "specificity": 1 - fpr, "youden": tpr - fpr}
+    assert_rates(
+        f"cut-off by {rule}", {metric: coverage(table, metric, truth) for metric, truth in truths.items()}, 0.9, 0.99
+    )
+
+
+def test_within_clusters():
+    world = Binary(800, users=60, user_spread=1.5)
+    table = worlds.evaluate(world.draw(np.random.default_rng(6), LOGS), metrics="gauc").table("slices")
+    assert_rates(
+        "within users", {"gauc": coverage(table, "gauc", NormalDist().cdf(world.gap / 0.8 / 2**0.5))}, 0.92, 0.99
+    )
 
 
 def test_means_over_folds_err_on_the_wide_side():
-    means = [fr.evaluate(**plain(seed), folds=np.arange(400) % 5, metrics="auc")["auc"] for seed in range(LOGS)]
-    assert np.mean([own.low <= TRUE_AUC <= own.high for own in means]) >= 0.95
-    assert np.mean([own.high - own.low for own in means]) < 0.3
+    world = Binary(400)
+    log = world.draw(np.random.default_rng(7), LOGS)
+    table = worlds.evaluate(log | {"fold": np.arange(400 * LOGS) % 5}, folds="fold", metrics="auc").table("slices")
+    assert_rates("5 folds", {"auc": coverage(table, "auc", worlds.truths(world, "auc")["auc"].value)}, 0.95, 0.995)

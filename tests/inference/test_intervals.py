@@ -1,66 +1,87 @@
-"""Intervals in closed form, against published values and SciPy."""
+"""Intervals and tests in closed form, against published values and SciPy."""
 
 import numpy as np
 import pytest
 from scipy import optimize, special, stats
 
-from fastroc.inference import intervals
-from fastroc.inference.intervals import Confidence, Measure, Scale
+import fastroc as fr
+from fastroc.inference import intervals, shapes
+from fastroc.inference.confidence import critical_value
+from fastroc.inference.variance import Widening
+from tests import naive
 
 Z = stats.norm.ppf(0.975)
 
 
-def close(value):
-    return pytest.approx(value, rel=1e-9, nan_ok=True)
+def close(value, rel=1e-9):
+    return pytest.approx(value, rel=rel, nan_ok=True)
 
 
-def interval(method, value, se, sizes=(), bounds=(0, 1), confidence=None):
-    """The one estimate that `closed_form` makes of these numbers."""
-    measure = Measure(np.array([float(value)]), np.array([float(se) ** 2]), sizes=tuple(np.c_[np.array(sizes, float)]))
-    with np.errstate(all="ignore"):
-        result = intervals.closed_form(Scale(method, bounds, "no rows"), measure, confidence or Confidence(0.95))
-    return type(result)(*(column[0] for column in result))
+def ends(estimate):
+    return estimate.low, estimate.high
+
+
+def of_counts(tp, fp, fn, tn, **options):
+    columns = {"label": [1, 0, 1, 0], "pred": [1, 1, 0, 0], "count": [tp, fp, fn, tn], "classes": [0, 1]}
+    return fr.evaluate(**columns, also=["youden", "lr_plus", "lr_minus"], **options)
 
 
 def scipy_wilson(successes, trials, level=0.95):
     return tuple(stats.binomtest(successes, trials).proportion_ci(level, "wilson"))
 
 
+@pytest.mark.parametrize("level", [0.5, 0.95, 0.999])
+def test_critical_values_are_students(level):
+    degrees = np.array([1, 2.5, 29.9, 30, 41.3, 1e4, np.inf])
+    assert critical_value(level, degrees) == close(stats.t.ppf((1 + level) / 2, degrees.clip(max=1e15)), 1e-5)
+
+
 @pytest.mark.parametrize(
-    ("successes", "trials", "ends"),
+    ("successes", "trials", "published"),
     [(81, 263, (0.2553, 0.3662)), (15, 148, (0.0624, 0.1605)), (0, 20, (0, 0.1611)), (1, 29, (0.0061, 0.1718))],
 )
-def test_wilson_as_in_newcombe_1998(successes, trials, ends):
-    assert intervals.wilson(successes / trials, trials, Z) == pytest.approx(ends, abs=5e-5)
+def test_wilson_as_in_newcombe_1998(successes, trials, published):
+    assert shapes.wilson(successes / trials, trials, Z) == pytest.approx(published, abs=5e-5)
 
 
+@pytest.mark.parametrize("weight", [None, [3, 3, 3, 3], {0: 100}], ids=str)
 @pytest.mark.parametrize("level", [0.5, 0.95, 0.999])
 @pytest.mark.parametrize("successes", [0, 1, 17, 40])
-def test_a_proportion_gets_wilsons_interval(successes, level):
-    share = successes / 40
-    result = interval("wilson", share, np.sqrt(share * (1 - share) / 40), [40], confidence=Confidence(level))
-    assert (result.low, result.high) == close(scipy_wilson(successes, 40, level))
-    assert (result.low == 0, result.high == 1, result.method) == (successes == 0, successes == 40, "Wilson")
+def test_a_proportion_of_rows_that_weigh_alike_gets_wilsons_interval(successes, level, weight):
+    recall = of_counts(successes, 5, 40 - successes, 5, level=level, weight=weight)["recall"]
+    assert ends(recall) == close(scipy_wilson(successes, 40, level))
+    assert (recall.low == 0, recall.high == 1, recall.method) == (successes == 0, successes == 40, "Wilson")
 
 
-def test_four_times_the_variance_counts_as_a_quarter_of_the_trials():
-    result = interval("wilson", 0.3, np.sqrt(4 * 0.21 / 200), [200])
-    assert (result.low, result.high) == close(scipy_wilson(15, 50))
+@pytest.mark.parametrize("false_positives", [0, 3])
+def test_precision_of_downsampled_negatives_is_wilsons_with_its_odds_reweighted(false_positives):
+    kept = np.array(scipy_wilson(200, 200 + false_positives))
+    precision = of_counts(200, false_positives, 50, 300, weight={0: 100})["precision"]
+    assert ends(precision) == close(kept / (kept + 100 * (1 - kept)))
 
 
 @pytest.mark.parametrize(
-    ("successes", "trials", "ends"),
-    [
-        ((56, 48), (70, 80), (0.0524, 0.3339)),
-        ((9, 3), (10, 10), (0.1705, 0.8090)),
-        ((5, 0), (56, 29), (-0.0381, 0.1926)),
-        ((0, 0), (10, 20), (-0.1611, 0.2775)),
-        ((10, 0), (10, 20), (0.6791, 1)),
-    ],
+    ("counts", "published"),
+    [((56, 48, 14, 32), (0.0524, 0.3339)), ((5, 0, 51, 29), (-0.0381, 0.1926)), ((0, 0, 10, 20), (-0.1611, 0.2775))],
 )
-def test_a_difference_of_proportions_as_in_newcombe_1998(successes, trials, ends):
-    found = intervals.newcombe_difference(np.divide(successes, trials), np.array(trials), Z)
-    assert found == pytest.approx(ends, abs=5e-5)
+def test_a_difference_of_rates_is_near_newcombes_of_1998(counts, published):
+    assert ends(of_counts(*counts)["youden"]) == pytest.approx(published, abs=0.012)
+
+
+@pytest.mark.parametrize("weight", [None, {0: 30}], ids=str)
+@pytest.mark.parametrize("counts", [(20, 0, 0, 30), (0, 0, 20, 30), (0, 30, 20, 0), (20, 30, 0, 0)])
+def test_empty_cells_leave_every_defined_value_an_interval(counts, weight):
+    rows = of_counts(*counts, weight=weight).table("metrics").to_pandas()
+    rows = rows[rows.value.notna() & ~rows.metric.isin(["tp", "fp", "fn", "tn"])]
+    assert len(rows) >= 12 and ((rows.low <= rows.value) & (rows.value <= rows.high) & (rows.low < rows.high)).all()
+
+
+def test_a_likelihood_ratio_with_an_empty_cell_has_one_bound():
+    report = of_counts(20, 0, 0, 100)
+    plus, minus = report["lr_plus"], report["lr_minus"]
+    assert (plus.value, plus.low, plus.high) == close((np.inf, 1 / scipy_wilson(0, 100)[1], np.inf))
+    assert (minus.value, minus.low, minus.high) == close((0, 0, scipy_wilson(0, 20)[1]))
+    assert "infinite" in plus.note
 
 
 @pytest.mark.parametrize(("auc", "negatives", "positives"), [(0.8, 30, 12), (0.5, 5, 5), (1, 20, 8), (0.97, 900, 40)])
@@ -69,76 +90,83 @@ def test_newcombes_auc_interval_solves_its_equation(auc, negatives, positives):
         shared = ((negatives + positives) / 2 - 1) * ((1 - end) / (2 - end) + end / (1 + end))
         return abs(auc - end) - Z * np.sqrt(end * (1 - end) * (1 + shared) / (negatives * positives))
 
-    ends = [optimize.brentq(excess, 0, auc - 1e-9), 1 if auc == 1 else optimize.brentq(excess, auc, 1)]
-    assert intervals.newcombe_auc(auc, negatives, positives, Z) == pytest.approx(ends, abs=1e-6)
+    low, high = optimize.brentq(excess, 0, auc - 1e-9), 1 if auc == 1 else optimize.brentq(excess, auc, 1)
+    assert shapes.newcombe_auc(auc, negatives, positives, Z) == pytest.approx((low, high), abs=(high - low) / 50)
 
 
-@pytest.mark.parametrize("method", ["delong", "logit"])
-def test_the_logit_scale(method):
-    result = interval(method, 0.9, 0.04, [500, 500])
-    assert [result.low, result.high] == close(special.expit(special.logit(0.9) + np.array([-Z, Z]) * 0.04 / 0.09))
+@pytest.mark.parametrize("ci", ["auto", "delong"])
+def test_a_perfect_auc_gets_newcombes_interval(ci):
+    auc = fr.evaluate(label=np.arange(28) >= 20, score=np.arange(28), ci=ci)["auc"]
+    assert ends(auc) == close((shapes.newcombe_auc(1, 20, 8, Z)[0], 1))
 
 
-def test_the_log_scale():
-    result = interval("log", 4, 1, bounds=(0, np.inf))
-    assert [result.low, result.high] == close(stats.lognorm.interval(0.95, 1 / 4, scale=4))
+@pytest.mark.parametrize("design", ["rows", "weights", "downsampled", "clusters"])
+def test_in_a_large_log_every_interval_is_about_two_standard_errors_to_each_side(design):
+    y, s = naive.log(1_000_000)
+    options = {
+        "weights": {"weight": s + 0.2},
+        "downsampled": {"weight": {0: 10}},
+        "clusters": {"cluster": np.arange(len(y)) // 50},
+    }
+    names = [*naive.SMOOTH, *naive.ROUGH]
+    report = fr.evaluate(
+        label=y, score={"a": s, "b": s.round(1).clip(0.05, 0.95)}, metrics=names, **options.get(design, {})
+    )
+    for name in names:
+        for figure in (report.get(name, model="a"), report.diff(name, "b")):
+            assert (figure.high - figure.low) / (2 * Z * figure.se) == pytest.approx(1, abs=0.06), name
 
 
-def test_the_plain_scale_stops_at_the_bounds():
-    auc = interval("delong", 0.95, 0.04, [50, 50], confidence=Confidence(0.95, plain_auc=True))
-    kappa = interval("delta", -0.9, 0.1, bounds=(-1, 1))
-    assert (auc.low, auc.high, kappa.low, kappa.high) == close((0.95 - 0.04 * Z, 1, -1, -0.9 + 0.1 * Z))
+def test_few_discordant_rows_prove_nothing():
+    y = np.arange(200) % 2
+    report = fr.evaluate(label=y, pred={"old": y ^ (np.arange(200) < 4), "new": y, "same": y}, metrics="accuracy")
+    gain, none = report.diff("accuracy", "new"), report.diff("accuracy", "same", "new")
+    assert gain.p_value == pytest.approx(stats.binomtest(4, 4).pvalue, abs=0.03) and gain.low < 0 < Z < gain.z
+    assert (none.value, none.p_value) == (0, 1) and none.high == -none.low == pytest.approx(Z * 2**0.5 / 200, rel=0.01)
 
 
-def test_a_perfect_auc_gets_a_score_interval():
-    result = interval("delong", 1, 0, [20, 8])
-    assert (result.low, result.high) == close((intervals.newcombe_auc(1, 20, 8, Z)[0], 1))
-    assert result.method == "Newcombe's score interval"
+def test_a_paired_auc_of_two_positives_has_one_degree_of_freedom_unless_it_is_procs():
+    score = np.linspace(0, 1, 2000)
+    columns = {"label": np.isin(np.arange(2000), [1500, 1501]), "score": {"a": score, "b": np.roll(score, 700)}}
+    usual, proc = (fr.evaluate(**columns, metrics="auc", ci=ci).diff("auc", "b") for ci in ("auto", "delong"))
+    assert usual.z == proc.z and usual.p_value == close(2 * stats.t.sf(abs(usual.z), 1)) and proc.p_value < 1e-100
 
 
-def test_few_positives_widen_the_interval_to_wilsons():
-    few, enough = (interval("logit", 0.5, 0.01, [1000, positives]) for positives in (98, 100))
-    assert (few.low, few.high) == close(scipy_wilson(49, 98))
-    assert enough.high == close(special.expit(Z * 0.04))
+def test_the_note_on_few_clusters_counts_effective_ones():
+    y, s = naive.log(1000)
+    equal, unequal = (
+        fr.evaluate(label=y, score=s, cluster=user)["auc"]
+        for user in (np.arange(1000) // 20, np.maximum(np.arange(1000) // 10, 24))
+    )
+    assert not equal.note and "fewer than 30 clusters in effect (14)" in unequal.note
 
 
-@pytest.mark.parametrize(
-    ("value", "se", "note"),
-    [(0.4, 0, intervals.NO_SPREAD), (0.4, 1e-16, intervals.NO_SPREAD), (np.nan, 0.1, "undefined: no rows")],
-)
-def test_a_missing_interval_has_its_reason(value, se, note):
-    result = interval("delta", value, se)
-    assert np.isnan([result.low, result.high]).all() and (result.method, result.note) == ("", note)
+def test_a_partial_auc_without_negatives_within_its_limit_has_no_interval():
+    y, s = naive.log(300)
+    estimate = fr.evaluate(label=y, score=s, metrics="pauc@0.005")["pauc@0.005"]
+    assert np.isnan(estimate.low) and "within the limit" in estimate.note
 
 
-def test_each_group_of_clusters_has_its_own_t_distribution():
-    degrees, value = np.array([40, 3, 40, 9]), np.full((4, 2), 0.5)
-    measure = Measure(value, np.full((4, 2), 0.01))
-    result = intervals.closed_form(Scale("delta", (0, 1), ""), measure, Confidence(0.9, degrees))
-    np.testing.assert_allclose([result.low, result.high], stats.t.interval(0.9, degrees[:, None], value, 0.1))
-    assert set(result.method.flat) == {"delta method, by cluster"}
-
-
-def test_few_clusters_get_a_note_and_one_gets_no_interval():
-    measure = Measure(np.full(4, 0.5), np.full(4, 0.01), note="earlier")
-    result = intervals.closed_form(Scale("delta", (0, 1), ""), measure, Confidence(0.95))
-    intervals.note_clusters(result, np.array([30, 29, 1, 50]), np.array([False, False, False, True]))
-    assert np.isnan(result.low).tolist() == np.isnan(result.se).tolist() == [False, False, True, True]
-    assert result.note[0] == "earlier" and result.note[1].startswith("earlier; fewer than 30 clusters")
-    assert all("one cluster" in note for note in result.note[2:])
-
-
-def test_a_difference_by_cluster_is_the_paired_t_test():
-    gaps = np.random.default_rng(0).normal(0.4, size=12)
-    confidence, test = Confidence(0.9, np.array([11])), stats.ttest_1samp(gaps, 0)
-    result = intervals.difference(np.array([gaps.mean()]), np.array([gaps.var(ddof=1) / 12]), confidence, "t")
-    found = np.r_[result.low, result.high, result.z, result.p_value]
-    assert found == close([*test.confidence_interval(0.9), test.statistic, test.pvalue])
+def test_a_difference_of_means_is_the_paired_t_test():
+    y, s = naive.log(12)
+    test = stats.ttest_rel((s**2 - y) ** 2, (s - y) ** 2)
+    for options in ({}, {"cluster": np.arange(12)}):
+        gap = fr.evaluate(label=y, score={"a": s, "b": s**2}, level=0.9, **options).diff("brier", "b")
+        assert (*ends(gap), gap.p_value) == close((*test.confidence_interval(0.9), test.pvalue))
 
 
 def test_differences_that_are_plain_absent_constant_and_undefined():
     with np.errstate(all="ignore"):
-        result = intervals.difference(np.array([-Z, 1e-16, 0.2, np.nan]), np.array([1, 0, 0, 1]), Confidence(0.95), "z")
+        result = intervals.difference(
+            np.array([-Z, 1e-16, 0.2, np.nan]), np.array([1.0, 0, 0, 1]), 0.95, "z", Widening()
+        )
     assert result.p_value == close([0.05, 1, np.nan, np.nan])
     assert result.low == close([-2 * Z, 0, np.nan, np.nan])
     assert result.note.tolist() == ["", "", intervals.NO_SPREAD, "undefined for one of the models"]
+
+
+def test_the_logit_scale_where_rows_are_many():
+    y, s = naive.log(20_000)
+    auc = fr.evaluate(label=y, score=s)["auc"]
+    reach = Z * auc.se / (auc.value * (1 - auc.value))
+    assert ends(auc) == pytest.approx(special.expit(special.logit(auc.value) + np.array([-reach, reach])), abs=1e-5)

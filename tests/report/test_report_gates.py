@@ -86,8 +86,8 @@ def test_rules_that_cannot_be_answered(tiny):
 
 
 def test_a_value_without_its_bound_is_a_miss():
-    with pytest.raises(fr.RequirementFailed, match=r"the value 0 but no \.low"):
-        fr.from_table([[90, 0], [10, 0]]).require("f1.low>=0")
+    with pytest.raises(fr.RequirementFailed, match=r"the value 1 but no \.low.*one cluster"):
+        fr.evaluate(label=[1, 0, 0], score=[3, 2, 1], cluster=["a", "b", "c"]).require("auc.low>=0")
 
 
 def test_rules_on_the_log():

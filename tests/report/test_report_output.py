@@ -26,7 +26,7 @@ def drawn(report, kind, **options):
 def test_the_printed_report(spam):
     lines = lines_of(spam)
     assert lines[0] == "1,390 rows; 2 classes: ham, spam (positive: spam)"
-    assert {"ham 1,203 4", "spam 31 152", "Kappa 0.8825 [0.8443, 0.9207] very good"} <= set(lines)
+    assert {"ham 1,203 4", "spam 31 152", "Kappa 0.8825 [0.8372, 0.9151] very good"} <= set(lines)
 
 
 def test_models_are_printed_side_by_side(compared):

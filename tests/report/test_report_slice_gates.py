@@ -34,7 +34,7 @@ def test_a_dead_slice_fails():
     log["new"][log["site"] > 0] = 0.01
     report = fr.evaluate(log, **PAIR, metrics=["f1"])
     strict, lenient = misses(report, "f1.low>=0.1"), misses(report, "f1.high>=0.1")
-    assert "value 0 but no .low where site=1" in strict and "site=2" in strict
+    assert "has 0 where site=1" in strict and "site=2" in strict
     assert "site=1" in lenient and "site=2" not in lenient
 
 
