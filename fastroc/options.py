@@ -9,7 +9,8 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 from fastroc.errors import InputError, quoted, unknown
-from fastroc.estimators.catalog import NUMBER, Metric, lookup
+from fastroc.estimators.catalog import Metric, lookup
+from fastroc.estimators.points import NUMBER
 from fastroc.stats import formulas
 from fastroc.stats.cutoffs import Rule
 

@@ -71,6 +71,7 @@ class Study:
             model=model,
             higher=task.higher,
             rule=task.rule,
+            threshold=task.threshold,
             probabilities=probabilities,
             predicts=wanted and (given or probabilities),
             class_names=names,

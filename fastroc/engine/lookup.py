@@ -91,7 +91,7 @@ class LookupRanking:
         if picked[0].group is None:
             # Keys of a sample keep every gap short, however the classes lie, so that one is quickly opened.
             keys += [sample, LAST_KEY] if self._merging.needed_apart else [LAST_KEY]
-            self._splitters, self._starts = _splitters(np.concatenate(keys), spec.order, rows.rows)
+            self._splitters, self._starts = _splitters(np.concatenate(keys), self._merging.cuts, spec.order, rows.rows)
         else:
             group = joined([part.group for part in picked])
             self._splitters, self._starts = _grouped_splitters(joined(keys), group, spec, last_group + 1)
@@ -226,12 +226,18 @@ def _pick_rare(order: Order, common: int, run: Run) -> _Rare:
     return _Rare(joined(keys), joined(groups) if groups else None, last_group, run.pieces[0].weight is not None)
 
 
-def _splitters(keys: np.ndarray, order: Order, rows: int) -> tuple[Splitters, np.ndarray]:
-    """The splitters of a single group from keys in any order, among which is the last; and where the group begins."""
+def _splitters(keys: np.ndarray, cuts: np.ndarray, order: Order, rows: int) -> tuple[Splitters, np.ndarray]:
+    """The splitters of a single group from keys in any order, among which is the last; and where the group begins.
+
+    The sorted `cuts` become splitters too, but may lie far from any row, and so have no say in the cells.
+    """
     keys.sort()
     keys = keys[np.append(keys[1:] != keys[:-1], True)]
     cell_bits = (min(CELLS_PER_SPLITTER * len(keys), rows // ROWS_PER_CELL) + 1).bit_length()
     slots = slots_around(keys[: max(len(keys) - 1, 1)], cell_bits)
+    if len(cuts):
+        cuts = np.unique(cuts[keys[keys.searchsorted(cuts)] != cuts])
+        keys = np.insert(keys, keys.searchsorted(cuts), cuts)
     fraction_bits = min(_fraction_bits(len(keys), 2**cell_bits + 4), int(slots.shift))
     slots = slots._replace(shift=slots.shift - np.uint64(fraction_bits))
     return _indexed(order, slots, keys, None, np.array([0, 2**cell_bits + 4]), fraction_bits), np.array([0, len(keys)])
@@ -244,7 +250,10 @@ def _grouped_splitters(
     by_key = np.argsort(keys)
     keys, group = keys.take(by_key), group.take(by_key)
     slots = slots_around(keys if len(keys) else LAST_KEY, GROUP_SLOT_BITS)
-    keys, group = np.append(keys, LAST_KEY.repeat(groups)), np.append(group, np.arange(groups, dtype=np.int32))
+    for key in (*(spec.merging.cuts if spec.merging else ()), LAST_KEY[0]):  # which every group has
+        place = keys.searchsorted(key)
+        keys = np.concatenate([keys[:place], np.full(groups, key), keys[place:]])
+        group = np.concatenate([group[:place], np.arange(groups, dtype=np.int32), group[place:]])
     by_group = np.argsort(
         group.astype(np.uint16) if groups <= 2**16 else group, kind="stable"
     )  # a radix sort if narrow

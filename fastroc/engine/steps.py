@@ -23,6 +23,7 @@ class Merging(NamedTuple):
     # For a single group: gives the entries of merged steps that a view needs apart after all.
     needed_apart: Callable[[Steps], np.ndarray] | None = None
     scores: bool = False  # whether the view needs each step's mean score
+    cuts: np.ndarray = np.empty(0, np.uint64)  # keys after which the view cuts, so that no step may span one
 
 
 class RankingSpec(NamedTuple):

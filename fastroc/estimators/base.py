@@ -68,6 +68,7 @@ class Classifier:
     model: Model
     higher: bool  # whether a high score means positive
     rule: Rule | None  # that chooses its cut-off
+    threshold: float | None  # that cut-off, if it is given
     probabilities: bool  # whether its scores can be
     predicts: bool  # whether it has predicted classes
     class_names: tuple[ClassName, ...]
@@ -119,6 +120,9 @@ class Classifier:
 
     def lacks_predictions(self) -> str | None:
         return None if self.predicts else f"{self._scale}: give a cutoff"
+
+    def lacks_costs(self) -> str | None:
+        return None if self.rule and self.rule.costs else 'it needs the costs, as in cutoff="cost(fn=5,fp=1)"'
 
     def lacks_positive(self) -> str | None:
         return f"it needs positive, one of {listing(self.class_names)}" if self.positive is None else None

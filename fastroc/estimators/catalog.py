@@ -12,15 +12,24 @@ from fastroc.estimators import means
 from fastroc.estimators.areas import Auc, AveragePrecision, CalibrationError, Ks, PartialAuc
 from fastroc.estimators.base import Average, Estimator, Needs
 from fastroc.estimators.means import MeanOverRows
-from fastroc.estimators.table import CostPerRow, Count, Cutoff, OfClass, OfTable
+from fastroc.estimators.points import (
+    NUMBER,
+    ChosenScore,
+    CostAtPoint,
+    CutoffAtPoint,
+    OfPoint,
+    parse_point,
+    why_unreachable,
+)
+from fastroc.estimators.table import CostPerRow, Count, Cutoff, NetBenefitAtCutoff, OfClass, OfTable, OfTables
 from fastroc.estimators.within_clusters import WithinClusters
 from fastroc.inference.intervals import Scale
 from fastroc.stats import areas, formulas, losses
 from fastroc.stats.blocks import Resolution
 from fastroc.stats.cutoffs import SIDES
+from fastroc.stats.points import AtCutoff, AtPoint, Point
 
 AVERAGES: tuple[Average, ...] = get_args(Average)
-NUMBER = r"(?:[0-9]{1,12}\.?[0-9]{0,17}|\.[0-9]{1,17})(?:e[-+]?[0-9]{1,2})?"
 Bands = tuple[tuple[float, str], ...]
 
 KAPPA_BANDS: Bands = ((-math.inf, "poor"), (0.2, "fair"), (0.4, "moderate"), (0.6, "good"), (0.8, "very good"))
@@ -61,6 +70,35 @@ def _f_beta(beta: float) -> Metric:
 def _partial_auc(limit: float) -> Metric:
     estimator = PartialAuc(areas.PartialAuc(limit), Resolution(limits=frozenset([limit])))
     return Metric(f"pauc@{limit:.12g}", f"Partial AUC to {limit:.12g}", estimator, BOTH)
+
+
+def _at_point(plain: Metric, point: Point) -> Metric:
+    """A metric of the confusion table, or the cut-off, at an operating point."""
+    name, source = f"{plain.name}@{point.text}", plain.estimator
+    estimator: Estimator
+    if isinstance(source, Cutoff):
+        estimator = CutoffAtPoint(ChosenScore(point), point.resolution | Resolution(chosen=frozenset([point])))
+    elif isinstance(source, OfTables) and (formula := source.of_four_counts(2)):
+        if isinstance(source, NetBenefitAtCutoff):
+            if not (isinstance(point, AtCutoff) and 0 <= point.cutoff < 1):
+                raise InputError(
+                    f"{name}: net benefit needs a cut-off from 0 to under 1, as in net_benefit@cutoff=0.1."
+                )
+            formula = formulas.NetBenefit(point.cutoff)
+        estimator = (CostAtPoint if isinstance(source, CostPerRow) else OfPoint)(
+            AtPoint(formula, point),
+            point.resolution,
+            averages=source.averages or not source.per_class,
+            interval=source.interval,
+            bounds=plain.bounds,
+            is_ratio=source.is_ratio,
+            is_count=source.is_count,
+        )
+    else:
+        raise InputError(f"{name}: only the metrics of the confusion table, and cutoff, take a point.")
+    reasons = dict.fromkeys(why for why in (why_unreachable(point), plain.undefined) if why and why != NO_ROWS)
+    title, undefined = f"{plain.title} at {point.text}", ", or ".join(reasons) or NO_ROWS
+    return replace(plain, name=name, title=title, estimator=estimator, undefined=undefined, aliases=())
 
 
 def _kappa(name: str, title: str, power: int) -> Metric:
@@ -121,6 +159,8 @@ METRICS = [
            "it needs both classes, and a row that is predicted negative", better="lower", bounds=NOT_NEGATIVE),
     Metric("youden", "Youden's J", OfClass(formulas.youden), BOTH, bounds=SIGNED),
     Metric("cost", "Cost per row", CostPerRow(), better="lower", bounds=NOT_NEGATIVE),
+    Metric("net_benefit", "Net benefit", NetBenefitAtCutoff(), bounds=(-math.inf, 1)),
+    Metric("selection_rate", "Selection rate", OfClass(formulas.selection_rate, averages=False), better=None),
     Metric("prevalence", "Prevalence", OfClass(formulas.prevalence, Needs(), averages=False), better=None),
     Metric("cutoff", "Cut-off", Cutoff(), better=None, bounds=(-math.inf, math.inf)),
     Metric("tp", "True positives", _count(formulas.TP), bounds=NOT_NEGATIVE),
@@ -139,8 +179,8 @@ STANDARD_NAMES = (
 
 
 def lookup(name: str) -> Metric:
-    """The metric of this name or alias, also from the families `f2`, `pauc@0.1` and `f1_macro`."""
-    metric = _find(name.strip().lower()) if isinstance(name, str) else None
+    """The metric of this name or alias, also from the families `f2`, `pauc@0.1`, `f1_macro` and `f1@top=100`."""
+    metric = _find(re.sub(r" *([@=]) *", r"\1", name.strip().lower()[:200])) if isinstance(name, str) else None
     if metric is None:
         names = [spelling for metric in METRICS for spelling in (metric.name, *metric.aliases)]
         raise unknown("metric", name, [*names, "f2", "pauc@0.1"])
@@ -164,6 +204,13 @@ def _find(name: str) -> Metric | None:
                 raise InputError(f"{plain.name} has no average over the classes. Ask for {plain.name!r} itself.")
             name, title = f"{plain.name}_{average}", f"{plain.title}, {average}"
             return replace(plain, name=name, title=title, estimator=plain.estimator.averaged(average), aliases=())
+    stem, at, point = name.partition("@")
+    if at and stem != "pauc":
+        stem, _, suffix = stem.rpartition("_") if stem.endswith(AVERAGES) else (stem, "", "")
+        if suffix:
+            return _find(f"{stem}@{point}_{suffix}")
+        if plain := _find(stem):
+            return _at_point(plain, parse_point(point))
     return None
 
 

@@ -31,7 +31,7 @@ from fastroc.stats.tables import NamedSum, Tables, derivatives, two_class_sum
 UNSEEN_ROWS = 0.5  # in each empty cell of a class, for the variance of a macro average
 
 
-class _OfTables(Estimator):
+class OfTables(Estimator):
     needs = Needs(predictions=True)
 
     def of_tables(self, tables: Tables) -> np.ndarray:
@@ -42,8 +42,8 @@ class _OfTables(Estimator):
         """Its derivative by each entry's weight."""
         raise NotImplementedError
 
-    def of_four_counts(self, tables: Tables) -> OfCounts | None:
-        """The metric as a formula of the positive class's counts, if in these tables it is one."""
+    def of_four_counts(self, classes: int) -> OfCounts | None:
+        """The metric as a formula of the positive class's counts, if with so many classes it is one."""
         raise NotImplementedError
 
     def obstacle(self, classifier: Classifier) -> str | None:
@@ -59,7 +59,7 @@ class _OfTables(Estimator):
             return Measure(value)
         tables = self._tables(estimand, observed)
         influence = Influence({None: self.gradient(tables)}, self._table(estimand))
-        if (formula := self.of_four_counts(tables)) is None:
+        if (formula := self.of_four_counts(tables.shape[1])) is None:
             return self._measure_many_classes(estimand, observed, value, influence)
         positive = 1 if tables.positive is None else tables.positive
         if isinstance(formula, Proportion):
@@ -107,7 +107,7 @@ def _members(formula: OfCounts) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class OfTable(_OfTables):
+class OfTable(OfTables):
     """A formula of the whole table, whose parameters name the sums that it takes: see `Tables.named_sum`."""
 
     formula: Callable[..., np.ndarray]
@@ -132,8 +132,8 @@ class OfTable(_OfTables):
         slopes = derivatives(self.formula, [named.value for named in sums])[:, tables.group]
         return functools.reduce(np.add, [slope * named.gradient() for slope, named in zip(slopes, sums, strict=True)])
 
-    def of_four_counts(self, tables: Tables) -> OfCounts | None:
-        return (self.share or self._of_two_classes) if tables.shape[1] == 2 else None
+    def of_four_counts(self, classes: int) -> OfCounts | None:
+        return (self.share or self._of_two_classes) if classes == 2 else None
 
     def _of_two_classes(self, *counts: np.ndarray) -> np.ndarray:
         return self.formula(*(two_class_sum(name, *counts) for name in self._names))
@@ -148,11 +148,11 @@ class OfTable(_OfTables):
 
 
 @dataclass(frozen=True)
-class OfClass(_OfTables):
+class OfClass(OfTables):
     """A formula of one class's tp, fp, fn and tn: of the positive class, of each class, or averaged over them."""
 
     formula: OfCounts
-    needs: Needs = _OfTables.needs
+    needs: Needs = OfTables.needs
     average: Average | None = None
     averages: bool = True
     fill: float = math.nan  # what an undefined class counts as in an average; NaN leaves it out
@@ -209,10 +209,10 @@ class OfClass(_OfTables):
             slopes, share_slopes(values, shares, tables.margins[0]) if self.average == "weighted" else 0
         )
 
-    def of_four_counts(self, tables: Tables) -> OfCounts | None:
+    def of_four_counts(self, classes: int) -> OfCounts | None:
         if self.average is None:
-            return self.formula if tables.shape[1] > 1 else None
-        return self._mean_of_two if tables.shape[1] == 2 and self.average == "macro" else None
+            return self.formula if classes > 1 else None
+        return self._mean_of_two if classes == 2 and self.average == "macro" else None
 
     def _mean_of_two(self, tp: np.ndarray, fp: np.ndarray, fn: np.ndarray, tn: np.ndarray) -> np.ndarray:
         """The macro average of two classes, each of which has the other's counts in reverse."""
@@ -282,14 +282,28 @@ class CostPerRow(OfClass):
     averages: bool = False
 
     def obstacle(self, classifier: Classifier) -> str | None:
-        priced = classifier.rule and classifier.rule.costs
-        return super().obstacle(classifier) or (
-            None if priced else 'it needs the costs, as in cutoff="cost(fn=5,fp=1)"'
-        )
+        return super().obstacle(classifier) or classifier.lacks_costs()
 
     def forms(self, classifier: Classifier) -> list[tuple[Estimator, bool]]:
         assert classifier.rule is not None
         return [(replace(self, formula=classifier.rule.objective), False)]
+
+
+@dataclass(frozen=True)
+class NetBenefitAtCutoff(OfClass):
+    """The net benefit at the classifier's own cut-off."""
+
+    formula: OfCounts = formulas.NetBenefit(math.nan)  # noqa: RUF009 (it is immutable)
+    averages: bool = False
+
+    def obstacle(self, classifier: Classifier) -> str | None:
+        given = classifier.by_cutoff and classifier.threshold is not None and 0 <= classifier.threshold < 1
+        no_threshold = None if given else "it needs a cutoff that is a probability, as in net_benefit@cutoff=0.1"
+        return classifier.lacks_probabilities() or no_threshold
+
+    def forms(self, classifier: Classifier) -> list[tuple[Estimator, bool]]:
+        assert classifier.threshold is not None
+        return [(replace(self, formula=formulas.NetBenefit(classifier.threshold)), False)]
 
 
 @dataclass(frozen=True)

@@ -73,6 +73,29 @@ def cut_at_marks(
 
 
 @kernel
+def cut_at_amounts(
+    tp: np.ndarray, fp: np.ndarray, leads: np.ndarray, of_fp: int, of_tp: int, amounts: np.ndarray, cuts: np.ndarray
+) -> None:
+    """Cut around each step where `of_tp * tp + of_fp * fp` reaches one of its group's rising `amounts`."""
+    for g in range(len(amounts)):
+        steps = slice(leads[g], leads[g + 1])
+        _cut_at(tp[steps], fp[steps], of_tp, of_fp, 1.0, amounts[g], of_tp + of_fp > 0, cuts[steps])
+
+
+@kernel
+def cut_at_keys(key: np.ndarray, leads: np.ndarray, lasts: np.ndarray, cuts: np.ndarray) -> None:
+    """In each group, cut after the last step whose key is at most each of the sorted `lasts`."""
+    for g in range(len(leads) - 1):
+        entry = leads[g]
+        for last in lasts:
+            stop = leads[g + 1] - 1
+            while entry < stop:
+                middle = (entry + stop + 1) >> 1
+                entry, stop = (middle, stop) if key[middle] <= last else (entry, middle - 1)
+            cuts[entry] = True
+
+
+@kernel
 def list_blocks(cuts: np.ndarray, leads: np.ndarray, groups: np.ndarray, out: np.ndarray) -> int:
     """Each block's leading entry, last entry and group, as `out[:, block]`. Returns how many there are.
 

@@ -1,6 +1,8 @@
 """Scores as unsigned keys that sort the likeliest positive first."""
 
 import functools
+import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +46,18 @@ class Order(NamedTuple):
         out = np.empty(len(bits), np.uint64)
         fill_keys(frozen(bits), self.floating, self.flip, out)
         return out
+
+    def last_keys(self, cutoffs: Iterable[float]) -> np.ndarray:
+        """For each cut-off that any score can meet, the last key that does. It is rounded to the scores' type."""
+        if self.floating:
+            with np.errstate(over="ignore"):
+                return self.keys(self.bits(np.array(list(cutoffs), self.dtype)))
+        (least, most), higher = (np.iinfo(self.dtype).min, np.iinfo(self.dtype).max), bool(self.flip & ONE)
+        if higher:
+            whole = [max(math.ceil(cutoff), least) for cutoff in cutoffs if cutoff <= most]
+        else:
+            whole = [min(math.floor(cutoff), most) for cutoff in cutoffs if cutoff >= least]
+        return self.keys(self.bits(np.array(whole, self.dtype)))
 
     def scores(self, keys: np.ndarray) -> np.ndarray:
         values = (keys ^ self.flip).view(np.int64)

@@ -14,7 +14,7 @@ from fastroc.engine.grouping import GroupedTallies, Grouping
 from fastroc.engine.log import Log
 from fastroc.engine.numbering import Combinations
 from fastroc.engine.steps import RankingSpec, RowValues
-from fastroc.engine.tally import ROWS, WEIGHT
+from fastroc.engine.tally import ROWS, SQUARED_WEIGHT, WEIGHT, Term
 from fastroc.estimators.base import Ranked, Trace
 from fastroc.estimators.ranking import averaging
 from fastroc.inference.design import Design
@@ -26,9 +26,10 @@ from fastroc.kernels.ranges import Scored
 from fastroc.pipeline.observed import ObservedSums
 from fastroc.pipeline.rows import ClassCoder, TraceColumn
 from fastroc.plan import RankingPass, rankings_of
-from fastroc.stats.blocks import Blocks
+from fastroc.stats.blocks import Blocks, Resolution
 from fastroc.stats.cutoffs import Rule
 from fastroc.stats.influences import RankInfluence, StepInfluences
+from fastroc.stats.points import Marks
 from fastroc.stats.sweeps import FINE, ClassWeights, Summary, common_label
 from fastroc.study import Study
 from fastroc.threads import each
@@ -195,6 +196,20 @@ class Rankings:
         positives = int(entries.sums[ROWS][entries.label == ranked.cls].sum())
         return rows - positives, positives
 
+    def _marks(self, plan: RankingPass, observed: ObservedSums) -> tuple[Marks, ...]:
+        """Where the ranking must be cut for its points, and for their intervals if it gets any."""
+        classes, cls = len(self._study.classes.names), plan.ranked.cls
+
+        def by_side(term: Term) -> np.ndarray:
+            sums = observed.by_class(classes, term)
+            if cls is None:
+                return np.outer([classes - 1, 1], sums.sum(axis=1))
+            return np.array([np.delete(sums, cls, axis=1).sum(axis=1), sums[:, cls]])
+
+        totals, squares = by_side(WEIGHT), by_side(SQUARED_WEIGHT) if plan.grouping.intervals else None
+        marks = (point.marks(totals, squares, self._study.design.exponent) for point in plan.resolution.points)
+        return tuple(of_point for of_point in marks if of_point)
+
     def _rank(self, log: Log, plan: RankingPass, rows: tuple[int, int], observed: ObservedSums) -> _Outcome:
         study, groups = self._study, plan.grouping.size
         ranker = Ranker.of(study, plan.ranked, self._balance(plan.ranked, observed), bool(plan.per_unit))
@@ -204,7 +219,14 @@ class Rankings:
         if any("scores" in influence.resolution.sums for influence in (*plan.per_row, *plan.per_unit)):
             common = None  # rows whose influence depends on their score cannot share a step
         curve_rows = study.profile.rows if plan.curve else 0
-        summary = Summary(groups, ranker.order, plan.resolution, weights, curve_rows, fineness(study), common)
+        resolution, exponent = plan.resolution, study.design.exponent
+        if resolution.chosen:
+            rules = (point.rule(exponent) for point in resolution.chosen)
+            resolution |= Resolution(rules=frozenset(rule for rule in rules if rule))
+        marks = self._marks(plan, observed) if resolution.points else ()
+        summary = Summary(
+            groups, ranker.order, resolution, weights, curve_rows, fineness(study), common, exponent, marks
+        )
         squares, traced = study.options.ci is not None, bool(plan.per_row)
         ranking = log.rank(
             ranker, RankingSpec(ranker.order, groups, squares, traced, unit_starts, summary.merging(rows))

@@ -1,16 +1,19 @@
 """A ranking as blocks of consecutive steps, each with sums over its rows. A step is one distinct score."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import operator
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from fastroc.kernels.cuts import accumulate_runs
+from fastroc.kernels.keys import Order
 
 if TYPE_CHECKING:
     from fastroc.stats.cutoffs import Rule
+    from fastroc.stats.points import Point
 
 BINS = 10
 
@@ -24,12 +27,13 @@ class Resolution(NamedTuple):
     # "precisions" and "scores" are plain sums, and "spreads" is that of s (1 - s) over the positives' scores s.
     # For "placements" and "gradients" see `kernels.moments`.
     sums: frozenset[str] = frozenset()
+    points: frozenset["Point"] = frozenset()  # cut at the marks of each
+    cutoffs: frozenset[float] = frozenset()  # cut at these scores
+    chosen: frozenset["Point"] = frozenset()  # cut at the observed score that the rule of each picks
 
     def __or__(self, other: "Resolution") -> "Resolution":
         """The resolution that serves both."""
-        return Resolution(
-            self.rules | other.rules, self.limits | other.limits, self.bins or other.bins, self.sums | other.sums
-        )
+        return Resolution._make(map(operator.or_, self, other))
 
 
 class UndeclaredResolution(RuntimeError):
@@ -44,6 +48,8 @@ class Blocks:
     """
 
     resolution: Resolution
+    order: Order
+    exponent: int  # weights are in units of 2 to this power
     groups: int
     group: np.ndarray
     key: np.ndarray  # of the last step
@@ -54,6 +60,7 @@ class Blocks:
     sums: dict[str, np.ndarray] = field(default_factory=dict)  # those of the resolution, with the blocks last
     fixed_bin: np.ndarray | None = None  # in a resample, the bin that it had in the log
     common: int | None = None  # a label whose runs of steps may have been merged: see `sweeps.common_label`
+    derived: dict[Hashable, Any] = field(default_factory=dict, init=False)  # what several metrics work out from these
 
     @staticmethod
     def join(parts: Sequence["Blocks"]) -> "Blocks":
@@ -61,9 +68,11 @@ class Blocks:
         if len(parts) == 1:
             return first
         names = ("group", "key", "single", "weight", "square", "pairs")
-        columns = {name: np.concatenate([getattr(part, name) for part in parts], axis=-1) for name in names}
+        columns: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts], axis=-1) for name in names
+        }
         sums = {name: np.concatenate([part.sums[name] for part in parts], axis=-1) for name in first.sums}
-        return Blocks(first.resolution, first.groups, sums=sums, fixed_bin=None, common=first.common, **columns)
+        return replace(first, sums=sums, **columns)
 
     def require(self, declared: bool, what: str) -> None:
         if not declared:

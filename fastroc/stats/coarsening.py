@@ -64,8 +64,9 @@ def _merged(blocks: Blocks, cuts: np.ndarray, resolution: Resolution) -> Blocks:
         for sums in (blocks.weight, blocks.square, blocks.pairs + blocks.weight * inside[::-1])
     )
     sums = {name: np.add.reduceat(blocks.sum_of(name), firsts) for name in resolution.sums}
-    single, fixed_bin = blocks.single[lasts] & (firsts == lasts), blocks.bin[lasts] if resolution.bins else None
-    return Blocks(resolution, 1, blocks.group[lasts], blocks.key[lasts], single, weight, square, pairs, sums, fixed_bin)
+    ends = blocks.group[lasts], blocks.key[lasts], blocks.single[lasts] & (firsts == lasts)
+    fixed_bin = blocks.bin[lasts] if resolution.bins else None
+    return Blocks(resolution, blocks.order, blocks.exponent, 1, *ends, weight, square, pairs, sums, fixed_bin)
 
 
 def _thinned(blocks: Blocks, shares: np.ndarray, allowed: np.ndarray) -> np.ndarray:
@@ -95,7 +96,18 @@ def reweighted(blocks: Blocks, weight: np.ndarray) -> Blocks:
     shares = np.nan_to_num(blocks.pairs / (positives * negatives), nan=0.5, posinf=0.5)
     group, pairs = np.arange(resamples).repeat(len(positives)), shares[:, None] * (weight[0] * weight[1])
     key, single = np.tile(blocks.key, resamples), np.tile(blocks.single, resamples)
-    drawn = Blocks(blocks.resolution, resamples, group, key, single, flat, flat, pairs.reshape(2, -1))
+    drawn = Blocks(
+        blocks.resolution,
+        blocks.order,
+        blocks.exponent,
+        resamples,
+        group,
+        key,
+        single,
+        flat,
+        flat,
+        pairs.reshape(2, -1),
+    )
     if blocks.resolution.bins:
         drawn.fixed_bin = np.tile(blocks.bin, resamples)
     if "scores" in blocks.sums:

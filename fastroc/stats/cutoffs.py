@@ -31,12 +31,15 @@ class Rule:
     held: Proportion | None = None  # what must reach `bound`
     bound: float = 0
     top: float | None = None  # the share of the rows that may be flagged
+    most_flagged: float | None = None  # or their weight
 
     @property
     def costs(self) -> formulas.Cost | None:
         return self.objective if isinstance(self.objective, formulas.Cost) else None
 
     def meets(self, *counts: np.ndarray) -> np.ndarray | bool:
+        if self.most_flagged is not None:
+            return counts[0] + counts[1] <= self.most_flagged * (1 + SLACK)
         if self.top is not None:
             return formulas.selection_rate(*counts) <= self.top + SLACK
         return self.held is None or self.held(*counts) >= self.bound - SLACK

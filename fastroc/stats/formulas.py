@@ -80,6 +80,16 @@ class Cost:
         return (self.of_fn * fn + self.of_fp * fp) / (tp + fp + fn + tn)
 
 
+@dataclass(frozen=True)
+class NetBenefit:
+    """Vickers and Elkin (2006): the true positives per row, less the false ones at the odds of the threshold."""
+
+    threshold: float
+
+    def __call__(self, tp: Sums, fp: Sums, fn: Sums, tn: Sums) -> Sums:
+        return (tp - fp * (self.threshold / (1 - self.threshold))) / (tp + fp + fn + tn)
+
+
 def youden(tp: Sums, fp: Sums, fn: Sums, tn: Sums) -> Sums:
     """Youden's J (1950): sensitivity + specificity - 1, in one division, so that equal values are equal."""
     return (tp * tn - fp * fn) / ((tp + fn) * (fp + tn))

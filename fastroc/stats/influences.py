@@ -14,7 +14,9 @@ from fastroc.kernels.sweep import Steps
 from fastroc.stats import areas
 from fastroc.stats.blocks import Blocks, Resolution
 from fastroc.stats.cutoffs import SIDES
+from fastroc.stats.points import AtPoint
 from fastroc.stats.sweeps import ClassWeights, Summary, weighed
+from fastroc.stats.tables import derivatives
 
 ROUNDING = 1e-13  # a variance this small beside the terms that it was summed from is zero
 
@@ -217,6 +219,25 @@ class OnCalibrationError(RankInfluence):
             areas.by_bin(blocks, sums)[blocks.group, blocks.bin] for sums in (*blocks.weight, blocks.sum_of("scores"))
         )
         return np.where(positives < scores, -1, 1), scores / (negatives + positives)
+
+
+@dataclass(frozen=True)
+class OnPoint(RankInfluence):
+    """A row adds to one of the four counts at a point's cut-off, and thereby also moves the point."""
+
+    formula: AtPoint
+
+    @property
+    def resolution(self) -> Resolution:  # type: ignore[override]
+        return self.formula.point.resolution
+
+    def of_blocks(self, blocks: Blocks) -> BlockInfluence:
+        flagged, counts = self.formula.point.place(blocks)
+        tp, fp, fn, tn = derivatives(self.formula.held_in_place(blocks), list(counts))[:, blocks.group]
+        offset = np.array([tn + flagged * (fp - tn), fn + flagged * (tp - fn)])
+        # A number of rows does not grow with the log, so the influences on a metric at it need not add up to zero.
+        offset -= (blocks.total(offset * blocks.weight).sum(axis=0) / blocks.totals.sum(axis=0))[blocks.group]
+        return BlockInfluence(blocks, offset, np.ones((2, blocks.groups)), _without_spread(blocks))
 
 
 ON_AUC = OnAuc()

@@ -12,11 +12,14 @@ from fastroc.engine.lookup import RARE_SHARE
 from fastroc.engine.steps import Merging
 from fastroc.kernels import cuts as kernels
 from fastroc.kernels import moments, sweep
+from fastroc.kernels.compiler import frozen
 from fastroc.kernels.cuts import Marks
 from fastroc.kernels.keys import Order
 from fastroc.kernels.sweep import FEW_SCORES, Points, Steps
 from fastroc.stats.blocks import BINS, Blocks, Resolution
 from fastroc.stats.cutoffs import SIDES, Rule
+from fastroc.stats.points import AtCutoff
+from fastroc.stats.points import Marks as PointMarks
 
 FINE = 48  # a block holds at most this fraction of a class's rows between it and the nearer end of the ranking
 RUNS_PER_DEVIATION = 4  # candidate cut-offs kept for each standard deviation of a rate
@@ -54,12 +57,18 @@ def common_label(
         return None
     # The largest gap between the rates lies at the end of a run. Other points must be sought in the one group.
     other_rules = chooses_cutoff or not resolution.rules <= set(SIDES)
-    if groups > 1 and (other_rules or resolution.bins or resolution.limits):
+    sought = resolution.bins or resolution.limits or any(not isinstance(point, AtCutoff) for point in resolution.points)
+    if resolution.chosen or (groups > 1 and (other_rules or sought)):
         return None
     # Within a run of positives, precision changes and a cut-off is chosen. One of negatives matters only to `top`.
     if common == 1 and (other_rules or "precisions" in resolution.sums):
         return None
     return None if any(rule.top is not None for rule in resolution.rules) else common
+
+
+@functools.lru_cache(maxsize=8)
+def _sorted_keys(order: Order, cutoffs: frozenset[float]) -> np.ndarray:
+    return frozen(np.sort(order.last_keys(cutoffs)))
 
 
 def _listed(cuts: np.ndarray, steps: Steps) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -94,16 +103,17 @@ class Summary:
     curve_rows: int = 0  # the rows of the log, if its curve is to be kept in fine blocks; only for one group
     fine: int = FINE
     common: int | None = None  # from `common_label`. The curve is then cut at the rows of the other label only
+    exponent: int = 0  # weights are in units of 2 to this power
+    marks: tuple[PointMarks, ...] = ()  # of the resolution's points
 
     def merging(self, rows: tuple[int, int]) -> Merging | None:
         """What a ranking of so many negatives and positives may merge for this view."""
         if self.common is None:
             return None
-        rules, limits, bins, sums = self.resolution
-        exact_points = self.groups == 1 and (rules or limits or bins)
-        return Merging(
-            self.common, rows[1 - self.common], self._needed_apart if exact_points else None, "scores" in sums
-        )
+        wanted = self.resolution
+        exact_points = self.groups == 1 and (wanted.rules or wanted.limits or wanted.bins or self.marks)
+        needed_apart = self._needed_apart if exact_points else None
+        return Merging(self.common, rows[1 - self.common], needed_apart, "scores" in wanted.sums, self._cutoff_keys)
 
     @np.errstate(all="ignore")
     def __call__(self, steps: Steps) -> Blocks:
@@ -129,18 +139,33 @@ class Summary:
                 spreads = (scores * (1 - scores)).astype(scores.dtype)
                 moments.sum_scores(spreads, points.tp, np.zeros_like(points.fp), firsts, lasts, sums["spreads"])
         ends = group, points.key[lasts], lasts - firsts == 1
-        return Blocks(self.resolution, self.groups, *ends, basic[:2], basic[2:4], basic[4:], sums, common=self.common)
+        return Blocks(
+            self.resolution,
+            self.order,
+            self.exponent,
+            self.groups,
+            *ends,
+            basic[:2],
+            basic[2:4],
+            basic[4:],
+            sums,
+            common=self.common,
+        )
+
+    @functools.cached_property
+    def _cutoff_keys(self) -> np.ndarray:
+        return _sorted_keys(self.order, self.resolution.cutoffs)
 
     @functools.cached_property
     def _marks(self) -> Marks:
-        rules, limits, bins, _ = self.resolution
+        rules, limits, bins, *_ = self.resolution
         of_classes = tail_shares(self.curve_rows, self.fine) if self.curve_rows else NO_MARKS
         runs = run_shares(self.curve_rows) if self.curve_rows and rules else NO_MARKS
         unmarked = -1 if self.common is None else self.common
         return Marks(of_classes, BIN_ENDS if bins else NO_MARKS, np.array(sorted(limits), float), runs, unmarked)
 
     def _needed_apart(self, steps: Steps) -> np.ndarray:
-        """The entries that reach a bin's end or a limit; and the first of all, which a rule may fall back on."""
+        """The entries that reach a bin's end, a limit or a point; and the first, which a rule may fall back on."""
         (_, tp, fp, _, _), (negatives, positives) = steps.points, steps.totals[0].tolist()
         of_fp, of_tp = self.class_weights or (1, 1)
         entries = {1} if self.resolution.rules and tp[0] + fp[0] == 0 else set()
@@ -152,24 +177,30 @@ class Summary:
                 if low < mark <= high:
                     entries.add(bisect.bisect_left(range(len(tp)), mark, key=running))
 
-        find(
-            lambda at: of_fp * fp.item(at) + of_tp * tp.item(at),
-            of_fp * negatives + of_tp * positives,
-            self._marks.of_rows,
-        )
+        def along(of_negatives: float, of_positives: float) -> Callable[[int], float]:
+            return lambda at: of_negatives * of_fp * fp.item(at) + of_positives * of_tp * tp.item(at)
+
+        find(along(1, 1), of_fp * negatives + of_tp * positives, self._marks.of_rows)
         find(fp.item, negatives, self._marks.of_negatives)
+        for marks in self.marks:
+            if marks.exact is not None:
+                find(along(*marks.along), 1, marks.amounts[:, marks.exact])
         return np.array(sorted(entries), np.intp)
 
     def _cut(self, steps: Steps) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each block's leading entry, its last entry, and its group."""
         (_, tp, fp, _, _), leads = steps.points, steps.leads
-        rules, limits, bins, _ = self.resolution
-        if not (self.curve_rows or bins or limits or rules):
+        rules, limits, bins, *_ = self.resolution
+        if not (self.curve_rows or bins or limits or rules or self.marks or self.resolution.cutoffs):
             return leads[:-1].copy(), leads[1:] - 1, steps.groups.astype(np.intp)
         if self.curve_rows and steps.few and len(tp) <= FEW_SCORES + 1:
             return np.arange(len(tp) - 1), np.arange(1, len(tp)), np.zeros(len(tp) - 1, np.intp)
         cuts = np.zeros(len(tp) // 8 * 8 + 8, bool)
         kernels.cut_at_marks(tp, fp, leads, steps.totals, self._marks, cuts)
+        for marks in self.marks:
+            kernels.cut_at_amounts(tp, fp, leads, *marks.along, marks.amounts[steps.groups], cuts)
+        if len(self._cutoff_keys):
+            kernels.cut_at_keys(steps.points.key, leads, self._cutoff_keys, cuts)
         blocks = _listed(cuts, steps)
         for rule in rules:
             self._cut_at_best(rule, steps, blocks, cuts)
