@@ -10,9 +10,12 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+
+from fastroc import containers
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -32,8 +35,14 @@ if hasattr(os, "register_at_fork"):
 
 
 def usable_cores() -> int:
-    """The cores that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may run on, or fewer if its container's CPU quota keeps only so many busy."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([cores, *_cpu_quotas()])
+
+
+@functools.cache
+def _cpu_quotas() -> list[int]:
+    return containers.cpu_quotas(Path("/"))
 
 
 class _Task:

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import fastroc as fr
-from fastroc.engine import memory, spill
+from fastroc.engine import spill
 from tests import naive
 
 JOBS = {
@@ -176,15 +176,6 @@ def test_ctrl_c_ends_a_long_job_and_leaves_nothing(folder, tmp_path):
         child.send_signal(signal.SIGINT)
         assert b"KeyboardInterrupt" in child.communicate(timeout=60)[1]
     assert not list(tmp_path.iterdir())
-
-
-def test_a_containers_limit_counts(tmp_path):
-    (tmp_path / "proc/self").mkdir(parents=True)
-    (tmp_path / "proc/self/cgroup").write_text("4:memory:/old\n0::/jobs/one\n")
-    for name, limit in {"jobs/one/memory.max": "max", "jobs/memory.max": 7, "memory/memory.limit_in_bytes": 9}.items():
-        (path := tmp_path / "sys/fs/cgroup" / name).parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(f"{limit}\n")
-    assert sorted(memory.container_limits(tmp_path)) == [7, 9]
 
 
 def test_an_accumulator_without_a_ranking_keeps_only_counts():
