@@ -1,16 +1,25 @@
-"""What Parquet and Arrow IPC files share: rows that have been decoded into Arrow, on their way to a batch."""
+"""What Parquet, Arrow IPC and NumPy files share: rows that have been decoded into Arrow, on their way to a batch."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from fastroc.inputs import arrow
+from fastroc.inputs import arrow, arrow_fields
 from fastroc.inputs.batch import FEW_ROWS, Batch
 from fastroc.inputs.checking import Rows, check, check_intact
+from fastroc.inputs.faults import reading
 from fastroc.inputs.files.file import File
-from fastroc.inputs.files.partitions import table_columns
+from fastroc.inputs.files.partitions import stored_columns, table_columns
 from fastroc.inputs.request import Request
+
+
+def stored_types(file: File, wanted: list[str], schema: pa.Schema) -> dict[str, pa.DataType]:
+    """The types of the wanted columns and nested fields that a file has. Its folders must give the others."""
+    types = arrow_fields.field_types(schema, wanted, str(file))
+    if absent := [name for name in wanted if name not in types]:
+        stored_columns(file, absent, list(arrow_fields.listed_types(schema)))
+    return types
 
 
 class DecodedRows(NamedTuple):
@@ -24,8 +33,10 @@ class DecodedRows(NamedTuple):
 
     def __call__(self) -> Batch:
         where = Rows(str(self.file), self.first)
-        check_intact(self.request, self.table, where)
-        return check(self.request, table_columns(self.request, self.file, self.table), where)
+        with reading(where.source):
+            table = arrow_fields.with_fields(self.table, self.request.columns, where.source)
+        check_intact(self.request, table, where)
+        return check(self.request, table_columns(self.request, self.file, table), where)
 
 
 def decoded_loaders(

@@ -7,11 +7,11 @@ from typing import TypeAlias
 import pyarrow as pa
 
 from fastroc.inputs.batch import Loader
-from fastroc.inputs.files.columnar import decoded_loaders
+from fastroc.inputs.fields import columns_to_read
+from fastroc.inputs.files.columnar import decoded_loaders, stored_types
 from fastroc.inputs.files.file import File
 from fastroc.inputs.files.ipc_layout import FILE_MARK, batch_layouts
 from fastroc.inputs.files.ipc_slices import can_slice, slices
-from fastroc.inputs.files.partitions import stored_columns
 from fastroc.inputs.fragments import BasePiece
 
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
@@ -40,8 +40,7 @@ def read_schema(file: File) -> pa.Schema:
 def read_types(file: File, wanted: list[str]) -> dict[str, pa.DataType]:
     """Check that a file has the wanted columns, and give the types of those that no folder supplies."""
     with file.open() as stream:
-        schema = open_reader(stream).schema
-        return {name: schema.field(name).type for name in stored_columns(file, wanted, schema.names)}
+        return stored_types(file, wanted, open_reader(stream).schema)
 
 
 def record_batches(reader: IpcReader) -> Iterator[pa.RecordBatch]:
@@ -57,7 +56,7 @@ class IpcFile(BasePiece):
     """The fragment of an Arrow IPC file or stream."""
 
     file: File
-    columns: list[str]
+    columns: list[str]  # the columns and nested fields in use that it has
 
     @property
     def portable(self) -> bool:
@@ -65,7 +64,9 @@ class IpcFile(BasePiece):
 
     def loaders(self, batch_rows: int) -> Iterator[Loader]:
         with self.file.open() as stream:
-            batches = _bounded_batches(stream, self.columns, batch_rows)
+            reader = open_reader(stream)
+            names = columns_to_read(self.columns, reader.schema.names, str(self.file))
+            batches = record_batches(reader) if names is None else _bounded_batches(stream, names, batch_rows)
             yield from decoded_loaders(self.request, self.file, batches, batch_rows, 0)
 
 

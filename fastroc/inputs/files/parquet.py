@@ -14,11 +14,12 @@ import pyarrow.parquet as pq
 
 from fastroc.errors import InputError, quoted
 from fastroc.inputs import arrow
+from fastroc.inputs.arrow_fields import listed_types
 from fastroc.inputs.batch import Batch, Loader
-from fastroc.inputs.files.columnar import DecodedRows, decoded_loaders
+from fastroc.inputs.fields import columns_to_read
+from fastroc.inputs.files.columnar import DecodedRows, decoded_loaders, stored_types
 from fastroc.inputs.files.file import File
-from fastroc.inputs.files.parquet_reader import BUFFER, ParquetReader
-from fastroc.inputs.files.partitions import stored_columns
+from fastroc.inputs.files.parquet_reader import BUFFER, ParquetReader, holds_times
 from fastroc.inputs.fragments import BasePiece
 from fastroc.inputs.request import Request
 
@@ -31,6 +32,7 @@ class Footer(NamedTuple):
     """What a file says of the columns in use, before any row is read."""
 
     types: dict[str, pa.DataType]
+    columns: list[str] | None  # those to read, or None for all
     as_dictionary: list[str]  # the columns of text that can be read as codes, which is quicker
     repetitive: list[str]  # those with few values. In a row group, each batch gets all values so far as its dictionary
     group_rows: list[int]
@@ -47,7 +49,8 @@ def read_footer(file: File, wanted: list[str], scores: list[str], ids: list[str]
     with file.open() as stream:
         reader = ParquetReader(file, stream)
         schema, metadata = reader.schema, reader.metadata
-        types = {name: schema.field(name).type for name in stored_columns(file, wanted, schema.names)}
+        types = stored_types(file, wanted, schema)
+        columns = _columns_to_read(file, schema, list(types))
         for name in scores:
             if name in types and _order_is_lost(metadata, name, types[name]):
                 raise InputError(
@@ -57,7 +60,9 @@ def read_footer(file: File, wanted: list[str], scores: list[str], ids: list[str]
         as_dictionary = [
             name
             for name, kind in types.items()
-            if arrow.is_text(kind) and all(_DELTA_TEXT.isdisjoint(chunk.encodings) for chunk in _chunks(metadata, name))
+            if arrow.is_text(kind)
+            and name in schema.names
+            and all(_DELTA_TEXT.isdisjoint(chunk.encodings) for chunk in _chunks(metadata, name))
         ]
         repetitive = [
             name
@@ -69,7 +74,24 @@ def read_footer(file: File, wanted: list[str], scores: list[str], ids: list[str]
         group_rows = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
     if sum(group_rows) != metadata.num_rows:
         raise InputError(f"Cannot read {file}, which is corrupt: its row groups do not add up to its rows.")
-    return Footer(types, as_dictionary, repetitive, group_rows)
+    return Footer(types, columns, as_dictionary, repetitive, group_rows)
+
+
+def _columns_to_read(file: File, schema: pa.Schema, wanted: list[str]) -> list[str] | None:
+    """The columns in use. Of a struct, only the fields in use are read, since the others may hold long texts."""
+    known = schema.names
+    if all(name in known for name in wanted):
+        return wanted
+    columns = columns_to_read(wanted, known, str(file))
+    if columns is None:
+        return None
+    fields, paths = listed_types(schema), []
+    for column in columns:
+        inside = [name for name in wanted if f"{name}.".startswith(f"{column}.")]
+        plain = all(name in fields and not pa.types.is_struct(fields[name]) for name in inside)
+        # The units of INT96 timestamps are settled for whole columns.
+        paths += inside if plain and not holds_times(fields[column]) else [column]
+    return list(dict.fromkeys(paths))
 
 
 def _chunks(metadata: pq.FileMetaData, name: str) -> Iterator[pq.ColumnChunkMetaData]:
@@ -110,7 +132,7 @@ class RowGroups(BasePiece):
 
     file: File
     opening: int  # new each time that a source opens the file, since files change
-    columns: list[str]
+    columns: list[str] | None
     as_dictionary: list[str]
     repetitive: list[str]
     groups: range
@@ -179,7 +201,7 @@ def fragments(request: Request, file: File, footer: Footer) -> Iterator[RowGroup
         request,
         file,
         opening,
-        list(footer.types),
+        footer.columns,
         footer.as_dictionary,
         footer.repetitive,
         groups,

@@ -43,8 +43,8 @@ class ParquetReader:
         """The types of all columns, with INT96 as microseconds."""
         return self._micro.schema_arrow
 
-    def read(self, groups: Sequence[int], columns: list[str]) -> pa.Table:
-        """These columns of whole row groups."""
+    def read(self, groups: Sequence[int], columns: list[str] | None) -> pa.Table:
+        """These columns, or all, of whole row groups."""
         table = self._micro.read_row_groups(groups, columns, use_threads=False)
         if times := self._int96(table.schema):
             return self._exact(table, self._nano.read_row_groups(groups, times, use_threads=False))
@@ -77,7 +77,7 @@ class ParquetReader:
 
     def _int96(self, schema: pa.Schema) -> list[str]:
         """Those of these columns that hold INT96, at any depth."""
-        times = [field for field in schema if _holds_times(field.type)]
+        times = [field for field in schema if holds_times(field.type)]
         return [field.name for field in times if field.type != self._nano.schema_arrow.field(field.name).type]
 
     def _exact(self, micro: pa.Table | pa.RecordBatch, nano: pa.Table | pa.RecordBatch) -> pa.Table | pa.RecordBatch:
@@ -96,8 +96,9 @@ class ParquetReader:
         )
 
 
-def _holds_times(kind: pa.DataType) -> bool:
-    return pa.types.is_timestamp(kind) or any(_holds_times(kind.field(at).type) for at in range(kind.num_fields))
+def holds_times(kind: pa.DataType) -> bool:
+    """Whether a type is a timestamp, or has one at any depth."""
+    return pa.types.is_timestamp(kind) or any(holds_times(kind.field(at).type) for at in range(kind.num_fields))
 
 
 def _fits(column: pa.Array | pa.ChunkedArray, kind: pa.DataType) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastroc.errors import InputError
+from fastroc.inputs import fields
 from fastroc.inputs.faults import ColumnFault
 from fastroc.inputs.numbers import EXACT
 
@@ -60,6 +61,19 @@ def as_column(value: Any) -> Any:
         if not np.array_equal(wide, column, equal_nan=True) and len(np.unique(wide)) != len(np.unique(column)):
             raise ColumnFault("holds values that differ only beyond float64", "Round them, or give their ranks.")
     return column
+
+
+def nested_field(value: Any, path: str) -> Any:
+    """The values at a dotted path inside each row of a column. None if no row has such a field."""
+    column = value if isinstance(value, list | tuple) else as_column(value)
+    if not isinstance(column, list | tuple | np.ndarray):
+        from fastroc.inputs import arrow_fields
+
+        return arrow_fields.field_of(column, path)
+    if isinstance(column, np.ndarray) and column.dtype != object:
+        index = fields.list_index(path)
+        return column[:, index] if column.ndim == 2 and index is not None and index < column.shape[1] else None
+    return fields.values_at(column, path) if any(fields.steps_to(row, path) for row in column) else None
 
 
 def _converted(value: Any) -> Any:

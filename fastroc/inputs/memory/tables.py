@@ -1,19 +1,20 @@
 """Sources that are no files: arrays, tables, and streams of Arrow batches."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastroc.errors import InputError
+from fastroc.errors import InputError, unknown
+from fastroc.inputs import fields
 from fastroc.inputs.batch import FEW_ROWS, Batch, Source
 from fastroc.inputs.checking import Rows, check, check_intact
 from fastroc.inputs.faults import ColumnFault, reading
 from fastroc.inputs.fragments import FIRST_ROWS, BasePiece, learn_list_lengths
-from fastroc.inputs.memory.arrays import as_column, as_columns, belongs
-from fastroc.inputs.request import Draft, Request, column_list, find_column
+from fastroc.inputs.memory.arrays import as_column, as_columns, belongs, nested_field
+from fastroc.inputs.request import Draft, Request, column_list
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -77,11 +78,12 @@ class Stream(BasePiece):
 
 
 def _stream_loaders(request: Request, batches: "Iterator[pa.RecordBatch]", batch_rows: int) -> Iterator[Stretch]:
-    from fastroc.inputs import arrow
+    from fastroc.inputs import arrow, arrow_fields
 
     names, first = request.columns, 0
     with reading("the stream"):
-        for table in arrow.gathered((batch.select(names) for batch in batches), min(FEW_ROWS, batch_rows)):
+        selected = (arrow_fields.with_fields(batch, names, DATA).select(names) for batch in batches)
+        for table in arrow.gathered(selected, min(FEW_ROWS, batch_rows)):
             check_intact(request, table, Rows(DATA, first))
             columns = [table[use.column] for use in request.uses]
             yield from stretches(request, columns, batch_rows, Rows(DATA, first), repeatable=False)
@@ -112,43 +114,104 @@ def open_columns(draft: Draft, given: Mapping[str, Any]) -> Source:
 
 
 def open_table(draft: Draft, data: Any) -> Source:
-    """The source of a table, a dict of arrays or a stream."""
+    """The source of a table, a dict of arrays, a list of dicts or a stream."""
     wanted = column_list(draft.uses)
-    if belongs(data, "polars", "LazyFrame"):
-        import polars as pl
-
-        known = data.collect_schema().names()
-        data = data.select(pl.nth(find_column(name, known, DATA)) for name in wanted).collect()
-    keys = _keys(data)
-    if keys is not None:
+    if _are_records(data):
+        return open_columns(draft, {name: _record_values(data, name) for name in wanted})
+    data = _narrowed(data, wanted)
+    if (keys := _keys(data)) is not None:
         known = list(map(str, keys))
-        return open_columns(draft, {name: data[keys[find_column(name, known, DATA)]] for name in wanted})
-    from fastroc.inputs import arrow
+        return open_columns(draft, {name: _named_column(data, keys, known, name) for name in wanted})
+    from fastroc.inputs import arrow, arrow_fields
 
-    if belongs(data, "duckdb", "DuckDBPyRelation"):
-        data = data.project(", ".join(f"#{find_column(name, data.columns, DATA) + 1}" for name in wanted))
     reader = _reader(data)
-    kinds = {name: reader.schema.field(find_column(name, reader.schema.names, DATA)).type for name in wanted}
+    kinds = arrow_fields.field_types(reader.schema, wanted, DATA)
+    for name in wanted:
+        if name not in kinds:
+            raise _no_column(name, arrow_fields.listed_types(reader.schema))
     request = draft.request(lambda name: arrow.word_for(kinds[name]) == "list")
     return Source(request.layout, [_open_stream(request, reader)])
 
 
 def table_columns(data: Any) -> dict[str, str]:
     """Each column's name, and its type in one word."""
-    from fastroc.inputs import arrow
+    from fastroc.inputs import arrow, arrow_fields
 
     if belongs(data, "polars", "LazyFrame"):
         data = data.head(0).collect()
+    elif _are_records(data):
+        data = {name: fields.values_at(data, name) for name in fields.record_paths(data)}
     keys = _keys(data)
     if keys is None:
-        return {field.name: arrow.word_for(field.type) for field in _reader(data).schema}
+        schema = data.schema if belongs(data, "pyarrow.dataset", "Dataset") else _reader(data).schema
+        return {name: arrow.word_for(kind) for name, kind in arrow_fields.listed_types(schema).items()}
     words = {}
-    for key in keys:
+    for place, name in enumerate(fields.addressable(list(map(str, keys)))):
         try:
-            words[str(key)] = _word_for(as_column(data[key]))
+            words[name] = _word_for(as_column(_column_at(data, keys, place)))
         except ColumnFault:
-            words[str(key)] = "other"
+            words[name] = "other"
     return words
+
+
+def _no_column(name: str, known: Iterable[str]) -> InputError:
+    return InputError(f"In {DATA}: {unknown('column', name, known)}")
+
+
+def _are_records(data: object) -> bool:
+    return isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data)
+
+
+def _record_values(records: Sequence[Mapping], name: str) -> list[object]:
+    if not any(fields.steps_to(record, name) for record in records):
+        raise _no_column(name, fields.record_paths(records[:FIRST_ROWS]))
+    return fields.values_at(records, name)
+
+
+def _narrowed(data: Any, wanted: list[str]) -> Any:
+    """A query or dataset, run for the columns in use alone. Anything else is returned as it is."""
+
+    def in_use(known: list[str]) -> list[str]:
+        for name in wanted:
+            if not fields.locate(name, known, DATA):
+                raise _no_column(name, fields.addressable(known))
+        return fields.columns_to_read(wanted, known, DATA) or known
+
+    if belongs(data, "polars", "LazyFrame"):
+        import polars as pl
+
+        known = data.collect_schema().names()
+        return data.select(pl.nth(known.index(name)) for name in in_use(known)).collect()
+    if belongs(data, "duckdb", "DuckDBPyRelation"):
+        known, names = data.columns, in_use(data.columns)
+        return data if names == known else data.project(", ".join(f"#{known.index(name) + 1}" for name in names))
+    if belongs(data, "pyarrow.dataset", "Dataset"):
+        import pyarrow.compute as pc
+
+        with reading("the dataset"):
+            # PyArrow would read ahead by dozens of batches, whatever the memory limit.
+            columns = {name: pc.field(name) for name in in_use(data.schema.names)}
+            return data.scanner(columns=columns, batch_readahead=2, fragment_readahead=1)
+    return data
+
+
+def _named_column(data: Any, keys: list[Any], known: list[str], name: str) -> Any:
+    """The column or nested field that a name reaches. `known` is the keys as text."""
+    if field := fields.locate(name, known, DATA):
+        column = _column_at(data, keys, field.column)
+        try:
+            column = nested_field(column, field.path) if field.path else column
+        except ColumnFault as fault:
+            raise InputError(f"The column {known[field.column]} {fault.problem}. {fault.remedy}") from None
+        if column is not None or not field.path:
+            return column
+    raise _no_column(name, fields.addressable(known))
+
+
+def _column_at(data: Any, keys: list[Any], place: int) -> Any:
+    if belongs(data, "pandas", "DataFrame"):
+        return data.iloc[:, place]
+    return data.column(place) if belongs(data, "pyarrow", "Table", "RecordBatch") else data[keys[place]]
 
 
 def _keys(data: Any) -> list[Any] | None:
@@ -167,12 +230,14 @@ def _reader(data: Any) -> "pa.RecordBatchReader":
 
     if isinstance(data, pa.RecordBatchReader):
         return data
+    if belongs(data, "pyarrow.dataset", "Scanner"):
+        return data.to_reader()
     if hasattr(data, "__arrow_c_stream__") and not belongs(data, "pandas", "Series"):
         with reading("the stream"):
             return pa.RecordBatchReader.from_stream(data)
     raise InputError(
-        f"data is a {type(data).__name__}, but must be a path, a table, an Arrow reader or a dict of arrays. "
-        "Give arrays by name, as label=... and score=..., without data."
+        f"data is a {type(data).__name__}, but must be a path, a table, an Arrow reader or dataset, a dict of "
+        "arrays or a list of dicts. Give arrays by name, as label=... and score=..., without data."
     )
 
 

@@ -1,0 +1,89 @@
+"""The fields inside Arrow's structs, lists and maps, as columns of their own."""
+
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastroc.inputs import arrow
+from fastroc.inputs.fields import addressable, cuts, list_index, locate
+
+Rows = TypeVar("Rows", pa.Table, pa.RecordBatch)
+
+
+def listed_types(schema: pa.Schema) -> dict[str, pa.DataType]:
+    """Each column's type, followed by those of the fields of its structs, by the names that reach them."""
+
+    def paths(name: str, kind: pa.DataType) -> Iterator[tuple[str, pa.DataType]]:
+        yield name, kind
+        for field in kind if _is_record(kind) else ():
+            yield from paths(f"{name}.{field.name}", field.type)
+
+    columns = dict(zip(addressable(schema.names), schema.types, strict=True))
+    return {path: inner for name, kind in columns.items() for path, inner in paths(name, kind)} | columns
+
+
+def field_types(schema: pa.Schema, wanted: Iterable[str], where: str) -> dict[str, pa.DataType]:
+    """The types of those of the wanted names that lead somewhere."""
+    types, known = {}, schema.names
+    for name in wanted:
+        if field := locate(name, known, where):
+            kind = schema.field(field.column).type
+            if not field.path:
+                types[name] = kind
+            elif (empty := _descend(pa.nulls(0, kind), field.path)) is not None:
+                types[name] = empty.type
+    return types
+
+
+def with_fields(table: Rows, wanted: Iterable[str], where: str) -> Rows:
+    """The table with one more column for each wanted name that is a position or leads to a nested field."""
+    known = table.schema.names
+    for name in wanted:
+        field = None if name in known else locate(name, known, where)
+        if field and (column := field_of(table.column(field.column), field.path)) is not None:
+            table = table.append_column(name, column)
+    return table
+
+
+def field_of(column: arrow.Column, path: str) -> arrow.Column | None:
+    """The field at a dotted path, with nulls where a row lacks it. None if the column's type has no such field."""
+    if not path:
+        return column
+    column.validate(full=True)  # its offsets are about to be followed
+    chunks = [_descend(chunk, path) for chunk in arrow.chunks_of(column)]
+    return None if chunks[0] is None else arrow.joined(chunks)
+
+
+def _is_record(kind: pa.DataType) -> bool:
+    """Whether it is a struct, but no Spark vector, in whose sparse form a place among `values` is not a class."""
+    return pa.types.is_struct(kind) and arrow.word_for(kind) != "list"
+
+
+def _descend(array: pa.Array, path: str) -> pa.Array | None:
+    if not path:
+        return array
+    if isinstance(array, pa.ExtensionArray):
+        array = array.storage
+    kind = array.type
+    for head, rest in cuts(path):
+        inner = None
+        if _is_record(kind) and (place := kind.get_field_index(head)) >= 0:
+            inner = _descend(array.flatten()[place], rest)
+        elif pa.types.is_map(kind):
+            if arrow.is_text(kind.key_type) and not (pa.types.is_nested(kind.item_type) and "." in head):
+                inner = _descend(pc.map_lookup(array, arrow.from_texts([head]).cast(kind.key_type)[0], "last"), rest)
+        elif arrow.is_list(kind) and (index := list_index(head)) is not None:
+            inner = _item(array, index, rest)
+        if inner is not None:
+            return inner
+    return None
+
+
+def _item(lists: pa.Array, index: int, path: str) -> pa.Array | None:
+    """The field at `path` of each list's item at `index`."""
+    items = _descend(lists.flatten(), path)
+    lengths = arrow.to_numpy(pc.list_value_length(lists)) * arrow.holds(lists.is_valid())
+    return None if items is None else arrow.take(items, np.cumsum(lengths) - lengths + index, lengths <= index)
