@@ -59,11 +59,15 @@ def last_line_end(text: bytes) -> int:
 
 
 class Reader:
-    """Hands out a file's text from front to back."""
+    """Hands out a file's text from front to back, or else the `text` that stands for it, which is UTF-8."""
 
-    def __init__(self, file: File, encoding: str, batch_rows: int) -> None:
+    def __init__(self, file: File, encoding: str, batch_rows: int, text: bytes | None = None) -> None:
         self.file, self.line, self.offset, self.pending = file, 1, 0, b""
-        self._chunks = _utf8(file, encoding, block_bytes(batch_rows))
+        size = block_bytes(batch_rows)
+        if text is None:
+            self._chunks = _utf8(file, encoding, size)
+        else:
+            self._chunks = (text[start : start + size] for start in range(0, len(text), size))
         self._ended = False
 
     def _read_more(self) -> bool:

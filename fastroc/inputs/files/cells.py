@@ -1,5 +1,6 @@
 """The cells of a text file, and the names of partition folders, as labels, keys and numbers."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,28 +8,32 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastroc.errors import quoted
 from fastroc.inputs import arrow, hashing
-from fastroc.inputs.arrow_numbers import whole_numbers
 from fastroc.inputs.categorical import Categorical
 from fastroc.inputs.classes import meaning
-from fastroc.inputs.faults import ColumnFault
+from fastroc.inputs.files import number_text
+from fastroc.inputs.files.number_text import Clue
 from fastroc.inputs.request import CLASS_ROLES, ID_ROLES, NUMBER_ROLES, Request, Use
 
 MISSING = ("", "na", "n/a", "nan", "null")
 MISSING_IDS = (*MISSING, "none", "<na>", "#n/a", "\\n", ".", "?", "-")  # among numbers, these can be nothing else
 _SPACES = " \t\u00a0"  # which pad a key, and are no part of it
+_MARKED_NUMBER = r"[+-]?(\d[\d.,]*\s?%|\d{1,3}([.,]\d{3})+[.,]\d+)"  # a percentage, or with thousands separators
 _ID_NUMBER = r"^[+-]?\d+([.,]\d*)?([eE][+-]?\d+)?$"
-_THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
-def read_cells(request: Request, use: Use, cells: Any, separator: str = ",", *, commas: bool = False) -> Any:
+def read_cells(
+    request: Request, use: Use, cells: Any, separator: str = ",", settle: Callable[[Clue], Clue] | None = None
+) -> Any:
     """A column of text, which may be coded already, in the form that its role needs.
 
-    `commas` tells that some column of numbers beside it has decimal commas.
+    `settle` turns what these cells show of their notation into what the whole column shows. Without it, numbers must
+    be written plainly.
     """
+    if holds_vectors(request, use):
+        return number_text.read_vectors(_present(cells))
     if use.role in NUMBER_ROLES:
-        return _numbers(cells, separator, commas=commas, exact=use.role == "score")
+        return number_text.read_numbers(_present(cells), settle, exact=use.role == "score")
     coded = cells if isinstance(cells, Categorical) else hashing.code(cells)
     if use.role in ID_ROLES and arrow.holds(pc.ascii_is_decimal(coded.values)).all():
         return coded
@@ -49,6 +54,16 @@ def read_cells(request: Request, use: Use, cells: Any, separator: str = ",", *, 
     return coded.map_values(hashing.code(_without(texts, missing)))
 
 
+def holds_vectors(request: Request, use: Use) -> bool:
+    """Whether each cell of a column has the probabilities of all classes."""
+    return use.role == "proba" and not request.stacked
+
+
+def number_clues(cells: pa.Array) -> Clue:
+    """What some cells show of how their column's numbers are written."""
+    return number_text.clues_in(_present(cells))
+
+
 def learn_ids(request: Request, use: Use, cells: pa.Array) -> None:
     """Note whether a column's ids are numbers, unless that is known already or these cells hold none.
 
@@ -66,14 +81,12 @@ def has_blank(coded: Categorical) -> bool:
     return not arrow.to_numpy(pc.binary_length(pc.utf8_trim_whitespace(coded.values))).all()
 
 
-def has_comma(cells: pa.Array) -> bool:
-    """Whether some cell holds a comma."""
-    return bool(arrow.holds(pc.match_substring(cells, ",")).any())
-
-
 def word_for(cells: list[str]) -> str:
     """The type of some cells, in one word."""
-    meant = [meaning(cell.replace(",", ".")) for cell in cells if cell.strip().lower() not in MISSING]
+    present = [cell.strip() for cell in cells if cell.strip().lower() not in MISSING]
+    if present and all(map(number_text.is_vector, present)):
+        return "list"
+    meant = [0.5 if re.fullmatch(_MARKED_NUMBER, cell) else meaning(cell.replace(",", ".")) for cell in present]
     if not meant or any(isinstance(value, str) for value in meant):
         return "text"
     if all(isinstance(value, bool) for value in meant):
@@ -99,40 +112,7 @@ def _without(texts: pa.Array, missing: np.ndarray) -> pa.Array:
     return arrow.take(texts, np.arange(len(texts)), missing) if missing.any() else texts
 
 
-def _numbers(cells: pa.Array, separator: str, *, commas: bool, exact: bool) -> pa.Array:
+def _present(cells: pa.Array) -> pa.Array:
+    """The cells trimmed, and null where they spell a missing value."""
     texts = _trimmed(cells)
-    texts = _without(texts, _is_missing(texts))
-    if commas:
-        _check_marks(texts, separator)
-        texts = pc.replace_substring(texts, ",", ".")
-    try:
-        floats = texts.cast(pa.float64())
-    except pa.ArrowInvalid:
-        row = _first_failure(texts, lambda part: part.cast(pa.float64()))
-        remedy = "Write numbers plainly, as in 0.75 or 1e-3, and leave a missing one empty."
-        raise ColumnFault(f"holds {quoted(cells[row].as_py())}, which is not a number", remedy, row) from None
-    return whole_numbers(floats, texts) if exact else floats
-
-
-def _check_marks(texts: pa.Array, separator: str) -> None:
-    """Refuse a comma or a point that may well separate thousands, in a file with commas in its numbers."""
-    comma, point = (arrow.holds(pc.match_substring(texts, mark)) for mark in ",.")
-    grouped = arrow.holds(pc.match_substring_regex(texts, _THOUSANDS))
-    for marked in (point,) if separator == ";" and not point.any() else (point, comma):
-        if marked.any() and grouped[marked].all():
-            row = int(marked.argmax())
-            remedy = "Save the file without thousands separators, and with one decimal mark."
-            raise ColumnFault(f"holds {quoted(texts[row].as_py())}, which may be thousands or decimals", remedy, row)
-
-
-def _first_failure(array: pa.Array, attempt: Callable[[pa.Array], Any]) -> int:
-    """The first row on which `attempt` fails, by bisection: PyArrow's error does not tell it."""
-    low, high = 0, len(array)
-    while high - low > 1:
-        middle = (low + high) // 2
-        try:
-            attempt(array[low:middle])
-            low = middle
-        except pa.ArrowInvalid:
-            high = middle
-    return low
+    return _without(texts, _is_missing(texts))

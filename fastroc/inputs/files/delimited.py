@@ -1,7 +1,10 @@
 """CSV and its relatives. The file is cut into blocks of whole rows, and each loader has PyArrow parse one."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import functools
+import threading
+import uuid
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,24 +19,26 @@ from fastroc.inputs.categorical import Categorical
 from fastroc.inputs.checking import check, explain
 from fastroc.inputs.classes import MOST_CLASSES, meaning
 from fastroc.inputs.faults import ColumnFault, reading
-from fastroc.inputs.files import cells
+from fastroc.inputs.files import cells, workbook
 from fastroc.inputs.files.blocks import Block, Reader, last_line_end, wrong_encoding
 from fastroc.inputs.files.file import File
-from fastroc.inputs.files.header import SEARCHED, Header, find_header, loose, split_row
+from fastroc.inputs.files.header import HEAD, Header, find_header, loose
+from fastroc.inputs.files.notation import Notation
+from fastroc.inputs.files.number_text import Clue
 from fastroc.inputs.files.partitions import folder_column
+from fastroc.inputs.files.spaced import SPACE, with_tabs
 from fastroc.inputs.files.text import BlockLoader, TextFile
-from fastroc.inputs.request import CLASS_ROLES, ID_ROLES, NUMBER_ROLES, refuse_label_as_model
+from fastroc.inputs.request import CLASS_ROLES, ID_ROLES, NUMBER_ROLES, Request, refuse_label_as_model
 from fastroc.kernels import columns as kernels
 from fastroc.kernels.compiler import frozen
 
-HEAD = 2 * SEARCHED  # lines read for the search: a header may run over several
-ID_ROWS = 2**14  # about so many first rows decide whether ids are numbers
+ID_ROWS = 2**14  # about so many first rows decide whether ids are numbers, and in a pipe how numbers are written
 _COMMON_MISSING = ["NA", "N/A", "NaN", "nan", "null", "NULL"]  # other spellings take the careful way
 
 
 @dataclass
 class DelimitedFile(TextFile):
-    """The fragment of a delimited text file."""
+    """The fragment of a delimited text file, or of a workbook, whose sheet is turned into such text."""
 
     has_header: bool
 
@@ -52,29 +57,73 @@ class DelimitedFile(TextFile):
                 return
 
     def _blocks(self, batch_rows: int) -> Iterator["DelimitedBlock"]:
-        reader, where = Reader(self.file, self.encoding, batch_rows), str(self.file)
-        lines = _head(reader, self.encoding)
-        needed = [name for name in self.request.columns if name not in self.file.partition]
-        header = find_header(lines, needed, header=self.has_header, where=where)
-        stored = [name for name in self.request.columns if name in needed or name in header.names]
-        places = {name: header.place(name, where) for name in stored}
+        reader, lines, header = _open(self.file, self.encoding, self.has_header, self.request.columns, batch_rows)
+        places = _places(self.file, header, self.request.columns)
         refuse_label_as_model(self.request.uses, places)
+        first = header.columns(_head(reader, self.encoding, ID_ROWS) if self.file.is_pipe else lines)
+        numbers = {name: first[places[name]] for name in _number_columns(self.request, places)}
+        whole = None if self.file.is_pipe else _WholeFile(uuid.uuid4().int, self)
+        notation = Notation.of_first_rows(numbers, header.separator, whole)
         reader.take(len("".join(lines[: header.end]).encode()))
         for block in reader.blocks(lambda text: _last_row_end(text, header.separator, reader)):
-            yield DelimitedBlock(self.request, block, header, places)
+            yield DelimitedBlock(self.request, block, header, places, notation)
 
 
-def describe(file: File, encoding: str, has_header: bool) -> dict[str, str]:
-    """Each column's name, and the type of its first cells."""
-    lines = _head(Reader(file, encoding, 0), encoding)
-    header = find_header(lines, header=has_header, where=str(file))
-    rows = [split_row(lines, start, header.separator) for start in range(header.end, len(lines))]
-    full = [row.names for row in rows if row and len(row.names) == len(header.names)]
-    return {name.strip(): cells.word_for([row[place] for row in full]) for place, name in enumerate(header.names)}
+@dataclass(frozen=True)
+class _WholeFile:
+    """Gives the clues in all of a file's numbers. The file is read for them when first asked, once in a process."""
+
+    opening: int  # new each time that the file is opened, since files change
+    fragment: DelimitedFile = field(compare=False)
+
+    def __call__(self) -> dict[str, Clue]:
+        lock, clues = _clue_slot(self.opening)
+        with lock:
+            if not clues:
+                blocks = [loader.number_clues() for loader in self.fragment._blocks(2**18)]
+                clues |= {name: functools.reduce(Clue.__or__, (block[name] for block in blocks)) for name in blocks[0]}
+        return clues
 
 
-def _head(reader: Reader, encoding: str) -> list[str]:
-    lines = reader.head(HEAD)
+@functools.lru_cache(maxsize=64)
+def _clue_slot(opening: int) -> tuple[threading.Lock, dict[str, Clue]]:
+    return threading.Lock(), {}
+
+
+def first_cells(file: File, encoding: str, has_header: bool, wanted: Collection[str] = ()) -> dict[str, list[str]]:
+    """The first cells of the wanted columns, or of all."""
+    _, lines, header = _open(file, encoding, has_header, wanted, 0)
+    columns = header.columns(lines)
+    if wanted:
+        return {name: columns[place] for name, place in _places(file, header, wanted).items()}
+    return dict(zip(header.addressable, columns, strict=True))
+
+
+def _open(
+    file: File, encoding: str, has_header: bool, wanted: Collection[str], batch_rows: int
+) -> tuple[Reader, list[str], Header]:
+    """A reader at the top of the file, its first lines, and the header among them."""
+    needed = [name for name in wanted if name not in file.partition]
+    text = workbook.sheet_text(file, needed, has_header) if file.format() == "workbook" else None
+    reader = Reader(file, encoding, batch_rows, text)
+    lines = _head(reader, encoding, HEAD)
+    return reader, lines, find_header(lines, needed, header=has_header, where=str(file))
+
+
+def _places(file: File, header: Header, wanted: Collection[str]) -> dict[str, int]:
+    """The places of the wanted columns, except those that folders give."""
+    stored = [name for name in wanted if name not in file.partition or name in header.names]
+    return {name: header.place(name, str(file)) for name in stored}
+
+
+def _number_columns(request: Request, stored: Collection[str]) -> set[str]:
+    """Those of these columns whose cells hold one number each."""
+    uses = [use for use in request.uses if use.role in NUMBER_ROLES and not cells.holds_vectors(request, use)]
+    return {use.column for use in uses if use.column in stored}
+
+
+def _head(reader: Reader, encoding: str, count: int) -> list[str]:
+    lines = reader.head(count)
     if lines and b"\0" in lines[0]:  # as in UTF-16 without a byte-order mark, which is valid UTF-8
         raise wrong_encoding(str(reader.file), encoding)
     Block(reader.file, memoryview(b"".join(lines)), 1).check_encoding()
@@ -83,6 +132,8 @@ def _head(reader: Reader, encoding: str) -> list[str]:
 
 def _scan(text: bytes | memoryview, separator: str, room: int) -> tuple[np.ndarray, np.ndarray, int, int]:
     """The ends and field counts of the first `room` rows, the end of the last row, and a stray quote's offset."""
+    if separator == SPACE:  # the kernel passes over spaces that follow a quote
+        text, separator = bytes(text).replace(b" ", b"\t"), "\t"
     ends, fields = np.empty(room, np.int64), np.empty(room, np.int64)
     rows, end, stray = kernels.scan_rows(frozen(np.frombuffer(text, np.uint8)), ord(separator), ends, fields)
     return ends[:rows], fields[:rows], end, stray
@@ -104,13 +155,13 @@ class DelimitedBlock(BlockLoader):
 
     header: Header
     places: dict[str, int]  # of the columns in use, except those that folders give
+    notation: Notation
 
     def learn_ids(self) -> bool:
         """Note whether the clusters and folds are numbers, if that is still open. Returns whether it is settled."""
         uses = [use for use in self.request.uses if use.role in ID_ROLES and use.column in self.places]
         if any(use not in self.request.numbered for use in uses):
-            self.block.check_encoding()
-            texts, _ = self._texts()
+            texts, _ = self._parsable()._texts()
             for use in uses:
                 cells.learn_ids(self.request, use, texts[use.column])
         return all(use in self.request.numbered for use in uses)
@@ -121,10 +172,23 @@ class DelimitedBlock(BlockLoader):
         spans = zip(starts[fields > 0].tolist(), ends[fields > 0].tolist(), strict=True)
         return [text[start:end] for start, end in spans]
 
+    def number_clues(self) -> dict[str, Clue]:
+        """What the block shows of how each column's numbers are written."""
+        texts, _ = self._parsable()._texts()
+        return {name: cells.number_clues(texts[name]) for name in _number_columns(self.request, self.places)}
+
     def __call__(self) -> Batch:
+        block = self._parsable()
+        columns = block._quickly()
+        return check(self.request, block._carefully() if columns is None else columns, block._where)
+
+    def _parsable(self) -> "DelimitedBlock":
+        """The same rows as PyArrow can parse them: in valid UTF-8, and with one separator between fields."""
         self.block.check_encoding()
-        columns = self._quickly()
-        return check(self.request, self._carefully() if columns is None else columns, self._where)
+        if self.header.separator != SPACE:
+            return self
+        block = self.block._replace(text=with_tabs(bytes(self.block.text)))
+        return replace(self, block=block, header=self.header._replace(separator="\t"))
 
     def _parse(self, text: bytes | memoryview, floats: set[int]) -> tuple[dict[str, pa.Array], int]:
         """The columns in use, as text or as floats, and the number of rows."""
@@ -147,7 +211,7 @@ class DelimitedBlock(BlockLoader):
         uses = [use for use in self.request.uses if use.column in self.places]
         texts = {self.places[use.column] for use in uses if use.role not in NUMBER_ROLES}
         numbers = {self.places[use.column] for use in uses if use.role in NUMBER_ROLES}
-        if texts & numbers or not uses:
+        if texts & numbers or not uses or not self.notation.plain:
             return None
         try:
             parsed, rows = self._parse(self.block.text, numbers)
@@ -164,14 +228,13 @@ class DelimitedBlock(BlockLoader):
             if columns[name] is None:
                 return None
         self._refuse_repeated_header(columns, any_order=not numbers)
-        return self._for_uses(columns, rows, numbers, commas=False)
+        return self._for_uses(columns, rows, numbers)
 
     def _carefully(self) -> list[Any]:
         """The columns, converted from their text, so that any spelling is understood and any fault located."""
         texts, rows = self._texts()
         self._refuse_repeated_header(texts, any_order=True)
-        numbers = {use.column for use in self.request.uses if use.role in NUMBER_ROLES} & set(texts)
-        return self._for_uses(texts, rows, set(), commas=any(cells.has_comma(texts[name]) for name in numbers))
+        return self._for_uses(texts, rows, set())
 
     def _texts(self) -> tuple[dict[str, pa.Array], int]:
         """The columns in use as text, after empty rows are taken out, and the number of rows."""
@@ -183,7 +246,8 @@ class DelimitedBlock(BlockLoader):
             line = text[starts[row] : ends[row]].decode().rstrip("\r\n")
             raise InputError(
                 f"The row at {self.block.where(starts[row])} has {fields[row]} fields, but {width} are expected: "
-                f"{quoted(line)}. Complete or remove it, and put quotes around a field that holds the separator."
+                f"{quoted(line)}. Complete or remove it, put quotes around a field that holds the separator, and give "
+                "every column a name in the header."
             )
         if not fields.all():
             text = np.frombuffer(text, np.uint8)[np.repeat(fields > 0, ends - starts)].tobytes() + b"\n"
@@ -217,7 +281,7 @@ class DelimitedBlock(BlockLoader):
                 )
             judged.add(rows[row])
 
-    def _for_uses(self, parsed: dict[str, Any], rows: int, converted: set[int], *, commas: bool) -> list[Any]:
+    def _for_uses(self, parsed: dict[str, Any], rows: int, converted: set[int]) -> list[Any]:
         columns = []
         for use in self.request.uses:
             if use.column not in parsed:
@@ -226,9 +290,8 @@ class DelimitedBlock(BlockLoader):
                 column = parsed[use.column]
             else:
                 try:
-                    column = cells.read_cells(
-                        self.request, use, parsed[use.column], self.header.separator, commas=commas
-                    )
+                    settle = functools.partial(self.notation.settle, use.column)
+                    column = cells.read_cells(self.request, use, parsed[use.column], self.header.separator, settle)
                 except ColumnFault as fault:
                     raise explain(fault, use, self._where) from None
             columns.append(column)

@@ -1,9 +1,12 @@
 """One file: its format, its partition keys and its bytes, which must stay the same for the whole run."""
 
+import codecs
 import contextlib
 import functools
+import io
 import os
 import platform
+import re
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
@@ -26,9 +29,14 @@ _FORMATS = {
     **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), "ipc"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json"),
     **dict.fromkeys((".csv", ".tsv", ".tab", ".psv", ".txt"), "text"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "workbook"),
+    **dict.fromkeys((".npy", ".npz"), "numpy"),
 }
-_SIGNATURES = {b"PAR1": "parquet", b"ARRO": "ipc", b"\xff\xff\xff\xff": "ipc"}  # Hive names files without extensions
-_UNREAD = (".xlsx", ".xls", ".ods", ".zip", ".tar", ".orc", ".avro", ".npy", ".npz", ".pkl", ".h5")
+# Hive and Athena name files without extensions.
+_SIGNATURES = {b"PAR1": "parquet", b"ARRO": "ipc", b"\xff\xff\xff\xff": "ipc", b"\x93NUM": "numpy"}
+_JSON_START = re.compile(rb'(\[\s*)?\{\s*["}]|\[\s*\]')
+_UNREAD = (".zip", ".tar", ".orc", ".avro", ".pkl", ".h5")
+_START = 1024  # the bytes that tell a format, and the most that a file with only blanks is taken to have
 
 
 class Version(NamedTuple):
@@ -83,17 +91,46 @@ class File(NamedTuple):
         return COMPRESSIONS.get(os.path.splitext(self.path)[1].lower())
 
     def format(self) -> str:
-        """One of "parquet", "ipc", "json" and "text": by its extension, or else by its first bytes."""
+        """By extension or first bytes: "parquet", "ipc", "json", "json_array", "text", "workbook" or "numpy"."""
         stem = os.path.splitext(self.path)[0] if self.compression else self.path
         extension = os.path.splitext(stem)[1].lower()
         if extension in _UNREAD:
             raise InputError(f"Cannot read {self}: {extension} files are not supported. Save it as Parquet or CSV.")
         if self.is_pipe:
             return "json" if _FORMATS.get(extension) == "json" else "text"
-        if extension in _FORMATS:
-            return _FORMATS[extension]
-        with self.open() as stream:
-            return _SIGNATURES.get(stream.read(4), "text")
+        named = _FORMATS.get(extension)
+        if named not in (None, "json"):
+            return named
+        start = next(self.chunks(_START), b"")
+        text = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")  # also of UTF-16, and after a mark
+        if named is None and start[:4] in _SIGNATURES:
+            return _SIGNATURES[start[:4]]
+        if named or _JSON_START.match(text):
+            return "json_array" if text.startswith(b"[") else "json"
+        return "text"
+
+    def is_blank(self) -> bool:
+        """Whether it is text without a character, as exports leave for an empty part or to mark a folder."""
+        if self.version is None or self.version.size > _START or self.format() not in ("text", "json"):
+            return False
+        return not any(chunk.removeprefix(codecs.BOM_UTF8).strip() for chunk in self.chunks(_START))
+
+    def check_size(self, size: int, limit: int) -> None:
+        """Refuse a file that must be read whole, if it holds more than `limit` bytes."""
+        if size > limit:
+            raise InputError(
+                f"Cannot read {self}: its format is read whole, and it holds more than the limit of "
+                f"{limit >> 20:,} MiB. Save it as Parquet, CSV or JSON Lines, which have no limit."
+            )
+
+    def read_whole(self, limit: int) -> bytes:
+        """All its bytes, decompressed, unless they are more than `limit`."""
+        self.check_size(self.version.size if self.version else 0, limit)
+        content = io.BytesIO()
+        for chunk in self.chunks(2**20):
+            content.write(chunk)
+            self.check_size(content.tell(), limit)
+        return content.getvalue()
 
     def check_unchanged(self) -> None:
         """Raise an `InputError` if the file was written to, replaced or removed since it was listed."""

@@ -1,17 +1,23 @@
-"""The search for a text file's header, which also settles its separator."""
+"""The search for a text file's header, which also settles its separator and whether its rows have names."""
 
+import contextlib
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from fastroc.errors import InputError
-from fastroc.inputs.request import find_column
+from fastroc.errors import InputError, unknown
+from fastroc.inputs import fields
+from fastroc.inputs.classes import meaning
+from fastroc.inputs.files.spaced import SPACE, with_tabs
 
 SEARCHED = 50  # lines in which the header may start
 SEPARATORS = "\t;|,"  # the comma is last, since it may also be a decimal mark
+HEAD = 2 * SEARCHED  # lines read for the search: a header may run over several
+_DECIMAL_COMMA = re.compile(r"(^|,)\s*[+-]?\d+,\d+([eE][+-]?\d+|\s?%)?\s*(,|$)")
+_THOUSANDS_COMMA = re.compile(r"(^|,)\s*[+-]?[1-9]\d{0,2},\d{3}(\.\d+)?\s*(,|$)")
 
 
 class Header(NamedTuple):
@@ -27,10 +33,36 @@ class Header(NamedTuple):
         exact = [place for place, known in enumerate(self.names) if known == name]
         return exact or [place for place, known in enumerate(self.names) if loose(known) == loose(name)]
 
+    @property
+    def addressable(self) -> list[str]:
+        """The names without outer spaces, and positions in place of those that are empty or repeated."""
+        return fields.addressable([name.strip() for name in self.names])
+
     def place(self, name: str, where: str) -> int:
-        """The place of the one column with this name."""
+        """The place of the one column with this name, or at this position."""
         matches = self.matches(name)
-        return find_column(name, [name if at in matches else known for at, known in enumerate(self.names)], where)
+        if len(matches) > 1:
+            raise fields.repeated(name, matches, where)
+        if not matches and name not in self.addressable:
+            raise InputError(f"In {where}: {unknown('column', name, self.addressable)}")
+        return matches[0] if matches else self.addressable.index(name)
+
+    def rows(self, lines: Sequence[str]) -> list[list[str]]:
+        """The cells of the rows below it among a file's first lines. Empty rows are left out."""
+        spaced, rows = self.separator == SPACE, []
+        below = _tabbed(lines[self.end :]) if spaced else lines[self.end :]
+        # A row that is cut inside quotes runs into the added line, and is left out with it.
+        reader = csv.reader([*below, "end"], delimiter="\t" if spaced else self.separator)
+        with contextlib.suppress(csv.Error):  # a field that is too long ends the sample
+            for cells in reader:
+                if reader.line_num <= len(below) and "".join(cells).strip():
+                    rows.append(cells)
+        return rows
+
+    def columns(self, lines: Sequence[str]) -> list[list[str]]:
+        """Each column's cells in the full rows among a file's first lines."""
+        full = [row for row in self.rows(lines) if len(row) == len(self.names)]
+        return [[row[place] for row in full] for place in range(len(self.names))]
 
     def is_repeated_by(self, line: str, places: Collection[int]) -> bool:
         """Whether a row has all the names, in any order, or at least the names of several columns at these places."""
@@ -68,8 +100,14 @@ def find_header(
     row = _search(lines, wanted) if header else _numbered(lines)
     if row is None:
         raise InputError(f"There is no header in the first {SEARCHED} lines of {where}.")
-    for name in wanted:
-        row.place(name, where)
+    places = [row.place(name, where) for name in wanted]
+    if header and not all(map(row.matches, wanted)) and all(map(str.isdecimal, wanted)):
+        # No name vouches for this header, and a first row such as "1,1" has repeated cells too.
+        columns = row.columns(lines)
+        for place in places:
+            name = row.names[place]
+            if name.strip() and (name in columns[place] or not isinstance(meaning(name), str)):
+                raise InputError(f"There seems to be no header in {where}. If so, pass header=False (--no-header).")
     return row
 
 
@@ -78,30 +116,106 @@ def _numbered(lines: Sequence[str]) -> Header:
     # Without its quoted parts, so that a field of any length or content can be counted.
     first = re.split("[\r\n]", re.sub(rf'(?:^|(?<=[{SEPARATORS}]))"(?:[^"]|"")*+"', "", "".join(lines[start:])))[0]
     separator = next((mark for mark in SEPARATORS if mark in first), ",")
-    return Header(separator, [str(place + 1) for place in range(first.count(separator) + 1)], start, start)
+    width = first.count(separator) + 1
+    if width == 1:
+        widths = {len(row) for row in Header(SPACE, [], start, start).rows(lines)}
+        if len(widths) == 1 and widths != {1}:
+            separator, width = SPACE, widths.pop()
+    return Header(separator, [str(place + 1) for place in range(width)], start, start)
+
+
+def _tabbed(lines: Sequence[str]) -> list[str]:
+    return [line.decode() for line in with_tabs("".join(lines).encode()).splitlines(keepends=True)]
+
+
+def _split_rows(lines: Sequence[str]) -> Iterator[Header]:
+    """Each line that may start a header, split at each separator, the widest split first."""
+    for start in range(min(len(lines), SEARCHED)):
+        splits = [row for mark in SEPARATORS if (row := split_row(lines, start, mark))]
+        yield from sorted(splits, key=lambda row: -len(row.names))
+
+
+def _spaced_rows(lines: Sequence[str]) -> Iterator[Header]:
+    """The lines that may be a header when split at spaces. Any title has spaces, so the rows below must be as wide."""
+    tabbed = _tabbed(lines)
+    for start in range(min(len(lines), SEARCHED)):
+        if (row := split_row(tabbed, start, "\t")) and len(row.names) > 1:
+            widths = Counter(map(len, row.rows(tabbed)))
+            if not widths or max(widths, key=widths.__getitem__) - len(row.names) in (0, 1):
+                yield row._replace(separator=SPACE)
+
+
+def _uncommented(lines: Sequence[str]) -> list[str]:
+    """Without the # that NumPy's `savetxt` puts before a header."""
+    return [line.removeprefix("#") for line in lines]
+
+
+def _candidates(lines: Sequence[str]) -> Iterator[Header]:
+    """The rows that may be the header, in the order of preference."""
+    for version in (lines, _uncommented(lines)):
+        yield from _split_rows(version)
+        yield from _spaced_rows(version)
 
 
 def _search(lines: Sequence[str], wanted: Collection[str]) -> Header | None:
     """The header, or else the likeliest row, whose columns the error lists."""
-    rows: list[Header] = []
     nearest, most = None, 0
-    for start in range(min(len(lines), SEARCHED)):
-        splits = [row for mark in SEPARATORS if (row := split_row(lines, start, mark))]
-        rows += splits
-        for row in sorted(splits, key=lambda row: -len(row.names)):
-            held = sum(bool(row.matches(name)) for name in wanted)
-            if held > most and (len(row.names) > 1 or held == len(wanted)):
-                nearest, most = row, held
-        if wanted and most == len(wanted):
-            break
-    return nearest or _likeliest(rows)
+    positions = {name for name in wanted if name.isdecimal()}
+    for row in _candidates(lines) if wanted else ():
+        held = {name for name in wanted if row.matches(name)}
+        if held - positions:  # only beside a name does a position tell a header
+            row = _with_row_names(row, lines)
+            held |= positions.intersection(row.addressable)
+        if len(held) == len(set(wanted)):
+            return row if held - positions else _with_row_names(row, lines)
+        if held - positions and len(held) > most and len(row.names) > 1:
+            nearest, most = row, len(held)
+    return nearest or _likeliest(lines)
 
 
-def _likeliest(rows: list[Header]) -> Header | None:
+def _likeliest(lines: Sequence[str]) -> Header | None:
+    """The header, where no name points to it. Spaces separate only if no other separator splits most lines alike."""
+    rows = list(_split_rows(lines))
     shapes = Counter((row.separator, len(row.names)) for row in rows if len(row.names) > 1)
+    most = max(shapes.values(), default=0)
+    if 2 * most <= len({row.start for row in rows}):
+        spaced = next(_spaced_rows(_uncommented(lines)), None)
+        if spaced and len(spaced.rows(lines)) >= most:
+            return _with_row_names(spaced, lines)
     if not shapes:
         return rows[0] if rows else None
     shape = max(shapes, key=lambda shape: (shapes[shape], -SEPARATORS.index(shape[0])))
     alike = [row for row in rows if (row.separator, len(row.names)) == shape]
     # A spreadsheet pads a title with empty cells; R and pandas leave the first name empty.
-    return next((row for row in alike if all(name.strip() for name in row.names[1:])), alike[0])
+    full = next((row for row in alike if all(name.strip() for name in row.names[1:])), alike[0])
+    for row in rows if _are_data(full) else ():  # the header may be above it, with a name that is empty or lacking
+        if row.end == full.start and row.separator == full.separator and "".join(row.names[1:]).strip():
+            above = _with_row_names(row, lines)
+            if len(above.names) == len(full.names):
+                return above
+    return full
+
+
+def _are_data(row: Header) -> bool:
+    """Whether some cells are numbers, which names seldom are."""
+    return any(not isinstance(meaning(cell.replace(",", ".")), str) for cell in row.names)
+
+
+def _with_row_names(header: Header, lines: Sequence[str]) -> Header:
+    """The header with an empty first name, if it is one field short because R wrote a name before each row.
+
+    A stray separator also makes rows too long, so the first fields must be distinct and the last ones filled.
+    """
+    rows = header.rows(lines)
+    if not rows or any(len(row) != len(header.names) + 1 or not row[-1].strip() for row in rows):
+        return header
+    if len({row[0] for row in rows}) < len(rows):
+        return header
+    if header.separator == ",":
+        below = [line for line in lines[header.end :] if line.strip()]
+        numbered = all(re.match(r'"\d+",', line) for line in below)  # as R writes its automatic names
+        points = any(re.fullmatch(r"\s*[+-]?\d*\.\d+([eE][+-]?\d+)?\s*", cell) for row in rows for cell in row)
+        stray = _THOUSANDS_COMMA if points else _DECIMAL_COMMA
+        if not numbered and all(stray.search(",".join(row)) for row in rows):
+            return header
+    return header._replace(names=["", *header.names])

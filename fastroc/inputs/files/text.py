@@ -47,12 +47,12 @@ class TextFile(BasePiece):
     def divided(self, batch_rows: int) -> Sequence[Fragment]:
         """A fragment for each block. Only a scan from the top can tell a row's end from a line break within quotes.
 
-        A file that is compressed or must be decoded has no byte ranges, and a short one gains nothing from them.
+        A workbook, or a file that is compressed or must be decoded, has no byte ranges. A short one needs none.
         """
         version = self.file.version
         if version is None or self.file.compression or not is_utf8(self.encoding):
             return [self]
-        if version.size <= block_bytes(batch_rows):
+        if version.size <= block_bytes(batch_rows) or self.file.format() == "workbook":
             return [self]
         mark = len(codecs.BOM_UTF8) if next(self.file.chunks(3)) == codecs.BOM_UTF8 else 0
         ranges = []

@@ -19,15 +19,6 @@ from tests.inputs.loading import decoded, held, load
 CLEAN = "y,s\n1,0.5\n0,-0.25\n"
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="log.csv", **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return load(tmp_path / name, **{"label": "y", "score": "s", **options})
-
-    return read
-
-
 @pytest.mark.parametrize(
     "text",
     [
@@ -123,7 +114,7 @@ def test_partitions_of_text(tmp_path):
         ("a;b\n1;0,5\n", "'a', 'b'"),
         ("y,S, s\n1,2,3\n", "more than once"),
         (CLEAN + "1,0,5\n", "line 4 .* 3 fields, but 2"),
-        (CLEAN + "1,75%\n", "'75%', which is not a number, at line 4"),
+        (CLEAN + "1,75%\n", "'75%', but only some .* percent sign, at line 4"),
         (CLEAN + "1,0x10\n", "0x10"),
         ('y,s\n1,"1,250"\n0,900\n', "thousands"),
         ("y;s\n1;1.250\n0;0,5\n", "thousands"),
@@ -198,7 +189,7 @@ def test_json_lines(read, tmp_path):
         '{"y": true}': "missing.*line 800",
         '{"y": tr': "line 800",
         "null": "line 800",
-        '{"s": "1"}': "not a number",
+        '{"y": true, "s": "high"}': "not a number, at line 800",
     }
     for line, message in faults.items():
         with pytest.raises(InputError, match=message):

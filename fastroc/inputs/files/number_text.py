@@ -1,0 +1,162 @@
+"""Numbers as people and spreadsheets write them: with decimal commas, thousands separators or %, and in vectors.
+
+All functions take trimmed text, in which a missing value is null.
+"""
+
+import enum
+import re
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastroc.errors import quoted
+from fastroc.inputs import arrow
+from fastroc.inputs.arrow_numbers import whole_numbers
+from fastroc.inputs.faults import ColumnFault
+
+
+class Clue(enum.Flag):
+    """What cells show of how their column's numbers are written."""
+
+    POINT = enum.auto()  # the decimal mark is a point, as in 0.5 or 1,250,000
+    COMMA = enum.auto()  # it is a comma, as in 0,5 or 1.250.000
+    DOUBTFUL_POINT = enum.auto()  # 1.250 may be thousands or decimals
+    DOUBTFUL_COMMA = enum.auto()  # and so may 1,250
+    THOUSANDS = enum.auto()  # they are separated beyond doubt, as in 1,250.5 or 1,250,000
+    PERCENT = enum.auto()
+    NO_PERCENT = enum.auto()  # a number other than zero without a percent sign
+
+
+MARKS = Clue.POINT | Clue.COMMA
+DOUBTS = Clue.DOUBTFUL_POINT | Clue.DOUBTFUL_COMMA
+_BY_MARK = {".": (Clue.POINT, Clue.DOUBTFUL_POINT), ",": (Clue.COMMA, Clue.DOUBTFUL_COMMA)}
+_OTHER = {".": ",", ",": "."}
+_GAPS = "[ '\u2019\u00a0\u202f]"  # thousands separators that are never a decimal mark
+_VECTOR = r"(?s)^(?:array|tensor)?[\[({]+\s*(.*?)\s*[\])}]+$"
+_BETWEEN_ITEMS = r"\s*[,;|]\s*|\s+"
+
+
+def _grouped(separator: str, marks: str) -> str:
+    """The pattern of a number whose thousands are separated, also in India's groups of two."""
+    groups = rf"[1-9]\d{{0,2}}({separator}\d{{3}})*|[1-9]\d?({separator}\d\d)+"
+    return rf"^[+-]?({groups}){separator}\d{{3}}([{marks}]\d*)?$"
+
+
+def _matches(texts: pa.Array, pattern: str) -> np.ndarray:
+    return arrow.holds(pc.match_substring_regex(texts, pattern))
+
+
+def _replaced(texts: pa.Array, rows: np.ndarray, pattern: str, replacement: str) -> pa.Array:
+    if not rows.any():
+        return texts
+    return pc.if_else(arrow.from_numpy(rows), pc.replace_substring_regex(texts, pattern, replacement), texts)
+
+
+class _Cells:
+    """Cells without percent signs, brackets and gaps between thousands, and the rows that give each clue."""
+
+    def __init__(self, texts: pa.Array) -> None:
+        percent = np.zeros(len(texts), bool)
+        if _matches(texts, r"[^\d.,eE+-]").any():
+            texts = pc.replace_substring_regex(texts, _VECTOR.replace(".*?", r"[^\s,]+?"), r"\1")  # a vector of one
+            percent = arrow.holds(pc.ends_with(texts, "%"))
+            texts = _replaced(texts, percent, "[ \u00a0\u202f]?%$", "")
+            texts = _replaced(texts, _matches(texts, _grouped(_GAPS, ".,")), _GAPS, "")
+        self.texts = texts
+        self.rows = {clue: np.zeros(len(texts), bool) for clue in Clue}
+        self.rows |= {Clue.PERCENT: percent, Clue.NO_PERCENT: ~percent & _matches(texts, "[1-9]")}
+        self.grouped: dict[str, np.ndarray] = {}  # the rows in which a mark may separate thousands
+        for mark, (decimal, doubtful) in _BY_MARK.items():
+            marked = arrow.holds(pc.match_substring(texts, mark))
+            if marked.any():
+                grouped = self.grouped[mark] = _matches(texts, _grouped(f"[{mark}]", _OTHER[mark]))
+                if grouped.any():
+                    self.rows[doubtful] = _matches(texts, rf"^[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$")
+                self.rows[decimal] |= marked & ~grouped
+                for clue in (Clue.THOUSANDS, _BY_MARK[_OTHER[mark]][0]):
+                    self.rows[clue] |= grouped & ~self.rows[doubtful]
+
+    @property
+    def clues(self) -> Clue:
+        return Clue(sum(clue.value for clue, rows in self.rows.items() if rows.any()))
+
+
+def clues_in(texts: pa.Array) -> Clue:
+    """What these cells show of how their column's numbers are written."""
+    return _Cells(texts).clues
+
+
+def read_numbers(texts: pa.Array, settle: Callable[[Clue], Clue] | None, *, exact: bool) -> pa.Array:
+    """Floats, or with `exact` integers if all are whole. `settle` turns these cells' clues into their column's."""
+    plain = texts if settle is None else _written_plainly(texts, settle)
+    floats = _floats(plain, texts, np.arange(len(texts)))
+    return whole_numbers(floats, plain) if exact else floats
+
+
+def _written_plainly(texts: pa.Array, settle: Callable[[Clue], Clue]) -> pa.Array:
+    cells = _Cells(texts)
+    column, plain = settle(cells.clues), cells.texts
+
+    def refuse(rows: np.ndarray, problem: str, remedy: str) -> None:
+        if rows.any():
+            row = int(rows.argmax())
+            raise ColumnFault(f"holds {quoted(texts[row].as_py())}, {problem}", remedy, row)
+
+    if Clue.PERCENT | Clue.NO_PERCENT in column:
+        odd = cells.rows[Clue.PERCENT if Clue.PERCENT in cells.clues else Clue.NO_PERCENT]
+        refuse(odd, "but only some of its numbers have a percent sign", "Give it to all of them, or to none.")
+    for mark, grouped in cells.grouped.items():
+        decimal, doubtful = _BY_MARK[mark]
+        # Among 0,5 and the like, 1.250 may be a slip of the hand, unless others have thousands separators too.
+        if column & MARKS != decimal and (decimal in column or Clue.THOUSANDS not in column):
+            remedy = "Save the file without thousands separators, and with one decimal mark."
+            refuse(cells.rows[doubtful], "which may be thousands or decimals", remedy)
+        plain = _replaced(plain, grouped & ~cells.rows[doubtful] if decimal in column else grouped, f"[{mark}]", "")
+    plain = pc.replace_substring(plain, ",", ".") if "," in cells.grouped else plain
+    # An exponent gives the nearest float, which dividing by 100 does not.
+    return _replaced(plain, cells.rows[Clue.PERCENT], r"([\d.])$", r"\1e-2")
+
+
+def is_vector(cell: str) -> bool:
+    """Whether a cell holds several numbers: in brackets, or else with decimal points."""
+    bracketed = re.match(_VECTOR, cell.strip())
+    items = re.split(_BETWEEN_ITEMS, bracketed[1] if bracketed else cell.strip())
+    number = r"(np\.\w+\()?[+-]?\.?\d[\d.eE+-]*\)?" if bracketed else r"\d\.\d+([eE]-?\d+)?"
+    return len(items) > 1 and all(re.fullmatch(number, item) for item in items)
+
+
+def read_vectors(texts: pa.Array) -> pa.Array:
+    """Lists of floats, from cells such as `[0.1, 0.9]` and `[0.1 0.9]`, as Python and NumPy print them."""
+    inside = pc.replace_substring_regex(texts, r"np\.\w+\(([^)]*)\)", r"\1")
+    return read_lists(pc.split_pattern_regex(pc.replace_substring_regex(inside, _VECTOR, r"\1"), _BETWEEN_ITEMS), texts)
+
+
+def read_lists(lists: pa.Array, shown: pa.Array) -> pa.Array:
+    """Lists of floats, from lists of plain numbers as text. An error quotes the row of `shown`."""
+    floats = _floats(lists.flatten(), shown, arrow.to_numpy(pc.list_parent_indices(lists)))
+    return pa.ListArray.from_arrays(lists.offsets, floats, mask=lists.is_null())
+
+
+def _floats(plain: pa.Array, shown: pa.Array, rows: np.ndarray) -> pa.Array:
+    """Plain numbers as floats. `rows` gives the row of `shown` that each came from."""
+    try:
+        return plain.cast(pa.float64())
+    except pa.ArrowInvalid:
+        row = int(rows[_first_failure(plain)])
+        remedy = "Write numbers plainly, as in 0.75 or 1e-3, and leave a missing one empty."
+        raise ColumnFault(f"holds {quoted(shown[row].as_py())}, which is not a number", remedy, row) from None
+
+
+def _first_failure(texts: pa.Array) -> int:
+    """The first text that is not a number, by bisection: PyArrow's error does not tell it."""
+    low, high = 0, len(texts)
+    while high - low > 1:
+        middle = (low + high) // 2
+        try:
+            texts[low:middle].cast(pa.float64())
+            low = middle
+        except pa.ArrowInvalid:
+            high = middle
+    return low

@@ -1,0 +1,124 @@
+"""NumPy's `.npz` and `.npy`. The arrays in use are read whole, and nothing is ever unpickled."""
+
+import contextlib
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from tokenize import TokenError
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from fastroc.errors import InputError, quoted
+from fastroc.inputs import arrow, fields, hashing
+from fastroc.inputs.batch import Loader
+from fastroc.inputs.faults import ColumnFault
+from fastroc.inputs.files.columnar import decoded_loaders, stored_types
+from fastroc.inputs.files.file import File
+from fastroc.inputs.files.partitions import stored_columns
+from fastroc.inputs.fragments import BasePiece
+from fastroc.inputs.memory.arrays import as_columns
+
+MOST_BYTES = 2**30  # of an .npy file, or of the unpacked arrays in use of an .npz
+_ZIP_START = b"PK\x03\x04"
+
+
+class _Arrays(NamedTuple):
+    """The columns of an open file."""
+
+    sizes: dict[str, int]  # the bytes that reading each would add
+    read: Callable[[str], np.ndarray]
+    named: bool  # or else they are the columns of one plain array, numbered from 1
+
+
+@contextlib.contextmanager
+def _opened(file: File) -> Iterator[_Arrays]:
+    with file.open() as stream:
+        try:
+            is_archive = stream.read(4) == _ZIP_START
+            stream.seek(0)
+            if is_archive:
+                with np.load(stream, allow_pickle=False) as archive:
+                    sizes = {part.filename.removesuffix(".npy"): part.file_size for part in archive.zip.infolist()}
+                    yield _Arrays(sizes, archive.__getitem__, named=True)
+                return
+            file.check_size(file.version.size if file.version else 0, MOST_BYTES)
+            array = np.lib.format.read_array(stream, allow_pickle=False)
+            names = array.dtype.names
+            columns = {name: array[name] for name in names or ()}
+            if not names:
+                matrix = array if array.ndim > 1 else array.reshape(-1, 1)
+                columns = {str(place + 1): matrix[:, place] for place in range(matrix.shape[1])}
+            yield _Arrays(dict.fromkeys(columns, 0), columns.__getitem__, named=bool(names))
+        except InputError:
+            raise
+        except (ValueError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error) as error:
+            if "allow_pickle" not in str(error):
+                raise OSError(str(error)) from error
+            raise InputError(
+                f"{file} holds Python objects, which are never unpickled, since that can run any code. Save numbers "
+                "or text, as with astype(float) or astype(str)."
+            ) from None
+
+
+def _read(file: File, arrays: _Arrays, names: list[str], most_rows: int | None = None) -> pa.Table:
+    file.check_size(sum(arrays.sizes[name] for name in names), MOST_BYTES)
+    given = {f"{quoted(name)} of {file}": arrays.read(name) for name in names}
+    columns = {}
+    for name, (shown, column) in zip(names, as_columns(given).items(), strict=True):
+        column = column[:most_rows]
+        try:
+            flat = (arrow.from_numpy if column.dtype.kind in "biuf" else hashing.from_objects)(column.ravel())
+        except ColumnFault as fault:
+            raise InputError(f"The column {shown} {fault.problem}. {fault.remedy}") from None
+        columns[name] = flat if column.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, column.shape[1])
+    return pa.table(columns)
+
+
+def _in_use(file: File, arrays: _Arrays, wanted: list[str]) -> list[str]:
+    """The arrays that the wanted names lead to. The file's folders must give the other names."""
+    known = list(arrays.sizes)
+    stored_columns(file, [name for name in wanted if not fields.locate(name, known, str(file))], known)
+    return fields.columns_to_read(wanted, known, str(file)) or known
+
+
+def read_types(file: File, wanted: list[str]) -> tuple[dict[str, pa.DataType], bool]:
+    """The types of the wanted columns that no folder supplies, and whether columns have names and not just numbers."""
+    with _opened(file) as arrays:
+        return stored_types(file, wanted, _read(file, arrays, _in_use(file, arrays, wanted), 1).schema), arrays.named
+
+
+def first_rows(file: File, rows: int) -> pa.Table:
+    """The first rows of all arrays, filled up with nulls. One that cannot be a column has only nulls."""
+    columns = {}
+    with _opened(file) as arrays:
+        for name in arrays.sizes:
+            try:
+                column = _read(file, arrays, [name], rows)[name].combine_chunks()
+            except ValueError:  # such as pickled objects, or a single number
+                column = pa.nulls(0)
+            columns[name] = pa.concat_arrays([column, pa.nulls(rows - len(column), column.type)])
+    return pa.table(columns)
+
+
+def read_schema(file: File) -> pa.Schema:
+    """The names and types of all the file's columns."""
+    return first_rows(file, 1).schema
+
+
+@dataclass
+class NumpyFile(BasePiece):
+    """The fragment of an `.npz` or `.npy` file."""
+
+    file: File
+
+    @property
+    def portable(self) -> bool:
+        return True
+
+    def loaders(self, batch_rows: int) -> Iterator[Loader]:
+        with _opened(self.file) as arrays:
+            table = _read(self.file, arrays, _in_use(self.file, arrays, self.request.columns))
+        return decoded_loaders(self.request, self.file, table.to_batches(), batch_rows, 0)
