@@ -88,7 +88,8 @@ def _one_file(path: str | os.PathLike[str]) -> File:
     file, *others = find_files(path)
     if others:
         raise InputError(f"{quoted(os.fspath(path))} names {len(others) + 1:,} files, but one is split at a time.")
-    file.format()
+    if file.format() in ("json_array", "workbook", "numpy"):
+        raise InputError(f"Cannot split {file} in its own format. Save it as Parquet, CSV or JSON Lines first.")
     if file.is_pipe:
         raise InputError(f"Cannot split {file}, which can be read only once. Save it as a file first.")
     return file

@@ -1,7 +1,6 @@
 """A first look at a file's values, for someone who has yet to say which columns to use."""
 
 import contextlib
-import json
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -10,10 +9,10 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from fastroc.errors import InputError
-from fastroc.inputs.files import ipc
-from fastroc.inputs.files.blocks import Reader
+from fastroc.inputs import arrow_fields, fields
+from fastroc.inputs.files import delimited, ipc, json_files, numpy_files
 from fastroc.inputs.files.file import File
-from fastroc.inputs.files.header import find_header, split_row
+from fastroc.inputs.files.opening import filled_files
 from fastroc.inputs.files.parquet_reader import ParquetReader
 from fastroc.inputs.files.paths import find_files
 from fastroc.inputs.source import column_names
@@ -32,7 +31,7 @@ class Column(NamedTuple):
 
 def preview(paths: Sequence[str], *, header: bool, encoding: str) -> list[Column]:
     """The columns of the first file that the paths name."""
-    file = find_files(list(paths))[0]
+    file = filled_files(find_files(list(paths)))[0]
     if not file.is_pipe:
         return _columns(file, column_names(list(paths), header=header, encoding=encoding), header, encoding)
     with _start_of(file) as copy:
@@ -54,47 +53,33 @@ def _start_of(pipe: File) -> Iterator[str]:
 
 def _columns(file: File, kinds: dict[str, str], header: bool, encoding: str) -> list[Column]:
     values: dict[str, Sequence[object]] = {key: [value] for key, value in file.partition.items()}
-    if file.format() in ("parquet", "ipc"):
-        values |= _columnar_values(file)
+    if file.format() in ("text", "workbook"):
+        values |= delimited.first_cells(file, encoding, header)
+    elif file.format() in ("json", "json_array"):
+        records = json_files.first_records(file, encoding)
+        values |= {name: fields.values_at(records, name) for name in fields.record_paths(records)}
     else:
-        lines = [line.decode() for line in Reader(file, encoding, 0).head(_ROWS)]
-        values |= _json_values(lines) if file.format() == "json" else _delimited_values(lines, header)
+        values |= _columnar_values(file, list(kinds))
     return [Column(name, kind, values.get(name, ())) for name, kind in kinds.items()]
 
 
-def _json_values(lines: list[str]) -> dict[str, list[object]]:
-    values: dict[str, list[object]] = {}
-    for line in filter(str.strip, lines):
-        for name, value in json.loads(line).items():
-            values.setdefault(name, []).append(value)
-    return values
-
-
-def _delimited_values(lines: list[str], has_header: bool) -> dict[str, list[str]]:
-    header = find_header(lines, header=has_header)
-    rows, start = [], header.end
-    while start < len(lines):
-        row = split_row(lines, start, header.separator)
-        if row and len(row.names) == len(header.names):
-            rows.append(row.names)
-        start = row.end if row else start + 1
-    return {name.strip(): [row[place] for row in rows] for place, name in enumerate(header.names)}
-
-
-def _columnar_values(file: File) -> dict[str, list[object]]:
+def _columnar_values(file: File, names: list[str]) -> dict[str, list[object]]:
     with file.open() as stream:
         if file.format() == "parquet":
             reader = ParquetReader(file, stream)
             batches = reader.batches(_ROWS, range(reader.metadata.num_row_groups), None)
+        elif file.format() == "numpy":
+            batches = iter(numpy_files.first_rows(file, _ROWS).to_batches())
         else:
             batches = ipc.record_batches(ipc.open_reader(stream))
         first = next((batch for batch in batches if batch.num_rows), None)
         if first is None:
             return {}
         first.validate(full=True)
+        first = arrow_fields.with_fields(first[:_ROWS], names, str(file))
     values = {}
     for name, column in zip(first.schema.names, first.columns, strict=True):
         # Python cannot hold every value, such as a date in the year 10000.
         with contextlib.suppress(ValueError, OverflowError, KeyError, pa.ArrowException):
-            values[name] = column[:_ROWS].to_pylist()
+            values[name] = column.to_pylist()
     return values
