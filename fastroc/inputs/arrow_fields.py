@@ -40,9 +40,9 @@ def field_types(schema: pa.Schema, wanted: Iterable[str], where: str) -> dict[st
 
 def with_fields(table: Rows, wanted: Iterable[str], where: str) -> Rows:
     """The table with one more column for each wanted name that is a position or leads to a nested field."""
-    known = table.schema.names
+    schema = table.schema
     for name in wanted:
-        field = None if name in known else locate(name, known, where)
+        field = None if schema.get_field_index(name) >= 0 else locate(name, schema.names, where)
         if field and (column := field_of(table.column(field.column), field.path)) is not None:
             table = table.append_column(name, column)
     return table

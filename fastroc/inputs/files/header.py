@@ -16,6 +16,9 @@ from fastroc.inputs.files.spaced import SPACE, with_tabs
 SEARCHED = 50  # lines in which the header may start
 SEPARATORS = "\t;|,"  # the comma is last, since it may also be a decimal mark
 HEAD = 2 * SEARCHED  # lines read for the search: a header may run over several
+_POINT_NUMBER = re.compile(r"\s*[+-]?\d*\.\d+([eE][+-]?\d+)?\s*")
+# Two fields, joined by a comma, that may well be one value.
+_DATE_AND_TIME = re.compile(r"\d[-/.]\d+[-/.]\d+,\d\d?:\d\d")
 _DECIMAL_COMMA = re.compile(r"(^|,)\s*[+-]?\d+,\d+([eE][+-]?\d+|\s?%)?\s*(,|$)")
 _THOUSANDS_COMMA = re.compile(r"(^|,)\s*[+-]?[1-9]\d{0,2},\d{3}(\.\d+)?\s*(,|$)")
 
@@ -204,18 +207,20 @@ def _are_data(row: Header) -> bool:
 def _with_row_names(header: Header, lines: Sequence[str]) -> Header:
     """The header with an empty first name, if it is one field short because R wrote a name before each row.
 
-    A stray separator also makes rows too long, so the first fields must be distinct and the last ones filled.
+    A stray separator also makes rows too long, so the first fields must be distinct, the last ones filled, and no two
+    fields look like the halves of one value.
     """
     rows = header.rows(lines)
     if not rows or any(len(row) != len(header.names) + 1 or not row[-1].strip() for row in rows):
         return header
     if len({row[0] for row in rows}) < len(rows):
         return header
+    stray = _DATE_AND_TIME if header.separator == SPACE else None
     if header.separator == ",":
-        below = [line for line in lines[header.end :] if line.strip()]
-        numbered = all(re.match(r'"\d+",', line) for line in below)  # as R writes its automatic names
-        points = any(re.fullmatch(r"\s*[+-]?\d*\.\d+([eE][+-]?\d+)?\s*", cell) for row in rows for cell in row)
-        stray = _THOUSANDS_COMMA if points else _DECIMAL_COMMA
-        if not numbered and all(stray.search(",".join(row)) for row in rows):
-            return header
+        numbered = all(re.match(r'"\d+",', line) for line in lines[header.end :] if line.strip())  # R's automatic names
+        points = any(_POINT_NUMBER.fullmatch(cell) for row in rows for cell in row)
+        if not numbered:
+            stray = _THOUSANDS_COMMA if points else _DECIMAL_COMMA
+    if stray and all(stray.search(",".join(row)) for row in rows):
+        return header
     return header._replace(names=["", *header.names])

@@ -46,7 +46,8 @@ class Notation(NamedTuple):
         whole = self._with_defaults(self.whole())
         if self.plain and any(Clue.DOUBTFUL_POINT in clues and clues & MARKS != Clue.POINT for clues in whole.values()):
             raise ColumnFault(
-                "has commas only below its first rows, so that numbers such as 1.250 may be thousands or decimals",
+                "changes its notation below the first rows, so that the file's numbers such as 1.250 may be thousands "
+                "or decimals",
                 "Save the file without thousands separators, and with one decimal mark.",
             )
         return whole[column]

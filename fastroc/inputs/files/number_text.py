@@ -35,6 +35,7 @@ _BY_MARK = {".": (Clue.POINT, Clue.DOUBTFUL_POINT), ",": (Clue.COMMA, Clue.DOUBT
 _OTHER = {".": ",", ",": "."}
 _GAPS = "[ '\u2019\u00a0\u202f]"  # thousands separators that are never a decimal mark
 _VECTOR = r"(?s)^(?:array|tensor)?[\[({]+\s*(.*?)\s*[\])}]+$"
+_VECTOR_OF_ONE = r"^(?:array\(|tensor\(|\[)\[*\s*([^\s,]+?)\s*[\])]+$"  # not (0.5), which accountants write for -0.5
 _BETWEEN_ITEMS = r"\s*[,;|]\s*|\s+"
 
 
@@ -60,7 +61,7 @@ class _Cells:
     def __init__(self, texts: pa.Array) -> None:
         percent = np.zeros(len(texts), bool)
         if _matches(texts, r"[^\d.,eE+-]").any():
-            texts = pc.replace_substring_regex(texts, _VECTOR.replace(".*?", r"[^\s,]+?"), r"\1")  # a vector of one
+            texts = pc.replace_substring_regex(texts, _VECTOR_OF_ONE, r"\1")
             percent = arrow.holds(pc.ends_with(texts, "%"))
             texts = _replaced(texts, percent, "[ \u00a0\u202f]?%$", "")
             texts = _replaced(texts, _matches(texts, _grouped(_GAPS, ".,")), _GAPS, "")

@@ -90,22 +90,21 @@ def read_types(file: File, wanted: list[str]) -> tuple[dict[str, pa.DataType], b
         return stored_types(file, wanted, _read(file, arrays, _in_use(file, arrays, wanted), 1).schema), arrays.named
 
 
-def first_rows(file: File, rows: int) -> pa.Table:
-    """The first rows of all arrays, filled up with nulls. One that cannot be a column has only nulls."""
+def first_rows(file: File, rows: int) -> dict[str, arrow.Column]:
+    """The first rows of all arrays. One that cannot be a column has none."""
     columns = {}
     with _opened(file) as arrays:
         for name in arrays.sizes:
             try:
-                column = _read(file, arrays, [name], rows)[name].combine_chunks()
+                columns[name] = _read(file, arrays, [name], rows)[name]
             except ValueError:  # such as pickled objects, or a single number
-                column = pa.nulls(0)
-            columns[name] = pa.concat_arrays([column, pa.nulls(rows - len(column), column.type)])
-    return pa.table(columns)
+                columns[name] = pa.nulls(0)
+    return columns
 
 
 def read_schema(file: File) -> pa.Schema:
     """The names and types of all the file's columns."""
-    return first_rows(file, 1).schema
+    return pa.schema((name, column.type) for name, column in first_rows(file, 1).items())
 
 
 @dataclass

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from python_calamine import CalamineSheet
 
 MOST_BYTES = 2**29  # unpacked; about a million rows of ten numbers
+_CELL_BYTES = 32  # that the library holds for a cell, also for the empty ones between two that are far apart
 _COMMA_NUMBER = re.compile(r"\d,\d|\d\.\d{3}\.\d{3}")
 
 
@@ -47,9 +48,11 @@ def _sheets(file: File) -> "list[CalamineSheet]":
         book = calamine.CalamineWorkbook.from_filelike(content)
         visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == calamine.SheetVisibleEnum.Visible]
         sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in visible)
-        return [sheet for sheet in sheets if sheet.start is not None]
+        filled = [sheet for sheet in sheets if sheet.start is not None]
     except (calamine.CalamineError, zipfile.BadZipFile, OSError) as error:
         raise InputError(f"Cannot read {file} as a workbook: {error}. Save it again, or as CSV.") from None
+    file.check_size(sum(sheet.height * sheet.width for sheet in filled) * _CELL_BYTES, MOST_BYTES)
+    return filled
 
 
 def _has_columns(sheet: "CalamineSheet", wanted: Collection[str], has_header: bool) -> bool:

@@ -67,6 +67,7 @@ def test_a_split_keeps_the_spaces(tmp_path):
         "id,y,amount,s\n1,0,1,250,0.5\n2,1,2,100,0.25\n",
         "id,y,s\n1,1,0.5,\n2,0,0.25,\n",
         "y s\n1 1 0.5\n1 0 0.25\n",
+        "id y s n ts\n1 1 0 5 2026-01-02 10:00\n2 0 1 7 2026-01-02 11:00\n",
     ],
 )
 def test_a_stray_separator_is_no_row_name(read, text):

@@ -66,6 +66,8 @@ def test_refusals(read, tmp_path, monkeypatch):
     monkeypatch.setattr("fastroc.inputs.files.workbook.MOST_BYTES", 2**20)
     with pytest.raises(InputError, match="limit of 1 MiB"):
         read(book(data=[[f"{at}" + "x" * 30_000] for at in range(40)]), "a.xlsx")
+    with pytest.raises(InputError, match="limit of 1 MiB"):
+        read(book(data=[*ROWS, *[[]] * 200, {300: "far"}]), "a.xlsx")
     monkeypatch.setitem(sys.modules, "python_calamine", None)
     with pytest.raises(InputError, match=r"fastroc-engine\[excel\]"):
         read(book(data=ROWS), "a.xlsx")
