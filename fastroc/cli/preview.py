@@ -58,6 +58,8 @@ def _columns(file: File, kinds: dict[str, str], header: bool, encoding: str) -> 
     elif file.format() in ("json", "json_array"):
         records = json_files.first_records(file, encoding)
         values |= {name: fields.values_at(records, name) for name in fields.record_paths(records)}
+    elif file.format() == "numpy":
+        values |= {name: column.to_pylist() for name, column in numpy_files.first_rows(file, _ROWS).items()}
     else:
         values |= _columnar_values(file, list(kinds))
     return [Column(name, kind, values.get(name, ())) for name, kind in kinds.items()]
@@ -68,8 +70,6 @@ def _columnar_values(file: File, names: list[str]) -> dict[str, list[object]]:
         if file.format() == "parquet":
             reader = ParquetReader(file, stream)
             batches = reader.batches(_ROWS, range(reader.metadata.num_row_groups), None)
-        elif file.format() == "numpy":
-            batches = iter(numpy_files.first_rows(file, _ROWS).to_batches())
         else:
             batches = ipc.record_batches(ipc.open_reader(stream))
         first = next((batch for batch in batches if batch.num_rows), None)
