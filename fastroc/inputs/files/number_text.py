@@ -33,6 +33,7 @@ MARKS = Clue.POINT | Clue.COMMA
 DOUBTS = Clue.DOUBTFUL_POINT | Clue.DOUBTFUL_COMMA
 _BY_MARK = {".": (Clue.POINT, Clue.DOUBTFUL_POINT), ",": (Clue.COMMA, Clue.DOUBTFUL_COMMA)}
 _OTHER = {".": ",", ",": "."}
+_NO_NUMBER = r"[^\d.,eE+-]"
 _GAPS = "[ '\u2019\u00a0\u202f]"  # thousands separators that are never a decimal mark
 _VECTOR = r"(?s)^(?:array|tensor)?[\[({]+\s*(.*?)\s*[\])}]+$"
 _VECTOR_OF_ONE = r"^(?:array\(|tensor\(|\[)\[*\s*([^\s,]+?)\s*[\])]+$"  # not (0.5), which accountants write for -0.5
@@ -59,12 +60,13 @@ class _Cells:
     """Cells without percent signs, brackets and gaps between thousands, and the rows that give each clue."""
 
     def __init__(self, texts: pa.Array) -> None:
-        percent = np.zeros(len(texts), bool)
-        if _matches(texts, r"[^\d.,eE+-]").any():
+        percent, words = np.zeros(len(texts), bool), _matches(texts, _NO_NUMBER)
+        if words.any():
             texts = pc.replace_substring_regex(texts, _VECTOR_OF_ONE, r"\1")
             percent = arrow.holds(pc.ends_with(texts, "%"))
             texts = _replaced(texts, percent, "[ \u00a0\u202f]?%$", "")
             texts = _replaced(texts, _matches(texts, _grouped(_GAPS, ".,")), _GAPS, "")
+            words = _matches(texts, _NO_NUMBER)
         self.texts = texts
         self.rows = {clue: np.zeros(len(texts), bool) for clue in Clue}
         self.rows |= {Clue.PERCENT: percent, Clue.NO_PERCENT: ~percent & _matches(texts, "[1-9]")}
@@ -78,6 +80,7 @@ class _Cells:
                 self.rows[decimal] |= marked & ~grouped
                 for clue in (Clue.THOUSANDS, _BY_MARK[_OTHER[mark]][0]):
                     self.rows[clue] |= grouped & ~self.rows[doubtful]
+        self.rows = {clue: rows & ~words for clue, rows in self.rows.items()}
 
     @property
     def clues(self) -> Clue:

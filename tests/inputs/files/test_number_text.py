@@ -49,6 +49,8 @@ def test_numbers(read, numbers, separator):
         (["1", "12,5.3"], "not a number, at line 3"),
         (["1", "1 25"], "not a number, at line 3"),
         (["1", "(0.5)"], "not a number, at line 3"),
+        (["5%", "see note 1"], "not a number, at line 3"),
+        (["0,5", "1,250", "n.a."], "not a number, at line 4"),
         (["5%", "%"], "not a number, at line 3"),
         (["5%", "50"], "percent sign"),
         (["1", "[0.1, 0.9]"], "not a number, at line 3"),
