@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client
+from distributed import Client, LocalCluster
 
 import fastroc as fr
 from fastroc.cli.preview import preview
@@ -20,7 +20,8 @@ WRITERS = {
 
 @pytest.fixture(scope="module")
 def client():
-    with Client(host="127.0.0.1", n_workers=1, threads_per_worker=1, processes=False, dashboard_address=None) as client:
+    cluster = LocalCluster(host="127.0.0.1", n_workers=1, threads_per_worker=1, dashboard_address=None)
+    with cluster, Client(cluster) as client:
         yield client
 
 
