@@ -133,6 +133,17 @@ def open_table(draft: Draft, data: Any) -> Source:
     return Source(request.layout, [_open_stream(request, reader)])
 
 
+def with_names(data: Any) -> tuple[Any, list[str]]:
+    """The data and its columns' names, for which no row is read. A stream may open only once, so it is left open."""
+    if belongs(data, "polars", "LazyFrame"):
+        return data, data.collect_schema().names()
+    keys = data.columns if belongs(data, "duckdb", "DuckDBPyRelation") else _keys(data)
+    if keys is not None:
+        return data, list(map(str, keys))
+    reader = _reader(data)
+    return reader, reader.schema.names
+
+
 def table_columns(data: Any) -> dict[str, str]:
     """Each column's name, and its type in one word."""
     from fastroc.inputs import arrow
