@@ -4,7 +4,7 @@ import contextlib
 import copy
 import os
 import weakref
-from collections.abc import Iterable, Iterator, KeysView
+from collections.abc import Hashable, Iterable, Iterator, KeysView, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -16,12 +16,16 @@ from fastroc.engine.progress import showing
 from fastroc.engine.scan import Budget, Keeper, Scanned
 from fastroc.errors import InputError, unknown
 from fastroc.evaluation import DEFAULTS, prepare
-from fastroc.inputs.batch import Batch
+from fastroc.inputs.batch import Batch, Layout, Slicing
 from fastroc.inputs.classes import ClassRules
+from fastroc.inputs.conditions import NoRowsPass, parse_filter
+from fastroc.inputs.slicings import split_by_each
 from fastroc.options import check_options
 from fastroc.pipeline.first_pass import QueryScanner
 from fastroc.pipeline.run import evaluate_scanned
+from fastroc.provenance import merged, provenance_of
 from fastroc.report import Report
+from fastroc.results import Provenance
 from fastroc.threads import usable_cores
 
 _LOCAL = ("threads", "memory_limit", "progress")  # options that change no result
@@ -48,6 +52,8 @@ class Accumulator:
         listed = {name: list(value) for name, value in options.items() if isinstance(value, Iterator | KeysView)}
         self._given = copy.deepcopy({**DEFAULTS, "label": label, **options, **listed})
         self._options = check_options(self._given, self._given)
+        self._conditions = parse_filter(self._given["filter"])
+        self._provenance = Provenance()
         self._scanner: QueryScanner | None = None
         self._profiles = Profiles()
         self._outline: Profile | None = None  # enough of the profiles to tell whether a batch goes with them
@@ -55,7 +61,10 @@ class Accumulator:
 
     def update(self, data: object) -> None:
         """Add rows, in any form that `evaluate` takes as `data`. If they are refused, nothing is added."""
-        query, source = prepare(data, self._given)
+        try:
+            query, source = prepare(data, self._given)
+        except NoRowsPass:  # other rows may
+            return
         scanner, profiles = QueryScanner(query), Profiles()
 
         def rows() -> Iterator[Batch]:
@@ -67,6 +76,7 @@ class Accumulator:
                     yield batches.copied(read.batch)
 
         self._add(scanner, rows(), profiles)
+        self._provenance = merged(self._provenance, provenance_of(data, source))
 
     def merge(self, other: "Accumulator") -> None:
         """Add the rows of another accumulator with the same options, which is left as it is."""
@@ -75,17 +85,20 @@ class Accumulator:
             raise InputError(f"Accumulators must have the same options to be merged, but differ in {differing[0]}.")
         if other._scanner is not None:
             self._add(other._scanner, other._batches(), other._profiles)
+            self._provenance = merged(self._provenance, other._provenance)
 
     def report(self) -> Report:
         """The report of all rows so far."""
         if self._scanner is None or self._keeper is None:
-            raise InputError("There are no rows to evaluate: call update first.")
+            passing = ", with rows that pass the filter" if self._conditions else ""
+            raise InputError(f"There are no rows to evaluate: call update first{passing}.")
         with showing(self._given["progress"]):
             scanned = Scanned(self._profiles, self._keeper.log)
             try:
-                return Report(evaluate_scanned(self._scanner, scanned, self._limit, self._threads))
+                results = evaluate_scanned(self._scanner, scanned, self._limit, self._threads)
             finally:
                 self._keeper.tidy()
+        return Report(replace(results, provenance=self._provenance))
 
     def __getstate__(self) -> dict[str, object]:
         """A pickle carries all the rows, also those on disk."""
@@ -118,7 +131,7 @@ class Accumulator:
 
     def _add(self, scanner: QueryScanner, rows: Iterable[Batch], profiles: Profiles) -> None:
         """Keep the rows, unless reading them fails or their profiles, which are complete by then, do not fit."""
-        if self._scanner is not None and self._scanner.query.layout != scanner.query.layout:
+        if self._scanner is not None and _unfiltered(self._scanner.query.layout) != _unfiltered(scanner.query.layout):
             raise InputError("These rows are laid out unlike the earlier ones. Do not mix text files with other data.")
         keeper = self._keeper or self._new_keeper(scanner)
         with keeper.all_or_nothing():
@@ -149,8 +162,15 @@ class Accumulator:
             "also": [metric.name for metric in options.also],
             "classes": rules.classes,
             "positive": rules.positive,
+            "filter": {(one.column, one.operator, frozenset(one.values)) for one in self._conditions},
+            "by_each": given["by_each"] and _in_order(*split_by_each(given["by_each"], arrays=False)),
             "weight": given["weight"] if options.class_weights is None else options.class_weights,
         }
+
+
+def _unfiltered(layout: Layout) -> Layout:
+    """A layout without its filter, which two accumulators may spell differently."""
+    return layout._replace(filters=())
 
 
 def _columns(value: object) -> object:
@@ -162,6 +182,10 @@ def _columns(value: object) -> object:
     return list(value) if isinstance(value, Iterable) else value
 
 
+def _in_order(columns: Mapping[Hashable, object], slicings: tuple[Slicing, ...]) -> object:
+    return list(columns.items()), slicings
+
+
 def _close_in(process: int, cleanup: contextlib.ExitStack) -> None:
     """Remove the temporary files, but not from a fork, whose parent still needs them."""
     if os.getpid() == process:
@@ -170,7 +194,7 @@ def _close_in(process: int, cleanup: contextlib.ExitStack) -> None:
 
 def _outline(whole: Profile) -> Profile:
     """The classes, and one of each key to show its type."""
-    slices = tuple(key.take(np.arange(1)) for key in whole.slices)
+    slicings = tuple(tuple(key.take(np.arange(1)) for key in slices) for slices in whole.slicings)
     clusters = whole.clusters and whole.clusters._replace(ids=whole.clusters.ids[:1], complete=True)
     fold = None if whole.fold is None else whole.fold[:1]
-    return replace(whole, clusters=clusters, fold=fold, slices=slices, dropped=Dropped(), tallies=())
+    return replace(whole, clusters=clusters, fold=fold, slicings=slicings, dropped=Dropped(), tallies=())

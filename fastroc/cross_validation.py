@@ -10,11 +10,12 @@ import numpy as np
 
 from fastroc.errors import InputError, listing, quoted, unknown
 from fastroc.evaluation import DEFAULTS, evaluate, evaluate_arguments
-from fastroc.inputs.batch import Layout
+from fastroc.inputs.batch import Layout, Slicing
 from fastroc.inputs.categorical import as_list
 from fastroc.inputs.classes import Classes, ClassRules, class_list
 from fastroc.inputs.memory.arrays import as_columns, belongs
 from fastroc.inputs.request import array_uses
+from fastroc.inputs.slicings import split_by_each
 from fastroc.options import FoldDesign, check_options
 from fastroc.report import Report
 from fastroc.splits import KFold, row_count, sorted_codes
@@ -39,15 +40,21 @@ def cross_validate(model: Any, X: Any, y: Any, *, cv: Any = 10, groups: Any = No
 
     `cv` is a number of stratified folds, a splitter, or an iterable of `(train, test)` indexes; `groups` goes to the
     splitter. `predict` gives the classes, unless there is a `cutoff`, and `predict_proba` or `decision_function` the
-    scores. `options` are those of `evaluate`; `weight`, `count`, `cluster` and `by` are columns as long as `y`, or
-    names of columns of `X`, and do not reach `fit`. A single holdout gets the ordinary intervals of its test rows.
+    scores. `options` are those of `evaluate`; `weight`, `count`, `cluster`, `by` and `by_each` take columns as long as
+    `y`, or names of columns of `X`, and do not reach `fit`. A single holdout gets the ordinary intervals of its rows.
     Where the folds are too small to hold every class, as in leave-one-out, values are pooled over all test rows.
     """
     if refused := [name for name in NOT_OPTIONS if name in options]:
         raise InputError(f"cross_validate makes the predictions and folds itself. Leave out {listing(refused)}.")
+    if refused := [name for name in ("filter", "trials") if options.get(name) is not None]:
+        raise InputError(f"cross_validate fits on every row of X and y, as it is. Leave out {listing(refused)}.")
     inspect.signature(evaluate).bind_partial(**options)
     models, X = _named(model), _indexable(X)
     per_row = {name: _by_name(options[name], name, X) for name in PER_ROW if _is_per_row(name, options.get(name))}
+    slicings: tuple[Slicing, ...] = ()
+    if options.get("by_each") is not None and "by" not in per_row:
+        by, slicings = split_by_each(options["by_each"])
+        per_row["by"] = {name: _by_name(key, "by_each", X) for name, key in by.items()}
     uses, columns = array_uses(per_row)
     wanted = _wanted(_checked_labels(X, y, columns), options)
     splits = _splits(cv, X, y, groups, options.get("seed", 0))
@@ -68,6 +75,9 @@ def cross_validate(model: Any, X: Any, y: Any, *, cv: Any = 10, groups: Any = No
     options |= _log(outputs, wanted)
     options |= {use.role: _take(columns[use.column], tested) for use in uses if use.role != "by"}
     options["by"] = {use.name: _take(columns[use.column], tested) for use in uses if use.role == "by"} or None
+    if slicings:
+        keys = list(options.pop("by").items())
+        options["by_each"] = [dict(keys[place] for place in slicing) for slicing in slicings]
     fold_design = None
     if len(tests) > 1:
         options["folds"] = np.repeat(np.arange(len(tests), dtype=np.int32), [len(test) for test in tests])

@@ -15,11 +15,12 @@ from fastroc.inputs.source import open_source
 from fastroc.options import FoldDesign, check_options
 from fastroc.pipeline.first_pass import QueryScanner
 from fastroc.pipeline.run import evaluate_scanned
+from fastroc.provenance import provenance_of
 from fastroc.query import Query
 from fastroc.report import Estimate, Report
 from fastroc.threads import usable_cores
 
-_COLUMNS = ("label", "score", "pred", "proba", "weight", "count", "cluster", "by", "folds")
+_COLUMNS = ("label", "score", "pred", "proba", "weight", "count", "trials", "cluster", "by", "by_each", "folds")
 
 
 def evaluate(
@@ -34,9 +35,12 @@ def evaluate(
     direction: str | Mapping[str, str] = "higher",
     weight: Any = None,
     count: Any = None,
+    trials: Any = None,
     cluster: Any = None,
     by: Any = None,
+    by_each: Any = None,
     folds: Any = None,
+    filter: str | Iterable[str] | None = None,
     baseline: str | None = None,
     metrics: Iterable[str] | str | None = None,
     cutoff: float | str | Mapping[str, float | str] | None = None,
@@ -93,6 +97,7 @@ def evaluate_arguments(
                 )
         scanned = scanned or scan.scan(scanner, source.fragments, limit, threads, cleanup)
         results = evaluate_scanned(scanner, scanned, limit, threads)
+    results.provenance = provenance_of(given["data"], source)
     if why_here:
         results.notes.append(f"The rows were evaluated in this process: {why_here}.")
     return Report(results)
@@ -109,7 +114,7 @@ def prepare(
     if isinstance(columns["folds"], Real):
         columns["folds"] = None
     rules = ClassRules(given["classes"], given["positive"], loose)
-    reading = {name: given[name] for name in ("missing", "header", "encoding")}
+    reading = {name: given[name] for name in ("filter", "missing", "header", "encoding")}
     source = open_source(data, rules=rules, **columns, **reading)
     return Query.of(options, source.layout, rules), source
 

@@ -74,6 +74,9 @@ def check_options(
         "proba and direction": (has["proba"] and given["direction"] != "higher", "a probability has one direction"),
         "stratify and cluster": (given["stratify"] and has["cluster"], "a cluster is resampled whole"),
         "count and a number of folds": (has["count"] and isinstance(folds, Real), "give a column of fold ids"),
+        "trials and a number of folds": (has["trials"] and isinstance(folds, Real), "give a column of fold ids"),
+        "trials and count": (has["trials"] and has["count"], "trials already says how many rows each row stands for"),
+        "by and by_each": (has["by"] and has["by_each"], "give by's columns to by_each as one more slicing"),
         "a cutoff rule and folds": (
             folds is not None and any(isinstance(value, Rule) for value in cutoffs),
             "each fold would help choose its own cut-off, so give a number",

@@ -44,6 +44,19 @@ class Differences(NamedTuple):
 Inferred = TypeVar("Inferred", Estimates, Differences)
 
 
+class SlicingSpan(NamedTuple):
+    """One way to slice the rows, and where its slices lie among those of all slicings."""
+
+    columns: tuple[str, ...]
+    groups: range
+    timed: tuple[str, ...] = ()  # the columns whose keys are dates or times
+    binned: tuple[str, ...] = ()  # and those whose keys are bins of numbers
+
+    @property
+    def name(self) -> str:
+        return ",".join(self.columns)
+
+
 @dataclass
 class Scope:
     """Results for one grouping of the rows: all of them as one group, the slices, or the folds.
@@ -59,6 +72,8 @@ class Scope:
     diffs: dict[tuple[str, str, str], Differences] = field(default_factory=dict)
     # By (model, metric): each group's degrees of freedom, where its interval is Student's (clusters, means over folds).
     degrees: dict[tuple[str, str], np.ndarray] = field(default_factory=dict)
+    # Of slices. They lie one slicing after the other, each with null keys in the columns that only others have.
+    slicings: tuple[SlicingSpan, ...] = ()
 
     @cached_property
     def rows(self) -> np.ndarray:
@@ -70,6 +85,21 @@ class LostSlices(NamedTuple):
 
     keys: dict[str, Values]  # as in a scope
     dropped: np.ndarray
+    slicings: tuple[SlicingSpan, ...] = ()  # likewise
+
+
+class Provenance(NamedTuple):
+    """What was evaluated, and by which version of fastroc."""
+
+    sources: tuple[str, ...] = ()  # paths as they were given, without credentials; or the kind of table
+    columns: tuple[tuple[str, str], ...] = ()  # each argument and a column that it names
+    filters: tuple[str, ...] = ()
+    version: str | None = None
+
+    @property
+    def by_argument(self) -> dict[str, list[str]]:
+        """The columns that each argument names."""
+        return {role: [column for owner, column in self.columns if owner == role] for role, _ in self.columns}
 
 
 class Cells(NamedTuple):
@@ -151,3 +181,5 @@ class Results:
     curves: Mapping[tuple[str, ClassName], Curve] = field(default_factory=dict)  # by (model, the class that is ranked)
     bins: Mapping[tuple[str, ClassName], Bins] = field(default_factory=dict)  # likewise
     notes: list[str] = field(default_factory=list)  # what was left out of the standard set, and why
+    by_each: bool = False  # whether the tables of slices name each one's slicing
+    provenance: Provenance = Provenance()  # noqa: RUF009 (it is immutable, and serves pickles that lack the field)

@@ -50,6 +50,10 @@ class Study:
         layout = self.query.layout
         return bool(layout.by or layout.folded or layout.clustered or self.options.random_folds)
 
+    def sliced_groupings(self, slices: int) -> list[Grouping]:
+        """The groupings by slice, for a slicing or a round that has so many."""
+        return [grouping._replace(slices=slices) for grouping in self.groupings if grouping.slices]
+
     def order(self, model: Model) -> Order:
         """The map between a model's scores and the keys that they are ranked by."""
         place = model.score if model.score is not None else len(self.profile.spans) + (model.proba or 0)
@@ -102,9 +106,9 @@ class Study:
         return estimands
 
     def _groupings(self) -> list[Grouping]:
-        """All rows first."""
+        """All rows first. Those by slice are of the first slicing."""
         profile, classes = self.profile, len(self.classes.names)
-        slices = len(profile.slices[0].codes) if profile.slices else 0
+        slices = sum(profile.slice_counts)
         fold_count = self.options.random_folds or (0 if profile.fold is None else len(profile.fold))
         if max(slices, 1) * max(fold_count, 1) * (classes if classes > 2 else 1) > MOST_SLICES:
             raise InputError(
@@ -114,7 +118,7 @@ class Study:
         if profile.fold is not None and folds.leave_one_out(profile.rows, fold_count):
             self.notes.append(folds.POOLED_NOTE)
             fold_count = 0
-        intervals = self.options.ci is not None
+        intervals, slices = self.options.ci is not None, profile.slice_counts[0] if slices else 0
         pooled_intervals = intervals and not self.options.repeats_rows
         groupings = [Grouping(intervals=pooled_intervals)]
         if slices:

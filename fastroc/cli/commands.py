@@ -78,8 +78,11 @@ def main() -> None:
 @_repeated("--cutoff", "[MODEL=]RULE", "A number, youden, f1, 'cost(fn=5,fp=1)', 'specificity>=0.99' or top=10%.")
 @_repeated("--weight", "COL|CLASS=W", "Sampling weights: a column, or a class's weight, as in 0=100.")
 @_option("--count", "COL", "How often each row occurred.")
+@_option("--trials", "COL", "Aggregated rows: the label is then the number of positives among this many.")
 @_option("--cluster", "COL", "The unit, such as a user, whose rows are not independent.")
-@_repeated("--by", "COL", "Slice by this column. Several are crossed.")
+@_repeated("--by", "COL", "Slice by a column, a period (ts:day) or bins (amount:10:100). Several are crossed.")
+@_repeated("--by-each", "COL[,COL]", "One more slicing, from the same read. Repeatable; takes what --by takes.")
+@_repeated("--filter", "CONDITION", "Keep the rows where 'country=KR,US' or 'amount>=10' holds. Repeatable.")
 @_option("--folds", "COL|N", "A column of fold ids, or a number of random folds.")
 @_option("--baseline", "MODEL", "The model that others are compared with. Default: the first.")
 @_STATISTICS
@@ -125,7 +128,9 @@ def evaluate_files(
         emit([text])
         return
     # Standard input can be read only once.
-    arguments = flags.evaluation_arguments(given, lambda: () if "-" in files else column_names(data, **reading))
+    arguments = flags.evaluation_arguments(
+        given, lambda: () if "-" in files else column_names(data, **reading, filter=given["filter"])
+    )
     delivery = Delivery(as_json, out, require, in_slices)
     also = delivery.prepare(arguments, models=len(flags.model_names(arguments)), inputs=files)
 

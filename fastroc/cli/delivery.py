@@ -35,8 +35,8 @@ class Delivery:
             target = saving.destination(path)
             if target.exists() and any(os.path.exists(file) and target.samefile(file) for file in inputs):
                 raise InputError(f"--out {quoted(path)} would overwrite the data. Choose another name.")
-        if self.in_slices and not (self.require and "by" in arguments):
-            raise InputError("--in-slices needs --require for the rules and --by for the slices.")
+        if self.in_slices and not (self.require and arguments.keys() & {"by", "by_each"}):
+            raise InputError("--in-slices needs --require for the rules and --by or --by-each for the slices.")
         rules = [parse_rule(text) for text in self.require]
         for rule in rules:
             rule.check_possible(models=models, intervals=arguments.get("ci", "auto") is not None)

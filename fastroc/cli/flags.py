@@ -52,6 +52,8 @@ def evaluation_arguments(flags: dict[str, Any], columns: ColumnNames) -> dict[st
         given["proba"] = _proba(_columns(given["proba"], columns), given.get("classes"), columns)
     if "by" in given:
         given["by"] = _columns(given["by"], columns)
+    if "by_each" in given:
+        given["by_each"] = [tuple(_columns([text], columns)) for text in given["by_each"]]
     if "weight" in given:
         given["weight"] = _weight(given["weight"], columns)
     if "folds" in given and given["folds"].isdecimal() and given["folds"] not in columns():

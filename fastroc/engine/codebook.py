@@ -6,27 +6,36 @@ import numpy as np
 
 from fastroc.engine.numbering import Combinations, changed_meanwhile
 from fastroc.engine.profile import Profile
+from fastroc.inputs.batch import Slicing
 from fastroc.inputs.categorical import Categorical, Values, locate, recode
 from fastroc.threads import each
 
 
 class Codebook:
-    """Numbers the slices and the folds of a profiled log from 0, in sorted order."""
+    """Numbers the folds of a profiled log, and the slices of each of its slicings, from 0 in sorted order."""
 
-    def __init__(self, profile: Profile) -> None:
-        self._by, self._folds = [key.values for key in profile.slices], profile.fold
-        if profile.slices:
-            self._slices = range(len(profile.slices[0].codes))
-            self._combinations = Combinations([key.codes for key in profile.slices], list(map(len, self._by)))
+    def __init__(self, profile: Profile, slicings: Sequence[Slicing]) -> None:
+        self._folds = profile.fold
+        self._by: dict[int, Values] = {}  # by the column's place. They are the same in every slicing that has it
+        self._slicings: list[tuple[Slicing, Combinations, range]] = []
+        for slicing, slices, count in zip(slicings, profile.slicings, profile.slice_counts, strict=True):
+            self._by |= {column: key.values for column, key in zip(slicing, slices, strict=True)}
+            combinations = Combinations([key.codes for key in slices], [len(key.values) for key in slices])
+            self._slicings.append((slicing, combinations, range(count)))
 
-    def slices(self, parts: Sequence[Sequence[Categorical]], threads: int) -> list[Categorical]:
-        """Each part's slices, from its `by` columns."""
-        columns = [
-            _numbered(keys, among, threads) for keys, among in zip(zip(*parts, strict=True), self._by, strict=True)
-        ]
-        return each(
-            lambda codes: Categorical(self._combinations(codes), self._slices), zip(*columns, strict=True), threads
-        )
+    def slices(self, parts: Sequence[Sequence[Categorical]], threads: int) -> list[tuple[Categorical, ...]]:
+        """Each part's slices in each slicing, from its `by` columns."""
+        codes = {
+            column: _numbered([keys[column] for keys in parts], among, threads) for column, among in self._by.items()
+        }
+
+        def of_part(part: int) -> tuple[Categorical, ...]:
+            return tuple(
+                Categorical(combinations([codes[column][part] for column in slicing]), numbers)
+                for slicing, combinations, numbers in self._slicings
+            )
+
+        return each(of_part, range(len(parts)), threads)
 
     def folds(self, parts: Sequence[Categorical], threads: int) -> list[Categorical]:
         """Each part's folds."""

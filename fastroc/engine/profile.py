@@ -7,12 +7,13 @@ import numpy as np
 
 from fastroc.engine import batches, clusters, dropped, tally
 from fastroc.engine.clusters import ClusterIds
-from fastroc.engine.dropped import Dropped
+from fastroc.engine.dropped import Dropped, Slices
 from fastroc.engine.merging import Merger
 from fastroc.engine.tally import Tally
 from fastroc.errors import InputError, listing
-from fastroc.inputs.batch import Batch
+from fastroc.inputs.batch import Batch, Slicing
 from fastroc.inputs.categorical import Categorical, Values, unify
+from fastroc.inputs.conditions import no_rows_pass
 from fastroc.inputs.numbers import EXACT, widest_type
 
 MOST_SLICES = 10_000_000
@@ -30,7 +31,7 @@ class Profile:
     clusters: ClusterIds | None
     cluster_example: Values | None  # one id, to tell whether those of two parts are of one type
     fold: Values | None
-    slices: tuple[Categorical, ...]  # the distinct rows of the `by` columns
+    slicings: tuple[Slices, ...]
     spans: tuple[tuple[float, float], ...]
     integer_spans: tuple[tuple[float, float], ...]  # of the batches in which a score was an integer
     grades: tuple[list[object] | None, ...]
@@ -39,10 +40,14 @@ class Profile:
     exponent: int  # of the weights
     tallies: tuple[Tally, ...] = ()  # those that were counted in the first pass
 
+    @property
+    def slice_counts(self) -> list[int]:
+        """How many slices each slicing has."""
+        return [len(slices[0].codes) for slices in self.slicings]
 
-def of_batch(batch: Batch) -> Profile:
+
+def of_batch(batch: Batch, slicings: Sequence[Slicing]) -> Profile:
     """The profile of a batch that is not empty."""
-    slices = [Categorical(np.arange(len(key.values), dtype=np.int32), key.values) for key in batch.by]
     integer_spans = tuple(
         span if score.dtype.kind != "f" and grades is None else (0, 0)
         for score, span, grades in zip(batch.scores, batch.spans, batch.grades, strict=True)
@@ -50,13 +55,13 @@ def of_batch(batch: Batch) -> Profile:
     return Profile(
         stored_rows=batches.size(batch),
         rows=batches.size(batch) if batch.counts is None else int(batch.counts.sum()),
-        dropped=dropped.of_batch(batch),
+        dropped=dropped.of_batch(batch, slicings),
         label=batch.label.values,
         preds=tuple(pred.values for pred in batch.preds),
         clusters=None if batch.cluster is None else clusters.of_rows(batch.cluster),
         cluster_example=batch.cluster_example,
         fold=batch.fold and batch.fold.values,
-        slices=tuple(batches.distinct(batch.by)[1] if len(slices) > 1 else slices),
+        slicings=tuple(_slices([batch.by[column] for column in slicing]) for slicing in slicings),
         spans=batch.spans,
         integer_spans=integer_spans,
         grades=batch.grades,
@@ -66,17 +71,27 @@ def of_batch(batch: Batch) -> Profile:
     )
 
 
+def _slices(keys: Sequence[Categorical]) -> Slices:
+    if len(keys) > 1:
+        return tuple(batches.distinct(keys)[1])
+    return (Categorical(np.arange(len(keys[0].values), dtype=np.int32), keys[0].values),)
+
+
+def _merged_slices(parts: Sequence[Slices]) -> Slices:
+    return tuple(batches.distinct([batches.concatenated(key, sort=True) for key in zip(*parts, strict=True)])[1])
+
+
 def merge(parts: Sequence[Profile]) -> Profile:
     """The profile of these parts together, with slices and folds in sorted order."""
     first = parts[0]
-    if len(parts) == 1 and not first.slices and first.fold is None:
+    if len(parts) == 1 and not first.slicings and first.fold is None:
         return first
     if len(widths := {part.width for part in parts}) > 1:
         raise InputError(f"The rows of proba differ in length: {listing(widths)}. Each needs one for every class.")
-    slices = [batches.concatenated(key, sort=True) for key in zip(*(part.slices for part in parts), strict=True)]
-    slices = batches.distinct(slices)[1] if slices else []
-    if slices and len(slices[0].codes) > MOST_SLICES:
-        raise InputError(f"by makes more than {MOST_SLICES:,} slices, which is the limit. Is one column an id?")
+    slicings = tuple(map(_merged_slices, zip(*(part.slicings for part in parts), strict=True)))
+    if sum(len(slices[0].codes) for slices in slicings) > MOST_SLICES:
+        argument = "by_each" if len(slicings) > 1 else "by"
+        raise InputError(f"{argument} makes more than {MOST_SLICES:,} slices, which is the limit. Is one column an id?")
     if any(part.grades != first.grades for part in parts):
         raise InputError(
             "A score column does not have the same ordered categories throughout. "
@@ -99,7 +114,7 @@ def merge(parts: Sequence[Profile]) -> Profile:
         clusters=first.clusters and clusters.merge([part.clusters for part in parts if part.clusters]),
         cluster_example=first.clusters and _union([part.cluster_example for part in parts])[:1],
         fold=None if first.fold is None else unify([part.fold for part in parts], sort=True)[0],
-        slices=tuple(slices),
+        slicings=slicings,
         spans=batches.widest([part.spans for part in parts]),
         integer_spans=integer_spans,
         grades=first.grades,
@@ -116,8 +131,8 @@ def _union(columns: Sequence[Values]) -> Values:
 
 def _size(profile: Profile) -> int:
     ids = profile.clusters.ids if profile.clusters else ()
-    slices = (key.codes for key in profile.slices)
-    keys = [profile.label, *profile.preds, ids, profile.dropped.counts, *slices]
+    slices = (key.codes for slices in profile.slicings for key in slices)
+    keys = [profile.label, *profile.preds, ids, *(lost.counts for lost in profile.dropped.slicings), *slices]
     return sum(map(len, keys)) + sum(map(tally.size, profile.tallies))
 
 
@@ -144,8 +159,10 @@ class Profiles:
         for part in list(other.parts):
             self.add(part)
 
-    def whole(self, may_weigh_nothing: bool) -> Profile:
+    def whole(self, may_weigh_nothing: bool, filters: Sequence[str] = ()) -> Profile:
         """The profile of the log, which must have rows."""
+        if not self.parts and filters and not self._dropped.rows:
+            raise no_rows_pass(filters, " with a weight or count above zero" if may_weigh_nothing else "")
         if not self.parts:
             why = f"all {self._dropped.rows:,} have a missing value" if self._dropped.rows else "the data is empty"
             if may_weigh_nothing:

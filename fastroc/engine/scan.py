@@ -29,6 +29,10 @@ class Scanner(Protocol):
     @property
     def keeps_rows(self) -> bool: ...
 
+    @property
+    def changes_row_count(self) -> bool:
+        """Whether the batches may well have other numbers of rows than the source, as after a filter."""
+
     def load(self, loader: Callable[[], Batch]) -> Batch:
         """The rows of a batch that count."""
 
@@ -77,8 +81,9 @@ class Budget:
         rows = known + UNKNOWN_ROWS * sum(fragment.rows is None for fragment in fragments)
         if not fragments:
             return Budget(limit)
+        sure = 0 if scanner.changes_row_count else known
         return Budget(
-            limit, rows, known, READING_COPIES * fragments[0].row_bytes, scanner.working_bytes(fragments[0].proba_width)
+            limit, rows, sure, READING_COPIES * fragments[0].row_bytes, scanner.working_bytes(fragments[0].proba_width)
         )
 
     @property
@@ -190,7 +195,7 @@ def scan(
     """Read the fragments in this process."""
     budget, profiles = Budget.of(scanner, limit, fragments), Profiles()
     keeper = Keeper(scanner, budget, threads, cleanup)
-    progress.stage("Reading", None if any(fragment.rows is None for fragment in fragments) else budget.rows)
+    progress.stage("Reading", budget.rows if budget.known_rows == budget.rows else None)
     with contextlib.closing(read(scanner, fragments, budget, threads)) as results:  # type: ignore[type-var]
         for profile, batch, loader in results:
             profiles.add(profile)

@@ -6,8 +6,11 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from fastroc.inputs.categorical import Categorical, Values
+from fastroc.inputs.derivations import Derivation
 
 FEW_ROWS = 2**15  # chunks of fewer rows are joined: copying them costs less than a batch's Python
+
+Slicing = tuple[int, ...]  # the places of the `by` columns that it crosses
 
 
 class Batch(NamedTuple):
@@ -56,9 +59,17 @@ class Layout(NamedTuple):
     counted: bool = False
     clustered: bool = False
     folded: bool = False
-    by: tuple[str, ...] = ()
+    by: tuple[str, ...] = ()  # the names of the key columns of all slicings
     from_text: bool = False  # labels were typed into a text file, so that their spelling may vary
     proba_by_name: bool = False  # whether `proba_classes` was taken from the columns' names
+    by_derivations: tuple[Derivation | None, ...] = ()  # for each of `by`
+    by_each: tuple[Slicing, ...] = ()  # without any, all of `by` are crossed
+    filters: tuple[str, ...] = ()
+    aggregated: bool = False  # whether a row of the source holds positives among trials, and so becomes up to two
+
+    @property
+    def slicings(self) -> tuple[Slicing, ...]:
+        return self.by_each or ((tuple(range(len(self.by))),) if self.by else ())
 
 
 class Loader(Protocol):
@@ -105,3 +116,4 @@ class Source(NamedTuple):
 
     layout: Layout
     fragments: Sequence[Fragment]
+    columns: tuple[tuple[str, str], ...] = ()  # each role and its column, for the report. Arrays have no names

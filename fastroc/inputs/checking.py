@@ -1,25 +1,22 @@
 """Columns as they were read, turned into a checked batch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastroc.errors import InputError
 from fastroc.inputs import ids, keys, numbers
 from fastroc.inputs.batch import Batch
-from fastroc.inputs.categorical import Categorical, Values
+from fastroc.inputs.categorical import Categorical, Values, code_integers
 from fastroc.inputs.classes import MOST_CLASSES, too_many_classes
 from fastroc.inputs.faults import ColumnFault
 from fastroc.inputs.number_columns import read_numbers
-from fastroc.inputs.request import CLASS_ROLES, NUMBER_ROLES, Request, Use
+from fastroc.inputs.request import CLASS_ROLES, COUNT_ROLES, NUMBER_ROLES, Request, Use, Where, explain
 from fastroc.kernels.compiler import frozen
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-Where = Callable[[int | None], str]  # names a row of the batch, or with None the whole source, for a message
 
 _UNBOUNDED = (-np.inf, np.inf)
 
@@ -54,13 +51,6 @@ class _Column(NamedTuple):
         return _Column(self.use, data, None, numbers.span(data), self.grades)
 
 
-def explain(fault: ColumnFault, use: Use, where: Where) -> InputError:
-    """The error for a fault in this column."""
-    return InputError(
-        f"{use} {fault.problem}, {'in' if fault.row is None else 'at'} {where(fault.row)}. {fault.remedy}"
-    )
-
-
 def check_intact(request: Request, table: "pa.Table", where: Where) -> None:
     """Refuse a table that was just read if a column in use has indices or offsets that point outside its data."""
     from fastroc.inputs import arrow
@@ -74,16 +64,31 @@ def check_intact(request: Request, table: "pa.Table", where: Where) -> None:
 
 
 def check(request: Request, given: Sequence[Any], where: Where) -> Batch:
-    """The batch of these columns: one for each of the request's uses, all of one length."""
+    """The batch of these columns: one for each of the request's uses, all of one length.
+
+    Rows that fail the filter are taken out first, so nothing else is asked of them.
+    """
+    used = [(use, column) for use, column in zip(request.uses, given, strict=True) if use.condition is None]
+    if request.layout.filters:
+        from fastroc.inputs import filtering
+
+        passing = filtering.passing(request.uses, given, where)
+        if not passing.any():
+            return Batch(code_integers(np.empty(0, bool)))
+        if not passing.all():
+            rows = np.flatnonzero(passing)
+            used, where = [(use, filtering.take(column, rows)) for use, column in used], _among(rows, where)
     columns = []
-    for use, column in zip(request.uses, given, strict=True):
+    for use, column in used:
         try:
             columns.append(_read(request, use, column))
         except ColumnFault as fault:
             raise explain(fault, use, where) from None
     kept, missing = _kept_rows(request, columns, where)
     dropped = _dropped(columns, missing, where)
-    if kept is not None:
+    if request.layout.aggregated:
+        columns, kept = _written_out(columns, kept, where)
+    elif kept is not None:
         columns = [column.take(kept) for column in columns]
     by_role: dict[str, list[Any]] = {}
     try:
@@ -119,8 +124,48 @@ def check(request: Request, given: Sequence[Any], where: Where) -> Batch:
     )
 
 
+def _among(rows: np.ndarray, where: Where) -> Where:
+    """The `Where` of some of a batch's rows."""
+    return lambda row: where(None if row is None else int(rows[row]))
+
+
+def _written_out(columns: list[_Column], kept: np.ndarray | None, where: Where) -> tuple[list[_Column], np.ndarray]:
+    """Each kept row of positives among trials as up to two rows, with a label of 0 or 1 and a count.
+
+    Also returns the row that each new one came from.
+    """
+    label, trials = columns[0], next(column for column in columns if column.use.role == "trials")
+    # A row without trials is not kept, but it must not have positives.
+    checked = np.full(len(label.data), kept is None)
+    if kept is not None:
+        checked[kept] = True
+        checked |= (trials.data == 0) & ~_missing(trials) & ~_missing(label)
+    positives, totals = _counts(label, checked, where), _counts(trials, checked, where)
+    if (excess := positives > totals).any():
+        row = int(excess.argmax())
+        problem = f"holds {positives[row]:,.0f} positives, but there are only {totals[row]:,.0f} trials"
+        remedy = "With trials, label is the number of positives among them. Were the two swapped?"
+        raise explain(ColumnFault(problem, remedy, row), label.use, where)
+    counts = np.column_stack([totals - positives, positives]).ravel()
+    cells = np.flatnonzero(counts)
+    rows, counts = cells >> 1, counts[cells]
+    return [
+        _Column(label.use._replace(role="label"), code_integers(cells & 1), None),
+        _Column(trials.use._replace(role="count"), counts, None, numbers.span(counts)),
+        *(column.take(rows) for column in columns[1:] if column is not trials),
+    ], rows
+
+
+def _missing(column: _Column) -> np.ndarray:
+    return np.zeros(len(column.data), bool) if column.missing is None else column.missing
+
+
 def _read(request: Request, use: Use, column: Any) -> _Column:
     """A column in its working form, with its missing rows."""
+    if use.derivation is not None:
+        from fastroc.inputs.derived_keys import derive
+
+        column = derive(column, use.derivation)
     if use.role not in NUMBER_ROLES:
         if isinstance(column, np.ndarray) and column.ndim > 1:
             raise ColumnFault(f"holds {column.shape[1]} values in each row", "Give a column of single values.")
@@ -161,11 +206,11 @@ def _check_shape(request: Request, use: Use, values: np.ndarray, grades: list[An
 def _kept_rows(request: Request, columns: list[_Column], where: Where) -> tuple[np.ndarray | None, np.ndarray | None]:
     """The numbers of the rows that count, unless all do, and a mask of those left out as missing, if any is."""
     gaps = [column for column in columns if column.missing is not None]
-    zeros = [column for column in columns if column.use.role in ("weight", "count") and not column.span[0] > 0]
+    zeros = [column for column in columns if column.use.role in ("weight", *COUNT_ROLES) and not column.span[0] > 0]
     if not gaps and not zeros:
         return None, None
     masks: list[Any] = [column.missing for column in gaps]
-    absent = np.zeros(len(columns[0].data.codes), bool)
+    absent = np.zeros(len(masks[0] if masks else zeros[0].data), bool)
     for column in zeros:
         absent |= column.data == 0 if column.missing is None else (column.data == 0) & ~column.missing
     missing = np.logical_or.reduce([np.zeros_like(absent), *masks]) & ~absent
@@ -192,18 +237,20 @@ def _dropped(columns: list[_Column], missing: np.ndarray | None, where: Where) -
     rows = np.flatnonzero(missing)
     by = tuple(column.data.take(rows) for column in columns if column.use.role == "by")
     for column in columns:
-        if column.use.role == "count":
-            counts = frozen(_repeats(column, missing, where)[rows])
+        if column.use.role in COUNT_ROLES:
+            counts = frozen(_counts(column, missing, where)[rows])
             return _Dropped(int(counts.sum()), by, counts if by else None)
     return _Dropped(len(rows), by)
 
 
-def _repeats(counts: _Column, mask: np.ndarray, where: Where) -> np.ndarray:
-    """How many rows each row in the mask stands for. One whose count is itself missing stands for one."""
+def _counts(counts: _Column, mask: np.ndarray, where: Where) -> np.ndarray:
+    """The checked counts of the rows in the mask, and 0 for the others. A count that is itself missing is 1."""
     values = np.where(mask, counts.data if counts.missing is None else np.where(counts.missing, 1, counts.data), 0)
     try:
         return numbers.as_weights(values, numbers.span(values), whole=True)
     except ColumnFault as fault:
+        if counts.use.role == "positives":
+            fault.remedy = "With trials, label is the number of positives: a whole number, and not a rate."
         raise explain(fault, counts.use, where) from None
 
 

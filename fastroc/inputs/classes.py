@@ -212,11 +212,15 @@ class ClassRules:
             raise InputError(
                 f"score ranks two classes, but the log has {len(names):,}: {listing(names)}. For one class against "
                 "the rest, list them all in classes and name it as positive; for all of them, use proba."
+                + _trials_hint(names, layout)
             )
         finder = self._finder(names, layout)
         positive = self._positive(finder, layout)
         if positive is None and scored:
-            raise InputError(f"Say which class a high score stands for, with positive: one of {listing(names)}.")
+            raise InputError(
+                f"Say which class a high score stands for, with positive: one of {listing(names)}."
+                + _trials_hint(names, layout)
+            )
         return Classes(tuple(names), positive, finder, width is not None and self._lacks_zero(seen, layout, width))
 
     def _lacks_zero(self, seen: list[Any], layout: Layout, width: int) -> bool:
@@ -301,6 +305,13 @@ class ClassRules:
             hint = " Text does not match numbers." * mixed
             raise InputError(f"positive names no class. {unknown('class', self.positive, names)}{hint}")
         return place
+
+
+def _trials_hint(names: Sequence[object], layout: Layout) -> str:
+    """A further way out, for a label that may hold numbers of clicks beside a `count` of impressions."""
+    if layout.counted and all(isinstance(name, int) and name >= 0 for name in names):
+        return " If label is the number of positives among that many rows, give the column as trials, and not as count."
+    return ""
 
 
 def _check_kinds(columns: list[list[Any]], layout: Layout) -> None:

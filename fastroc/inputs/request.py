@@ -1,18 +1,27 @@
 """Which columns a job uses, and for what: the column arguments, resolved once."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastroc.errors import InputError, listing, quoted, unknown
-from fastroc.inputs.batch import Layout, Model
+from fastroc.inputs.batch import Layout, Model, Slicing
 from fastroc.inputs.classes import ORDER_THEM, ClassRules, class_list, classes_from_names
+from fastroc.inputs.conditions import Condition
+from fastroc.inputs.derivations import ColumnNames, Derivation, parse_key
+from fastroc.inputs.faults import ColumnFault
+from fastroc.inputs.slicings import is_array
 
 CLASS_ROLES = ("label", "pred")
 ID_ROLES = ("cluster", "folds", "group")  # a split's groups take the place of folds in a batch
 MODEL_ROLES = ("score", "pred", "proba")
-NUMBER_ROLES = ("score", "proba", "weight", "count")
+KEY_ROLES = ("by", "cluster")  # their columns may be derived: `ts:day`, `amount:10:100`
+COUNT_ROLES = ("count", "trials")  # how many rows a row stands for
+NUMBER_ROLES = ("score", "proba", "weight", "positives", *COUNT_ROLES)  # with trials, the label's role is `positives`
+
+Where = Callable[[int | None], str]  # names a row of a batch, or with None the whole source, for a message
 
 
 class Use(NamedTuple):
@@ -21,11 +30,30 @@ class Use(NamedTuple):
     role: str  # the argument that gave it
     column: str
     name: Any  # of the model, the class or the slice column
+    derivation: Derivation | None = None  # of a key that is a period or a bin of the column
+    condition: Condition | None = None  # of the role `filter`
+
+    @property
+    def argument(self) -> str:
+        """The argument of `evaluate` that names the column."""
+        return "label" if self.role == "positives" else self.role
+
+    @property
+    def spelling(self) -> str:
+        """The column with its derivation, as an argument names them."""
+        return self.column if self.derivation is None else f"{self.column}:{self.derivation}"
 
     def __str__(self) -> str:
-        if self.column == self.role or self.column.startswith(f"{self.role}["):
+        if self.column == self.argument or self.column.startswith(f"{self.role}["):
             return f"The column {self.column}"
-        return f"The {self.role} column {quoted(self.column)}"
+        return f"The {self.argument} column {quoted(self.column)}"
+
+
+def explain(fault: ColumnFault, use: Use, where: Where) -> InputError:
+    """The error for a fault in this column."""
+    return InputError(
+        f"{use} {fault.problem}, {'in' if fault.row is None else 'at'} {where(fault.row)}. {fault.remedy}"
+    )
 
 
 class Request(NamedTuple):
@@ -44,6 +72,11 @@ class Request(NamedTuple):
     def columns(self) -> list[str]:
         """The names of the columns in use, once each."""
         return column_list(self.uses)
+
+    @property
+    def only_filters(self) -> "Request":
+        """The request of the columns that the filter tests, for a loader that must know the failing rows early."""
+        return self._replace(uses=tuple(use for use in self.uses if use.condition))
 
 
 def column_list(uses: Sequence[Use]) -> list[str]:
@@ -76,7 +109,7 @@ def array_uses(arguments: Mapping[str, Any]) -> tuple[list[Use], dict[str, Any]]
     for role, given in arguments.items():
         if role in ("score", "pred", "proba", "by") and isinstance(given, Mapping):
             parts = [(f"{role}[{name!r}]", name, array) for name, array in given.items()]
-        elif role == "by" and isinstance(given, list | tuple) and all(map(_is_array, given)):
+        elif role == "by" and isinstance(given, list | tuple) and all(map(is_array, given)):
             parts = [(f"by[{place}]", f"by{place + 1}", array) for place, array in enumerate(given)]
         else:
             parts = [(role, role, given)]
@@ -90,8 +123,32 @@ def array_uses(arguments: Mapping[str, Any]) -> tuple[list[Use], dict[str, Any]]
     return uses, arrays
 
 
-def _is_array(value: Any) -> bool:
-    return hasattr(value, "__len__") and not isinstance(value, str | bytes)
+def with_derivations(uses: Sequence[Use], column_names: ColumnNames) -> list[Use]:
+    """The uses, with keys such as `ts:day` split into a column and its derivation.
+
+    Such a key is named after its column, unless the user named it or another key of its role has that name too.
+    """
+    parsed = [parse_key(use.column, column_names) if use.role in KEY_ROLES else (use.column, None) for use in uses]
+    unnamed = [use.name == use.column for use in uses]
+    names = [column if plain else use.name for use, (column, _), plain in zip(uses, parsed, unnamed, strict=True)]
+    taken = Counter(zip((use.role for use in uses), names, strict=True))
+    return [
+        use
+        if derivation is None
+        else Use(use.role, column, name if taken[use.role, name] == 1 else use.name, derivation)
+        for use, (column, derivation), name in zip(uses, parsed, names, strict=True)
+    ]
+
+
+def filter_uses(conditions: Sequence[Condition], array_owners: Sequence[Use] | None = None) -> list[Use]:
+    """The uses of a filter. Without data it names arrays: by their argument, or by their key in its dict."""
+    if array_owners is None:
+        return [Use("filter", condition.column, condition.column, condition=condition) for condition in conditions]
+    arrays = {str(use.name): use.column for use in reversed(array_owners)}
+    for condition in conditions:
+        if condition.column not in arrays:
+            raise InputError(f"In the filter {quoted(condition.text)}: {unknown('array', condition.column, arrays)}")
+    return [Use("filter", arrays[condition.column], condition.column, condition=condition) for condition in conditions]
 
 
 def refuse_label_as_model(uses: Sequence[Use], places: Mapping[str, int] | None = None) -> None:
@@ -124,6 +181,7 @@ class Draft(NamedTuple):
     keyed_proba: bool = False  # whether `proba` was a dict
     frame_columns: tuple[str, ...] | None = None  # the names of `proba`'s columns, if it is a data frame
     header: bool = True  # without one, the columns of a text file have only numbers, which say nothing of classes
+    by_each: tuple[Slicing, ...] = ()
 
     def request(self, holds_lists: Callable[[str], bool], *, from_text: bool = False) -> Request:
         """Complete it. `holds_lists` tells whether a column has a row of numbers in each row."""
@@ -154,12 +212,16 @@ class Draft(NamedTuple):
             models=_models(names),
             proba_classes=classes,
             weighted="weight" in names,
-            counted="count" in names,
+            counted=any(role in names for role in COUNT_ROLES),
             clustered="cluster" in names,
             folded="folds" in names,
             by=_distinct_names(names, "by"),
             from_text=from_text,
             proba_by_name=classes is not None and not keyed,
+            by_derivations=tuple(use.derivation for use in self.uses if use.role == "by"),
+            by_each=self.by_each,
+            filters=tuple(use.condition.text for use in self.uses if use.condition),
+            aggregated="trials" in names,
         )
         return Request(tuple(self.uses), layout, self.rules, self.drop, stacked, {}, {}, {})
 

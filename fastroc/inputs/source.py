@@ -1,15 +1,27 @@
 """The way in: data and column arguments, opened as a source of checked batches."""
 
+import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from fastroc.errors import InputError, unknown
-from fastroc.inputs.batch import Source
+from fastroc.inputs.batch import Slicing, Source
 from fastroc.inputs.classes import ORDER_THEM, ClassRules
+from fastroc.inputs.conditions import parse_filter
+from fastroc.inputs.derivations import ColumnNames
 from fastroc.inputs.memory import tables
 from fastroc.inputs.memory.arrays import belongs
-from fastroc.inputs.request import MODEL_ROLES, Draft, array_uses, named_uses, refuse_label_as_model
+from fastroc.inputs.request import (
+    MODEL_ROLES,
+    Draft,
+    array_uses,
+    filter_uses,
+    named_uses,
+    refuse_label_as_model,
+    with_derivations,
+)
+from fastroc.inputs.slicings import split_by_each
 
 _ON_MISSING = ("error", "drop")
 
@@ -26,6 +38,9 @@ def open_source(
     cluster: Any = None,
     by: Any = None,
     folds: Any = None,
+    trials: object = None,
+    by_each: object = None,
+    filter: str | Iterable[str] | None = None,
     rules: ClassRules,
     missing: str = "error",
     header: bool = True,
@@ -36,36 +51,62 @@ def open_source(
         raise InputError("label is needed: the column of true classes.")
     if not isinstance(missing, str) or missing not in _ON_MISSING:
         raise unknown("way to treat missing values called", missing, _ON_MISSING)
+    slicings: tuple[Slicing, ...] = ()
+    if by_each is not None:
+        by, slicings = split_by_each(by_each, arrays=data is None)
     given = {
         "label": label, "score": score, "pred": pred, "proba": proba, "weight": weight, "count": count,
-        "cluster": cluster, "by": by, "folds": folds,
+        "trials": trials, "cluster": cluster, "by": by, "folds": folds,
     }  # fmt: skip
     arguments = {role: value for role, value in given.items() if value is not None}
     uses, arrays = array_uses(arguments) if data is None else (named_uses(arguments), {})
     if not any(use.role in MODEL_ROLES for use in uses):
         raise InputError("There is nothing to evaluate. Give score, pred or proba.")
     refuse_label_as_model(uses)
+    if trials is not None:
+        uses[0] = uses[0]._replace(role="positives")
+    uses += filter_uses(parse_filter(filter), uses if data is None else None)
     frames = [arrays[use.column] for use in uses if use.role == "proba" and use.column in arrays]
-    draft = Draft(uses, rules, missing == "drop", isinstance(proba, Mapping), _frame_columns(frames, rules), header)
+    keyed = isinstance(proba, Mapping)
+    draft = Draft(uses, rules, missing == "drop", keyed, _frame_columns(frames, rules), header, slicings)
     if data is None:
         return tables.open_columns(draft, arrays)
-    if not _names_files(data):
-        return tables.open_table(draft, data)
-    from fastroc.inputs.files import opening, paths
+    if names_files(data):
+        from fastroc.inputs.files import opening, partitions, paths
 
-    return opening.open_files(draft, paths.find_files(data), encoding=encoding)
+        files = partitions.passing_files(paths.find_files(data), uses)
+        # A pipe can be read only once, so there a colon always means a derived key.
+        draft = _with_derivations(
+            draft, lambda: () if files[0].is_pipe else opening.file_columns(files[0], header=header, encoding=encoding)
+        )
+        source = opening.open_files(draft, files, encoding=encoding)
+    else:
+        if any(":" in use.column for use in uses):
+            data, names = tables.with_names(data)
+            draft = _with_derivations(draft, lambda: names)
+        source = tables.open_table(draft, data)
+    renamed = {"by": "by_each"} if slicings else {}
+    named = [(renamed.get(use.role, use.argument), use.spelling) for use in draft.uses if use.condition is None]
+    return source._replace(columns=tuple(named))
 
 
-def column_names(data: Any, *, header: bool = True, encoding: str = "utf-8") -> dict[str, str]:
+def column_names(
+    data: Any, *, header: bool = True, encoding: str = "utf-8", filter: str | Iterable[str] | None = None
+) -> dict[str, str]:
     """Each column's name and type: bool, integer, number, text, grade, time, list or other.
 
-    Of several files, the first is described, and of text its first rows.
+    Of several files, the first whose folders pass the `filter` is described, and of text its first rows.
     """
-    if not _names_files(data):
+    if not names_files(data):
         return tables.table_columns(data)
-    from fastroc.inputs.files import opening
+    from fastroc.inputs.files import opening, partitions, paths
 
-    return opening.file_columns(data, header=header, encoding=encoding)
+    files = partitions.passing_files(paths.find_files(data), filter_uses(parse_filter(filter)))
+    return opening.file_columns(files[0], header=header, encoding=encoding)
+
+
+def _with_derivations(draft: Draft, names: ColumnNames) -> Draft:
+    return draft._replace(uses=with_derivations(draft.uses, functools.cache(names)))
 
 
 def _frame_columns(matrices: Sequence[Any], rules: ClassRules) -> tuple[str, ...] | None:
@@ -80,6 +121,7 @@ def _frame_columns(matrices: Sequence[Any], rules: ClassRules) -> tuple[str, ...
     return names.pop() if len(names) == 1 else None
 
 
-def _names_files(data: Any) -> bool:
+def names_files(data: object) -> bool:
+    """Whether `data` is a path or a list of paths."""
     paths = data if isinstance(data, list | tuple) else [data]
     return all(isinstance(path, str | os.PathLike) for path in paths)

@@ -1,6 +1,7 @@
 """Puts the groupings' estimates together as the `Results` that a report shows."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,12 +12,13 @@ from fastroc.engine.tally import WEIGHT
 from fastroc.estimators.base import Classifier
 from fastroc.inference import folds
 from fastroc.inference.intervals import Confidence
-from fastroc.inputs.categorical import Categorical, Values, cross
+from fastroc.inputs.categorical import cross
 from fastroc.pipeline import curves
 from fastroc.pipeline.estimates import GroupEstimates
 from fastroc.pipeline.observed import ObservedSums
 from fastroc.pipeline.rankings import fineness
 from fastroc.pipeline.rounds import joined_scopes
+from fastroc.pipeline.slice_keys import joined_keys
 from fastroc.results import Cells, Deferred, LostSlices, Results
 from fastroc.stats.sweeps import tail_shares
 from fastroc.study import Study
@@ -25,7 +27,7 @@ ByGrouping = Mapping[Grouping, GroupEstimates]
 
 
 def assemble(study: Study, estimates: ByGrouping, rounds: Iterable[ByGrouping]) -> Results:
-    """`estimates` has the groupings without slices, and each of `rounds` has those of some consecutive slices."""
+    """`estimates` has the groupings without slices, and each of `rounds` has those of the next slices of a slicing."""
     whole, folded = _find(estimates, by_slice=False, by_fold=False), _find(estimates, by_slice=False, by_fold=True)
     assert whole is not None
     results = _overall(study, whole)
@@ -93,18 +95,18 @@ def _add_slices(results: Results, study: Study, rounds: Iterable[ByGrouping]) ->
         if results.pooled and crossed:
             means.append(folds.pool_small_slices(crossed.fold_means({}, sliced), pooled[-1], crossed.class_rows))
         del estimates, sliced, crossed  # or their sums would be held throughout the next round
-    keys = _keys(study, study.profile.slices)
-    results.slices = joined_scopes(pooled)
-    results.slices.keys = keys
+    profile, layout = study.profile, study.query.layout
+    keys, slicings = joined_keys(layout, profile.slicings)
+    results.by_each = bool(layout.by_each)
+    results.slices = replace(joined_scopes(pooled), keys=keys, slicings=slicings)
     if means:
-        results.pooled_slices, results.slices = results.slices, joined_scopes(means)
-        results.slices.keys = keys
-    results.slice_dropped, lost = dropped.by_slice(study.profile.dropped, study.profile.slices)
-    results.lost_slices = LostSlices(_keys(study, lost.slices), lost.counts) if lost.rows else None
-
-
-def _keys(study: Study, slices: tuple[Categorical, ...]) -> dict[str, Values]:
-    return {name: key.values.take(key.codes) for name, key in zip(study.query.layout.by, slices, strict=True)}
+        results.pooled_slices = results.slices
+        results.slices = replace(joined_scopes(means), keys=keys, slicings=slicings)
+    losses = [dropped.by_slice(profile.dropped, place, slices) for place, slices in enumerate(profile.slicings)]
+    results.slice_dropped = np.concatenate([counts for counts, _ in losses])
+    if len(counts := np.concatenate([lost.counts for _, lost in losses])):
+        keys, slicings = joined_keys(layout, [lost.slices for _, lost in losses])
+        results.lost_slices = LostSlices(keys, counts, slicings)
 
 
 def _cells(classifier: Classifier, observed: ObservedSums) -> Cells:

@@ -30,6 +30,10 @@ class QueryScanner:
     def keeps_rows(self) -> bool:
         return self.first_pass.keeps_rows
 
+    @property
+    def changes_row_count(self) -> bool:
+        return bool(self.query.layout.filters) or self.query.layout.aggregated
+
     def load(self, loader: Callable[[], Batch]) -> Batch:
         batch = loader()
         for transform in self.query.transforms:
@@ -38,8 +42,8 @@ class QueryScanner:
 
     def profile(self, batch: Batch) -> Profile | Dropped:
         if not batches.size(batch):
-            return dropped.of_batch(batch)
-        described = profile.of_batch(batch)
+            return dropped.of_batch(batch, self.query.layout.slicings)
+        described = profile.of_batch(batch, self.query.layout.slicings)
         if self.first_pass.tallies:
             described.tallies = tuple(counting.count(list(self.first_pass.tallies.values()), self._reader, [batch], 1))
         return described
@@ -53,7 +57,7 @@ class QueryScanner:
 
 @dataclass(frozen=True)
 class Numbering:
-    """Gives slices, folds and clusters their numbers in the whole log. The `by` columns become one."""
+    """Gives slices, folds and clusters their numbers in the whole log. `by` becomes a column for each slicing."""
 
     codebook: Codebook
     design: Design
@@ -62,7 +66,7 @@ class Numbering:
     def __call__(self, partition: list[Batch], threads: int) -> list[Batch]:
         if partition[0].by:
             slices = self.codebook.slices([batch.by for batch in partition], threads)
-            partition = [batch._replace(by=(numbers,)) for batch, numbers in zip(partition, slices, strict=True)]
+            partition = [batch._replace(by=numbers) for batch, numbers in zip(partition, slices, strict=True)]
         if partition[0].fold:
             folds = self.codebook.folds([batch.fold for batch in partition if batch.fold], threads)
             partition = [batch._replace(fold=numbers) for batch, numbers in zip(partition, folds, strict=True)]
@@ -72,7 +76,7 @@ class Numbering:
         """A tally of the first pass, with the codes of the numbered log."""
         keys = {key: coder.key(key, column) for key, column in tally.keys.items() if key.role != SLICE.role}
         if by := [column for key, column in tally.keys.items() if key.role == SLICE.role]:
-            (keys[SLICE],) = self.codebook.slices([by], 1)
+            ((keys[SLICE],),) = self.codebook.slices([by], 1)
         if FOLD in keys:
             (keys[FOLD],) = self.codebook.folds([keys[FOLD]], 1)
         return replace(tally, keys=keys)

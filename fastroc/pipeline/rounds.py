@@ -23,9 +23,9 @@ UNIT_BYTES = 1000  # for each model: a unit's sums, and the copies made while th
 LEAST_ROUND_UNITS = 2**14
 
 
-def round_units(study: Study, limit: int) -> int | None:
-    """How many pairs of slice and cluster a round may hold, or None if one pass can take them all."""
-    slices, folds = max(own.slices for own in study.groupings), max(own.folds for own in study.groupings)
+def round_units(study: Study, slices: int, limit: int) -> int | None:
+    """How many pairs of slice and cluster a round of a slicing may hold, or None if one pass can take them all."""
+    folds = max(grouping.folds for grouping in study.groupings)
     units = max(min(limit // 2, ROUND_BYTES) // (UNIT_BYTES * len(study.classifiers)), LEAST_ROUND_UNITS)
     pairs = min(slices * max(folds, 1) * study.design.clusters, study.profile.stored_rows)
     return units if study.design.clustered and slices > 1 and pairs > units else None
@@ -53,7 +53,7 @@ def _renumbered(first: int, count: int, partition: list[Batch], threads: int) ->
 
 
 def joined_scopes(parts: Sequence[Scope]) -> Scope:
-    """The scopes of consecutive rounds as one, without keys."""
+    """The scopes of consecutive rounds and slicings as one, without keys."""
     first = parts[0]
     if len(parts) == 1:
         return first

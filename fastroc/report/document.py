@@ -16,6 +16,8 @@ _WHOLE_CONFUSION = 10  # classes; a wider table is not read, so its most frequen
 _FREQUENT_ERRORS = 10
 _HEADLINES = 4
 _LISTED_LOST_SLICES = 5
+_LISTED_SOURCES = 3
+_SOURCE_LENGTH = 200  # characters of a path or a filter
 _TESTS = {
     "kappa": "Kappa against chance (z)",
     "chi2": "Independence (chi-square)",
@@ -37,7 +39,24 @@ def describe(results: Results, *, wide: bool) -> Document:
             sections += groups.scope_sections(results, scope, noun, room)
     if wide or not results.curves:
         sections += _tests(results)
-    return Document(_summary(results), _headlines(results), sections, _notes(results), _methods(results))
+    return Document(
+        _summary(results), _headlines(results), sections, _notes(results), _methods(results), _origin(results)
+    )
+
+
+def _origin(results: Results) -> list[tuple[str, str]]:
+    """The source, the columns and the version, as far as they are known. The summary has the filter."""
+    provenance = results.provenance
+    sources = [wording.label(source, _SOURCE_LENGTH) for source in provenance.sources[:_LISTED_SOURCES]]
+    if more := len(provenance.sources) - len(sources):
+        sources.append(f"and {more:,} more")
+    columns = [f"{role} {', '.join(map(wording.label, names))}" for role, names in provenance.by_argument.items()]
+    entries = {
+        "Source": ", ".join(sources),
+        "Columns": "; ".join(columns),
+        "Version": f"fastroc {provenance.version}" if provenance.version else "",
+    }
+    return [(heading, text) for heading, text in entries.items() if text]
 
 
 def _summary(results: Results) -> list[str]:
@@ -51,6 +70,8 @@ def _summary(results: Results) -> list[str]:
     more = ", ..." if len(results.classes) > _LISTED_CLASSES else ""
     positive = "" if results.positive is None else f" (positive: {wording.label(results.positive)})"
     lines = [f"{rows}; {wording.plural(len(results.classes), 'class', 'classes')}: {classes}{more}{positive}"]
+    if filters := results.provenance.filters:
+        lines.append(f"Filter: {' and '.join(wording.label(text, _SOURCE_LENGTH) for text in filters)}")
     if len(results.models) > 1:
         others = ", ".join(map(wording.label, challengers(results)))
         lines.append(f"Models: {others} against the baseline {wording.label(results.baseline)}")

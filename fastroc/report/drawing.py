@@ -1,18 +1,21 @@
 """Each kind of plot, drawn on given axes. No text is read as mathematics, since any may be a user's."""
 
+import datetime
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import LogLocator, NullLocator
 
 from fastroc.errors import InputError
 from fastroc.estimators.catalog import lookup
 from fastroc.report import emphasis, extremes, figures, groups, tables, wording
-from fastroc.report.selection import find_metric, group_key
-from fastroc.results import Curve, Results, Scope
+from fastroc.report.selection import find_metric, group_key, plain_values
+from fastroc.report.slicings import Slicing, find_slicing
+from fastroc.results import Curve, Results
 from fastroc.stats import significance
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and three more.
@@ -39,14 +42,18 @@ _UNIT = (-0.02, 1.02)
 _LOG_MARGIN = 1.5  # a logarithmic axis reaches this factor past what it shows
 _LOG_DEPTH = 1000  # the calibration plot shows rates down to this many times below the positives' share
 _DRAWN_SHARE = 0.99  # of the rows, on a logarithmic axis of scores. The lowest scores can be ever so near 0
+_DRAWN_TIMES = 2500  # slices on a time axis: a quarter by hour. More would be a smear, and swell the page
+_MARKED_TIMES = 62  # up to this many on a line, each gets a dot
+_LINE_STYLES = ("-", "--", ":", "-.")
 
 
 class Subject(NamedTuple):
-    """What is drawn: the results of these models, and a metric if the user chose one."""
+    """What is drawn: the results of these models, and a metric and a slicing if the user chose them."""
 
     results: Results
     models: tuple[str, ...]
     metric: str | None = None
+    slicing: str | None = None
 
 
 class _Ranking(NamedTuple):
@@ -211,17 +218,23 @@ def confusion(ax: Axes, subject: Subject) -> None:
 
 def slices(ax: Axes, subject: Subject) -> None:
     assert subject.results.slices is not None
-    _by_group(ax, subject, subject.results.slices, "slice")
+    slicing = find_slicing(subject.results, subject.results.slices, subject.slicing)
+    series = _series(subject, slicing, "slice")
+    if lines := _time_lines(slicing, len(series)):
+        _over_time(ax, subject, slicing, series, lines)
+    else:
+        _by_group(ax, subject, slicing, series, "slice")
 
 
 def folds(ax: Axes, subject: Subject) -> None:
     assert subject.results.folds is not None
-    _by_group(ax, subject, subject.results.folds, "fold")
+    slicing = find_slicing(subject.results, subject.results.folds, None)
+    _by_group(ax, subject, slicing, _series(subject, slicing, "fold"), "fold")
 
 
-def _by_group(ax: Axes, subject: Subject, scope: Scope, noun: str) -> None:
-    """One line of the plot per group: each model's value and interval, against its overall value."""
-    results, last = subject.results, subject.models[-1]
+def _series(subject: Subject, slicing: Slicing, noun: str) -> dict[str, groups.Series]:
+    """The metric that is drawn, for each model that has it."""
+    results, scope, last = subject.results, slicing.scope, subject.models[-1]
     offered = {model: groups.group_series(results, scope, model) for model in subject.models}
     if subject.metric is not None:
         heading = figures.title(results, find_metric(results, scope, last, subject.metric))
@@ -229,12 +242,95 @@ def _by_group(ax: Axes, subject: Subject, scope: Scope, noun: str) -> None:
         heading = offered[last][0].heading
     else:
         raise InputError(f"The {noun}s have metrics only per class, which cannot be plotted.")
-    series = {model: one for model in subject.models for one in offered[model] if one.heading == heading}
+    return {model: one for model in subject.models for one in offered[model] if one.heading == heading}
+
+
+def _time_lines(slicing: Slicing, models: int) -> dict[tuple[object, ...], list[int]]:
+    """The slices of each line over time, by their other keys. Empty unless there is one time, and few enough lines."""
+    span, keys = slicing.span, slicing.scope.keys
+    if len(span.timed) != 1 or len(span.groups) > _DRAWN_TIMES * len(_COLOURS):
+        return {}
+    others = [plain_values(keys[column]) for column in span.columns if column not in span.timed]
+    lines: dict[tuple[object, ...], list[int]] = {}
+    for group in np.flatnonzero(slicing.time_ranks()).tolist():
+        lines.setdefault(tuple(column[group] for column in others), []).append(group)
+    fits = len(lines) <= len(_COLOURS) and (not others or models <= len(_LINE_STYLES))
+    return lines if fits and all(len(line) <= _DRAWN_TIMES for line in lines.values()) else {}
+
+
+def _over_time(
+    ax: Axes,
+    subject: Subject,
+    slicing: Slicing,
+    series: dict[str, groups.Series],
+    lines: dict[tuple[object, ...], list[int]],
+) -> None:
+    """A line with its band for each model, and for each key of the columns that time is crossed with."""
+    results, (column,) = subject.results, slicing.span.timed
+    times = plain_values(slicing.scope.keys[column])
+    crossed = len(slicing.span.columns) > 1
+    for position, (model, (_, name, held)) in enumerate(series.items()):
+        for place, (key, line) in enumerate(lines.items()):
+            colour = _COLOURS[(place if crossed else results.models.index(model)) % len(_COLOURS)]
+            when, value = [times[group] for group in line], held.value[line]
+            names = [*key, model] if len(series) > 1 or not crossed else key
+            # A value between two undefined ones has no line and no band, so it needs a dot and a bar.
+            defined = np.pad(np.isfinite(value), 1)
+            alone = np.flatnonzero(defined[1:-1] & ~defined[:-2] & ~defined[2:]).tolist()
+            ax.plot(
+                when,
+                value,
+                color=colour,
+                linestyle=_LINE_STYLES[position] if crossed else "-",
+                linewidth=1.4,
+                marker="o",
+                markersize=3,
+                markevery=None if len(line) <= _MARKED_TIMES else alone,
+                label=", ".join(map(_name, names)),
+            )
+            low, high = held.low[line], held.high[line]
+            ax.fill_between(when, low, high, color=colour, alpha=0.18, linewidth=0)
+            if alone:
+                ax.vlines([when[at] for at in alone], low[alone], high[alone], color=colour, linewidth=1, alpha=0.6)
+        if (overall := _overall(results, model, name)) is not None and not crossed:
+            ax.axhline(overall, color=colour, linestyle="--", linewidth=1, alpha=0.6)
+    if not crossed:
+        ax.plot([], [], label="overall", **_REFERENCE)
+    first = times[next(iter(lines.values()))[0]]
+    zone = getattr(first, "tzinfo", None) or datetime.UTC
+    locator = AutoDateLocator(zone, minticks=2, maxticks=8)
+    ax.xaxis.set_major_locator(locator)
+    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, zone))
+    bottom, top = ax.get_ylim()
+    legend_rows = math.ceil((len(series) * len(lines) + (not crossed)) / _LEGEND_COLUMNS)
+    ax.set_ylim(bottom, top + 0.1 * legend_rows * (top - bottom))  # room above the lines for the legend
+    heading = next(iter(series.values())).heading
+    _finish(
+        ax, f"{heading} over time", _name(column), _with_interval(results, heading), "upper center", _LEGEND_COLUMNS
+    )
+
+
+def _overall(results: Results, model: str, name: str) -> float | None:
+    """The value that groups are set against. Counts have none."""
+    overall = results.overall.estimates.get((model, name))
+    if overall is None or lookup(name).estimator.is_count or not math.isfinite(overall.value.item(0)):
+        return None
+    return overall.value.item(0)
+
+
+def _with_interval(results: Results, heading: str) -> str:
+    return f"{heading}, with its {wording.percent(results.level)} interval" if results.ci else heading
+
+
+def _by_group(ax: Axes, subject: Subject, slicing: Slicing, series: dict[str, groups.Series], noun: str) -> None:
+    """One line of the plot per group: each model's value and interval, against its overall value."""
+    results, scope, sizes, last = subject.results, slicing.scope, slicing.sizes, subject.models[-1]
     # The worst groups are those of the last model that has a difference from the baseline, as in its table.
     judged = next((model for model in reversed(series) if model != results.baseline), last)
-    _, name, estimates = series[judged]
-    sizes = extremes.GroupSizes.of(results, scope)
+    heading, name, estimates = series[judged]
     largest = extremes.largest(sizes)
+    if slicing.span.timed or slicing.span.binned:
+        largest.sort()
     worst = extremes.worst(sizes, extremes.ranked_by(results, scope, judged, name, estimates), name)
     shown = list(dict.fromkeys([*largest, *reversed(worst)]))
     for position, (model, (_, _, held)) in enumerate(series.items()):
@@ -242,9 +338,8 @@ def _by_group(ax: Axes, subject: Subject, scope: Scope, noun: str) -> None:
         height = np.arange(len(shown)) + 0.6 * ((position + 0.5) / len(series) - 0.5)
         ax.hlines(height, held.low[shown], held.high[shown], color=colour, linewidth=1.3)
         ax.plot(held.value[shown], height, "o", markersize=4, color=colour, label=_name(model))
-        overall = results.overall.estimates.get((model, name))
-        if overall is not None and not lookup(name).estimator.is_count and math.isfinite(overall.value.item(0)):
-            ax.axvline(overall.value.item(0), color=colour, linestyle="--", linewidth=1, alpha=0.6)
+        if (overall := _overall(results, model, name)) is not None:
+            ax.axvline(overall, color=colour, linestyle="--", linewidth=1, alpha=0.6)
     if len(shown) > len(largest):
         ax.axhline(len(largest) - 0.5, color="#bbbbbb", linewidth=0.8)
     ax.plot([], [], label="overall", **_REFERENCE)
@@ -252,11 +347,11 @@ def _by_group(ax: Axes, subject: Subject, scope: Scope, noun: str) -> None:
     ax.set_yticks(range(len(shown)), [wording.label(name, 2 * _NAME_LENGTH) for name in names], **_LITERAL)
     legend_rows = math.ceil((len(series) + 1) / _LEGEND_COLUMNS)
     ax.set_ylim(len(shown) - 0.4, -0.6 - 0.09 * legend_rows * len(shown))  # room above the first line for the legend
-    title = f"{heading} by {noun}"
+    columns = ", ".join(map(_name, scope.keys))
+    title = f"{heading} by {columns if results.by_each and noun == 'slice' else noun}"
     if len(shown) < len(scope.rows):
         title = f"Largest{' and worst' if worst else ''} of {len(scope.rows):,} {noun}s"
-    interval = f", with its {wording.percent(results.level)} interval" if results.ci else ""
-    _finish(ax, title, heading + interval, ", ".join(map(_name, scope.keys)), "upper center", _LEGEND_COLUMNS)
+    _finish(ax, title, _with_interval(results, heading), columns, "upper center", _LEGEND_COLUMNS)
 
 
 def _is_rare(subject: Subject, rankings: list[_Ranking]) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from fastroc.errors import InputError
 from fastroc.report import sizes, wording
 from fastroc.report.rules import Rule, parse_rule
-from fastroc.report.selection import challengers, find_differences, find_metric, group_key
+from fastroc.report.selection import challengers, find_differences, find_metric, group_key, spans_of
 from fastroc.results import Differences, Estimates, Results, Scope
 
 LISTED_SLICES = 200  # per rule and model, the worst first; the rest are counted
@@ -35,7 +35,7 @@ def check(results: Results, texts: Iterable[str], slices: bool) -> Verdict:
     """Check each rule for the only model, or for each but the baseline; with `slices`, in every slice too."""
     rules = [parse_rule(text) for text in texts]
     if slices and results.slices is None:
-        raise InputError("Rules cannot be checked in slices: the report has none. Evaluate with by=.")
+        raise InputError("Rules cannot be checked in slices: the report has none. Evaluate with by= or by_each=.")
     scope = results.slices if slices else None
     misses: list[str] = []
     skipped: dict[str, np.ndarray] = {}  # by rule
@@ -151,8 +151,11 @@ def _miss(rule: Rule, figures: _Figures, group: int, where: str = "") -> str:
 
 def _skipped_line(results: Results, scope: Scope, by_rule: dict[str, np.ndarray]) -> str:
     skipped = np.logical_or.reduce(list(by_rule.values()))
-    share = sizes.with_dropped(results, scope)[skipped].sum() / (results.rows + results.dropped)
+    rows, spans = np.where(skipped, sizes.with_dropped(results, scope), 0), spans_of(scope)
+    # Every slicing holds all the rows, so their shares do not add up.
+    share = max(rows[span.groups.start : span.groups.stop].sum() for span in spans) / (results.rows + results.dropped)
+    most, where = ("up to ", " of a slicing") if len(spans) > 1 else ("", "")
     return (
         f"Skipped {wording.plural(int(skipped.sum()), 'small slice')} of {len(skipped):,}, with "
-        f"{wording.share(share)} of the rows: too few rows to check {', '.join(by_rule)}"
+        f"{most}{wording.share(share)} of the rows{where}: too few rows to check {', '.join(by_rule)}"
     )

@@ -1,5 +1,6 @@
 """The sections on classes, slices and folds. Of many, they show the largest and the worst."""
 
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from fastroc.report import emphasis, extremes, figures, sizes, wording
 from fastroc.report.extremes import GroupSizes
 from fastroc.report.layout import Cell, Section
 from fastroc.report.selection import group_key, metric_names
+from fastroc.report.slicings import Slicing, slicings_of
 from fastroc.report.tables import baseline_diffs
 from fastroc.results import Differences, Estimates, Results, Scope
 from fastroc.stats import significance
@@ -37,10 +39,19 @@ class _Groups:
     keys: Callable[[int], list[Cell]]
     counts: dict[str, np.ndarray]  # by heading
     sizes: GroupSizes
+    listed: list[int]  # the groups of the first table
+    choice: str  # a word for those, unless they are all
+    slicing: str = ""  # its name, where the report has several
 
     @property
     def total(self) -> str:
-        return wording.plural(len(self.sizes.size), self.noun, self.plural)
+        return wording.plural(len(self.sizes.size), self.noun, self.plural) + (self.slicing and f" of {self.slicing}")
+
+    @property
+    def first_title(self) -> str:
+        if self.choice:
+            return f"The {len(self.listed)} {self.choice} of {self.total}"
+        return f"By {self.slicing or self.noun}"
 
     def section(self, title: str, shown: list[int], columns: list[tuple[str, list[Cell]]], caption: str) -> Section:
         """A table of the groups `shown`. Each of `columns` is a heading, and a cell for each of those groups."""
@@ -65,13 +76,17 @@ def class_sections(results: Results, room: int) -> Iterator[Section]:
         if not series:
             continue
         weights = _class_weights(results, model) if results.weighted else None
+        class_sizes = GroupSizes(results.class_shares, rows, np.ones(len(rows), bool))
+        largest = extremes.largest(class_sizes)
         classes = _Groups(
             "class",
             "classes",
             ["class"],
             lambda group: [Cell(wording.label(results.classes[group]))],
             {"rows": rows} if weights is None else {"weight": weights},
-            GroupSizes(results.class_shares, rows, np.ones(len(rows), bool)),
+            class_sizes,
+            largest,
+            "" if len(largest) == len(rows) else "largest",
         )
         yield from _estimate_sections(results, classes, model, _fitting(results, series, room), room)
 
@@ -107,6 +122,16 @@ def group_series(results: Results, scope: Scope, model: str) -> list[Series]:
 
 def scope_sections(results: Results, scope: Scope, noun: str, room: int) -> Iterator[Section]:
     """The slices or the folds: each model against the baseline where they are paired, else each on its own."""
+    p_holm = functools.cache(lambda model, name: significance.holm(scope.diffs[model, results.baseline, name].p_value))
+    for slicing in slicings_of(results, scope):
+        yield from _slicing_sections(results, slicing, p_holm, noun, room)
+
+
+def _slicing_sections(
+    results: Results, slicing: Slicing, p_holm: Callable[[str, str], np.ndarray], noun: str, room: int
+) -> Iterator[Section]:
+    """`p_holm` gives a model's adjusted p-values in a metric, over all slicings."""
+    scope, span = slicing.scope, slicing.span
     counts = {"rows": scope.rows}
     if (positives := sizes.positives(results, scope)) is not None:
         counts["positives"] = positives
@@ -116,7 +141,9 @@ def scope_sections(results: Results, scope: Scope, noun: str, room: int) -> Iter
         [wording.label(column) for column in scope.keys],
         lambda group: [Cell(wording.label(key)) for key in group_key(scope, group).values()],
         counts,
-        GroupSizes.of(results, scope),
+        slicing.sizes,
+        *slicing.listed(),
+        ", ".join(map(wording.label, span.columns)) if results.by_each and noun == "slice" else "",
     )
     diffs = baseline_diffs(results, scope)
     for model in results.models:
@@ -124,7 +151,8 @@ def scope_sections(results: Results, scope: Scope, noun: str, room: int) -> Iter
         paired = {name for owner, name in diffs if model in (owner, results.baseline)}
         if model != results.baseline:
             for one in _fitting(results, [one for one in series if one.name in paired], 1):
-                yield from _paired_sections(results, scope, groups, model, one)
+                adjusted = p_holm(model, one.name)[span.groups.start : span.groups.stop]
+                yield from _paired_sections(results, scope, groups, model, one, adjusted)
         if paired:
             series = [one for one in series if one.name not in paired and one.name in results.named]
         yield from _estimate_sections(results, groups, model, _fitting(results, series, room), room)
@@ -135,12 +163,6 @@ def _fitting(results: Results, series: list[Series], room: int) -> list[Series]:
     essential = [place for place, one in enumerate(series) if place == 0 or emphasis.is_essential(results, one.name)]
     others = [place for place in range(len(series)) if place not in essential]
     return [series[place] for place in sorted(essential + others[: max(room - len(essential), 0)])]
-
-
-def _largest_title(groups: _Groups, shown: list[int]) -> str:
-    return (
-        f"By {groups.noun}" if len(shown) == len(groups.sizes.size) else f"The {len(shown)} largest of {groups.total}"
-    )
 
 
 def _undefined(groups: _Groups, held: Estimates | Differences, measure: str) -> str:
@@ -158,7 +180,6 @@ def _estimate_sections(
 ) -> Iterator[Section]:
     """Tables of `room` metrics each. Of many groups, the first metric and each essential one lists its worst."""
     whose = f": {wording.label(model)}" if len(results.models) > 1 else ""
-    largest = extremes.largest(groups.sizes)
     for start in range(0, len(series), room):
         part = series[start : start + room]
         worst = [
@@ -166,9 +187,9 @@ def _estimate_sections(
             for one in part
             if one is series[0] or emphasis.is_essential(results, one.name)
         ]
-        title = _largest_title(groups, largest) + whose + (", continued" if start else "")
+        title = groups.first_title + whose + (", continued" if start else "")
         caption = "" if worst and worst[0][1] else _undefined(groups, part[0].estimates, part[0].heading)
-        yield groups.section(title, largest, _estimate_columns(part, largest), caption)
+        yield groups.section(title, groups.listed, _estimate_columns(part, groups.listed), caption)
         for one, shown in worst:
             if shown:
                 title = f"The {len(shown)} worst of {groups.total}{'' if one is series[0] else f' by {one.heading}'}"
@@ -183,11 +204,12 @@ def _estimate_columns(series: list[Series], shown: list[int]) -> list[tuple[str,
     ]
 
 
-def _paired_sections(results: Results, scope: Scope, groups: _Groups, model: str, series: Series) -> Iterator[Section]:
+def _paired_sections(
+    results: Results, scope: Scope, groups: _Groups, model: str, series: Series, p_holm: np.ndarray
+) -> Iterator[Section]:
     """One metric of a model beside the baseline's, with their difference."""
     name = series.name
     diffs = scope.diffs[model, results.baseline, name]
-    p_holm = significance.holm(diffs.p_value)
     subject = f": {series.heading}, {wording.label(model)} against {wording.label(results.baseline)}"
 
     def value(owner: str, group: int) -> Cell:
@@ -205,8 +227,8 @@ def _paired_sections(results: Results, scope: Scope, groups: _Groups, model: str
         return groups.section(title + subject, shown, columns, caption)
 
     ranked = extremes.ranked_by(results, scope, model, name, series.estimates)
-    largest, worst = extremes.largest(groups.sizes), extremes.worst(groups.sizes, ranked, name)
-    yield section(_largest_title(groups, largest), largest, "" if worst else _undefined(groups, diffs, "Difference"))
+    worst = extremes.worst(groups.sizes, ranked, name)
+    yield section(groups.first_title, groups.listed, "" if worst else _undefined(groups, diffs, "Difference"))
     if worst:
         measure = "Difference" if ranked is diffs else f"{series.heading} of {wording.label(model)}"
         yield section(f"The {len(worst)} worst of {groups.total}", worst, _ranking_caption(groups, ranked, measure))

@@ -45,3 +45,10 @@ class Document(NamedTuple):
     sections: list[Section]
     notes: list[str]
     methods: list[str]
+    origin: list[tuple[str, str]]  # what was evaluated: each heading and its text
+
+    @property
+    def lists(self) -> list[tuple[str, list[str]]]:
+        """The titled lists that close a page. Any may be empty."""
+        origin = [f"{heading}: {text}" for heading, text in self.origin]
+        return [("Notes", self.notes), ("How the intervals were made", self.methods), ("What was evaluated", origin)]

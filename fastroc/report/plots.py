@@ -14,7 +14,7 @@ from matplotlib.text import Text
 
 from fastroc.errors import InputError, quoted, unknown
 from fastroc.report import drawing, emphasis, groups, tables
-from fastroc.report.selection import find_model
+from fastroc.report.selection import find_model, spans_of
 from fastroc.results import Results, Scope
 
 _PANEL = (4.8, 4.2)  # inches
@@ -62,13 +62,17 @@ def kinds(results: Results) -> list[str]:
     return [name for name, kind in PLOTS.items() if kind.models(results)]
 
 
-def plot(results: Results, kind: str, ax: Axes | None, metric: str | None, model: str | None) -> Axes:
+def plot(
+    results: Results, kind: str, ax: Axes | None, metric: str | None, model: str | None, slicing: str | None
+) -> Axes:
     """Draw one plot. Without axes it opens a pyplot figure, so that `plt.show()` and notebooks display it."""
     if not isinstance(kind, str) or kind not in PLOTS:
         raise unknown("plot", kind, kinds(results))
     if metric is not None and kind not in ("slices", "folds"):
         raise InputError(f"metric= is for the slices and folds plots, not for {kind}.")
-    subject = _subject(results, kind, model, metric)
+    if slicing is not None and kind != "slices":
+        raise InputError(f"slicing= is for the slices plot, not for {kind}.")
+    subject = _subject(results, kind, model, metric)._replace(slicing=slicing)
     if ax is not None:
         return _drawn(ax, kind, subject)
     from matplotlib import pyplot
@@ -83,7 +87,7 @@ def plot(results: Results, kind: str, ax: Axes | None, metric: str | None, model
 
 def sheet(results: Results, image_format: str) -> bytes:
     """All the plots in one image."""
-    names = kinds(results)
+    names = _panels(results)
     if not names:
         raise InputError("This report has nothing to plot. Save it as .html, .md, .json, .csv or .parquet.")
     columns = 2 if len(names) == 4 else min(len(names), _SHEET_COLUMNS)
@@ -91,16 +95,22 @@ def sheet(results: Results, image_format: str) -> bytes:
     figure = Figure((_PANEL[0] * columns, _PANEL[1] * rows), layout="constrained")
     # Each panel is laid out on its own, or one plot's long names would squeeze the others in its column.
     panels = figure.subfigures(rows, columns, squeeze=False).flat
-    for name, panel in zip(names, panels, strict=False):
-        _fill(panel, results, name)
+    for (name, slicing), panel in zip(names, panels, strict=False):
+        _fill(panel, results, name, slicing)
     return _rendered(figure, image_format)
 
 
 def vector_images(results: Results) -> Iterator[tuple[str, bytes]]:
     """Each plot's title and SVG, for the page."""
-    for name in kinds(emphasis.shown(results)):
+    for name, slicing in _panels(emphasis.shown(results)):
         figure = Figure(_PANEL, layout="constrained")
-        yield _fill(figure, results, name).get_title(loc="left"), _rendered(figure, "svg")
+        yield _fill(figure, results, name, slicing).get_title(loc="left"), _rendered(figure, "svg")
+
+
+def _panels(results: Results) -> list[tuple[str, str | None]]:
+    """Each plot that the results allow, and that of the slices once for each slicing."""
+    slicings = [span.name for span in spans_of(results.slices)] if results.slices else []
+    return [(kind, slicing) for kind in kinds(results) for slicing in (slicings if kind == "slices" else [None])]
 
 
 def _subject(results: Results, kind: str, model: str | None = None, metric: str | None = None) -> drawing.Subject:
@@ -116,8 +126,8 @@ def _subject(results: Results, kind: str, model: str | None = None, metric: str 
     return drawing.Subject(results if asked_for_cutoff else emphasis.shown(results), models, metric)
 
 
-def _fill(figure: Figure | SubFigure, results: Results, kind: str) -> Axes:
-    return _drawn(figure.add_subplot(), kind, _subject(results, kind))
+def _fill(figure: Figure | SubFigure, results: Results, kind: str, slicing: str | None) -> Axes:
+    return _drawn(figure.add_subplot(), kind, _subject(results, kind)._replace(slicing=slicing))
 
 
 def _drawn(ax: Axes, kind: str, subject: drawing.Subject) -> Axes:

@@ -40,6 +40,10 @@ def json_pieces(results: Results) -> Iterator[str]:
         "clusters": None if results.clusters is None else int(results.clusters),
         "clusters_estimated": results.clusters_estimated,
         "notes": results.notes,
+        "source": results.provenance.sources,
+        "columns": results.provenance.by_argument,
+        "filter": results.provenance.filters,
+        "version": results.provenance.version,
     }
     yield encode(head).removesuffix("}")
     held = tables.kinds(results)

@@ -135,15 +135,22 @@ class Report:
         return columns.to_arrow(tables.build(self._results, kind))
 
     def plot(
-        self, kind: str = "roc", ax: "Axes | None" = None, *, metric: str | None = None, model: str | None = None
+        self,
+        kind: str = "roc",
+        ax: "Axes | None" = None,
+        *,
+        metric: str | None = None,
+        model: str | None = None,
+        slicing: str | None = None,
     ) -> "Axes":
         """Draw roc, pr, confusion, cutoffs, gains, calibration, slices or folds on `ax`, or on a new figure.
 
-        `metric` chooses what the slices and folds plots show, and `model` draws one model alone.
+        `metric` chooses what the slices and folds plots show, and `model` draws one model alone. With `by_each`,
+        `slicing` names the one whose slices are drawn, by default the first.
         """
         from fastroc.report import plots
 
-        return plots.plot(self._results, kind, ax, metric, model)
+        return plots.plot(self._results, kind, ax, metric, model, slicing)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write, whole or not at all: .json, .html, .md; .csv, .parquet (metrics); .png, .svg, .pdf (plots)."""
@@ -194,7 +201,7 @@ class Report:
         if where is None:
             return (results.pooled if pooled else None) or results.overall, 0
         if results.slices is None:
-            raise InputError("The report has no slices for where= to pick from. Evaluate with by=.")
+            raise InputError("The report has no slices for where= to pick from. Evaluate with by= or by_each=.")
         if self._slice_index is None:
             self._slice_index = selection.SliceIndex(results.slices)
         return (results.pooled_slices if pooled else None) or results.slices, self._slice_index.find(where)

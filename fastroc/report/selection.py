@@ -1,5 +1,6 @@
 """Finds the arrays that a user's names point to, or says which names there are."""
 
+import datetime
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from fastroc.errors import InputError, listing, quoted, unknown
 from fastroc.estimators.catalog import lookup
-from fastroc.results import Differences, Estimates, LostSlices, Results, Scope
+from fastroc.results import Differences, Estimates, LostSlices, Results, Scope, SlicingSpan
 
 _MACRO = "_macro"
 
@@ -125,28 +126,59 @@ def plain_values(values: Any) -> list[Any]:
     return [value if value == value else None for value in values]
 
 
+def spans_of(scope: Scope | LostSlices) -> tuple[SlicingSpan, ...]:
+    """A scope's slicings. Folds are one."""
+    return scope.slicings or (SlicingSpan(tuple(scope.keys), range(len(next(iter(scope.keys.values()))))),)
+
+
 def group_key(scope: Scope | LostSlices, group: int) -> dict[str, Any]:
-    """One slice's or fold's key in each column."""
-    return {column: plain_values(keys[group : group + 1])[0] for column, keys in scope.keys.items()}
+    """One slice's or fold's key in each column of its slicing."""
+    span = next(span for span in spans_of(scope) if group in span.groups)
+    return {column: plain_values(scope.keys[column][group : group + 1])[0] for column in span.columns}
 
 
 class SliceIndex:
-    """Finds a slice by its keys, or else by their text: `7` finds `"7"`, and `"2026-03-01"` finds that date."""
+    """Finds a slice by its keys. Their columns tell the slicing."""
 
     def __init__(self, scope: Scope) -> None:
-        self._columns = {column: plain_values(keys) for column, keys in scope.keys.items()}
-        self._groups = dict(zip(zip(*self._columns.values(), strict=True), range(len(scope.rows)), strict=True))
-        self._spellings: dict[str, dict[Any, Any]] = {}
+        self._scope = scope
+        self._spans = {frozenset(span.columns): span for span in spans_of(scope)}
+        self._indexes: dict[SlicingSpan, _SlicingIndex] = {}
 
     def find(self, where: Mapping[str, Any]) -> int:
         """The position of the slice that has these keys."""
+        columns = self._scope.keys
         if not isinstance(where, Mapping):
-            raise InputError(f"where= is a dict of a key for each of {listing(self._columns)}, not {quoted(where)}.")
+            raise InputError(f"where= is a dict of a key for each of {listing(columns)}, not {quoted(where)}.")
         for column in where:
-            if column not in self._columns:
-                raise unknown("slice column", column, self._columns)
-        if len(where) < len(self._columns):
-            raise InputError(f"The slices are crossed, so where= needs a key for each of: {listing(self._columns)}.")
+            if column not in columns:
+                raise unknown("slice column", column, columns)
+        span = self._spans.get(frozenset(where))
+        if span is None and len(self._spans) == 1:
+            raise InputError(f"The slices are crossed, so where= needs a key for each of: {listing(columns)}.")
+        if span is None:
+            names = listing(span.name for span in self._spans.values())
+            raise InputError(f"where= needs a key for each column of one slicing, and no other. They are: {names}.")
+        if span not in self._indexes:
+            self._indexes[span] = _SlicingIndex(self._scope, span)
+        return self._indexes[span].find(where)
+
+
+class _SlicingIndex:
+    """Finds a slice of one slicing by its keys, or by their text: `7` finds `"7"`, and `"2026-03-01"` that date."""
+
+    def __init__(self, scope: Scope, span: SlicingSpan) -> None:
+        part = slice(span.groups.start, span.groups.stop)
+        self._columns = {column: plain_values(scope.keys[column][part]) for column in span.columns}
+        self._timed = span.timed
+        self._groups = dict(
+            zip(
+                zip(*(map(_comparable, keys) for keys in self._columns.values()), strict=True), span.groups, strict=True
+            )
+        )
+        self._spellings: dict[str, dict[Any, Any]] = {}
+
+    def find(self, where: Mapping[str, Any]) -> int:
         key = tuple(self._key(column, where[column]) for column in self._columns)
         if key not in self._groups:
             raise InputError(f"No row has {quoted(dict(where))}. The slices are: {listing(self._groups)}.")
@@ -154,16 +186,29 @@ class SliceIndex:
 
     def _key(self, column: str, given: Any) -> Any:
         if column not in self._spellings:
-            held = dict.fromkeys(self._columns[column])
-            self._spellings[column] = {_spelled(key): key for key in held} | {key: key for key in held}
+            held = {_comparable(key): key for key in self._columns[column]}
+            self._spellings[column] = {_spelled(key): known for known, key in held.items()} | {key: key for key in held}
         spellings = self._spellings[column]
         if isinstance(given, np.generic | float):
             (given,) = plain_values(np.array([given]))
-        if given.__hash__ is not None and given in spellings:
-            return spellings[given]
-        if _spelled(given) in spellings:
-            return spellings[_spelled(given)]
+        for form in (given, _spelled(given), *(_as_times(given) if column in self._timed else ())):
+            if form.__hash__ is not None and _comparable(form) in spellings:
+                return spellings[_comparable(form)]
         raise unknown(f"slice whose {quoted(column)} is", given, dict.fromkeys(self._columns[column]))
+
+
+def _comparable(key: object) -> object:
+    """A time with a zone in UTC. In its own zone, the two hours that share their name would be equal."""
+    return key.astimezone(datetime.UTC) if isinstance(key, datetime.datetime) and key.tzinfo else key
+
+
+def _as_times(given: object) -> list[object]:
+    """The keys that a time may stand for, however it is written: itself, and at midnight its date."""
+    try:
+        time = datetime.datetime.fromisoformat(str(given))
+    except ValueError:
+        return []
+    return [time, time.date()] if time.time() == datetime.time() else [time]
 
 
 def _spelled(key: Any) -> str:

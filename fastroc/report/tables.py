@@ -114,6 +114,9 @@ def _keys(results: Results, scope: Scope, width: int) -> Columns:
         return {}
     group = np.repeat(np.arange(len(scope.rows)), width)
     columns: Columns = {}
+    if scope is results.slices and results.by_each:
+        rows = [len(span.groups) * width for span in scope.slicings]
+        columns["slicing"] = _repeated([span.name for span in scope.slicings], rows)
     for column, keys in scope.keys.items():
         name = column
         while name in _RESERVED or name in columns or (name != column and name in scope.keys):

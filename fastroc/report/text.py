@@ -27,6 +27,8 @@ def plain(results: Results, paint: Painter) -> str:
         blocks.append([paint(section.title, "title"), *(_GAP + line for line in lines)])
     if document.notes:
         blocks.append([paint("Notes", "title"), *(f"{_GAP}- {note}" for note in document.notes)])
+    if document.origin:
+        blocks.append([paint(" | ".join(text for _, text in document.origin), "quiet")])
     return "\n\n".join("\n".join(block) for block in blocks)
 
 
@@ -64,7 +66,7 @@ def markdown(results: Results) -> str:
         rows = [[f"{_escaped(cell.text)} {cell.aside}".strip() for cell in row] for row in section.rows]
         table = "\n".join(f"| {' | '.join(row)} |" for row in ([*map(_escaped, section.header)], rule, *rows))
         blocks += [f"## {_escaped(section.title)}", table, _escaped(section.caption)]
-    for title, items in (("Notes", document.notes), ("How the intervals were made", document.methods)):
+    for title, items in document.lists:
         if items:
             blocks += [f"## {title}", "\n".join(f"- {_escaped(item)}" for item in items)]
     return "\n\n".join(filter(None, blocks)) + "\n"

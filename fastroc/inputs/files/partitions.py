@@ -1,16 +1,38 @@
 """The columns that a file gets from its `key=value` folders."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
 from fastroc.inputs import arrow
 from fastroc.inputs.categorical import Categorical
-from fastroc.inputs.checking import explain
+from fastroc.inputs.conditions import no_rows_pass
 from fastroc.inputs.faults import ColumnFault
 from fastroc.inputs.files.cells import read_cells
 from fastroc.inputs.files.file import File
-from fastroc.inputs.request import Request, Use, find_column
+from fastroc.inputs.request import Request, Use, explain, find_column
 from fastroc.kernels.compiler import frozen
+
+
+def passing_files(files: list[File], uses: Sequence[Use]) -> list[File]:
+    """The files that no condition of these uses rules out by a folder. None is opened, and one must be left."""
+    filters = [use.condition.text for use in uses if use.condition]
+    if not filters:
+        return files
+    from fastroc.inputs.filtering import folders_pass
+
+    verdicts: dict[tuple[tuple[str, str | None], ...], bool] = {}  # many files share their folders
+    passing = []
+    for file in files:
+        partition = file.partition
+        if (folders := tuple(partition.items())) not in verdicts:
+            verdicts[folders] = folders_pass(uses, partition, str(file))
+        if verdicts[folders]:
+            passing.append(file)
+    if not passing:
+        raise no_rows_pass(filters, ", since it excludes the folder of every file")
+    return passing
 
 
 def stored_columns(file: File, wanted: list[str], known: list[str]) -> list[str]:

@@ -1,0 +1,60 @@
+"""What a report says of its origin: the source, the columns, the filter and fastroc's version."""
+
+import functools
+import os
+import re
+from collections.abc import Sequence
+from importlib import metadata
+
+from fastroc.inputs.batch import Source
+from fastroc.inputs.source import names_files
+from fastroc.results import Provenance
+
+MOST_SOURCES = 1000  # of a list of files, or of an accumulator's updates. "..." stands for the rest
+_URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+://)(.*)", re.DOTALL)
+
+
+def provenance_of(data: object, source: Source) -> Provenance:
+    """The origin of a report on `data`, which was opened as `source`."""
+    return Provenance(_first(_sources(data)), source.columns, source.layout.filters, _version())
+
+
+def merged(earlier: Provenance, later: Provenance) -> Provenance:
+    """The origin of a report on the rows of both, which have the same columns and filter."""
+    return later._replace(sources=_first([*earlier.sources, *later.sources]))
+
+
+def without_credentials(path: str) -> str:
+    """A path as it is, or a URI without its user, password and query, any of which may hold a secret."""
+    if (match := _URI.fullmatch(path)) is None:
+        return path
+    scheme, rest = match.groups()
+    user, at, location = rest.rpartition("@")
+    if at and re.search(r"[?#]", user):  # either a password holds a "?", or a query an "@"
+        return f"{scheme}..."
+    if at and not re.match(r"[^:/]*/", user):  # an "@" after a plain host is part of the path
+        rest = location
+    return scheme + re.split(r"[?#]", rest)[0]
+
+
+def _sources(data: object) -> list[str]:
+    if data is None:
+        return []
+    if not names_files(data):
+        library, kind = type(data).__module__.partition(".")[0].lstrip("_"), type(data).__name__
+        return [kind if library == "builtins" else f"{library}.{kind}"]
+    paths = map(os.fsdecode, data if isinstance(data, list | tuple) else [data])  # type: ignore[arg-type]
+    return ["standard input" if path == "-" else without_credentials(path) for path in paths]
+
+
+def _first(sources: Sequence[str]) -> tuple[str, ...]:
+    distinct = tuple(dict.fromkeys(sources))
+    return distinct if len(distinct) <= MOST_SOURCES else (*distinct[:MOST_SOURCES], "...")
+
+
+@functools.cache
+def _version() -> str | None:
+    try:
+        return metadata.version("fastroc-engine")
+    except metadata.PackageNotFoundError:  # run from a copy of the source
+        return None
