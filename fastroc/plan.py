@@ -93,8 +93,9 @@ def plan_first_pass(query: Query) -> FirstPass:
         and _needs_groups(query, metric.estimator, per_class=False, merges_classes=False)
         for metric in query.metrics
     )
-    # Clusters and random folds get their numbers only once the whole log is known.
-    numbered_later = design.clustered or options.random_folds is not None
+    # Clusters and random folds get their numbers only once the whole log is known. So do several slicings, since a
+    # tally by all of their columns at once could have a cell for every row.
+    numbered_later = design.clustered or options.random_folds is not None or len(layout.slicings) > 1
     keeps_rows = ranks or draws_groups or numbered_later
     if numbered_later or (keeps_rows and (layout.by or layout.folded)):  # many keys are cheaper to tally once numbered
         return FirstPass(keeps_rows, {})
