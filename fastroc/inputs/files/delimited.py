@@ -1,11 +1,12 @@
 """CSV and its relatives. The file is cut into blocks of whole rows, and each loader has PyArrow parse one."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
 from fastroc.errors import InputError, quoted
@@ -170,8 +171,19 @@ class DelimitedBlock(BlockLoader):
         """The columns, converted from their text, so that any spelling is understood and any fault located."""
         texts, rows = self._texts()
         self._refuse_repeated_header(texts, any_order=True)
+        if self.request.layout.filters:
+            texts = self._emptied_where_failing(texts, rows)
         numbers = {use.column for use in self.request.uses if use.role in NUMBER_ROLES} & set(texts)
         return self._for_uses(texts, rows, set(), commas=any(cells.has_comma(texts[name]) for name in numbers))
+
+    def _emptied_where_failing(self, texts: dict[str, pa.Array], rows: int) -> dict[str, pa.Array]:
+        """The cells, with those of rows that fail the filter left empty, so that no fault is found in them."""
+        from fastroc.inputs.filtering import passing
+
+        request = self.request.only_filters
+        tested = replace(self, request=request)._for_uses(texts, rows, set(), commas=False)
+        kept = arrow.from_numpy(passing(request.uses, tested, self._where))
+        return {name: pc.if_else(kept, text, arrow.from_texts([""]).cast(text.type)[0]) for name, text in texts.items()}
 
     def _texts(self) -> tuple[dict[str, pa.Array], int]:
         """The columns in use as text, after empty rows are taken out, and the number of rows."""

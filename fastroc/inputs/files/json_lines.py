@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -35,7 +35,11 @@ class JsonFile(TextFile):
                 if all(name in keys or name in folders for name in wanted):
                     break
             if keys:
-                needed = [use.column for use in self.request.uses if use.role != "by" and not self.request.drop]
+                needed = [
+                    use.column
+                    for use in self.request.uses
+                    if use.role not in ("by", "filter") and not self.request.drop
+                ]
                 stored_columns(self.file, needed, list(keys))
                 yield JsonBlock(self.request, block, [name for name in wanted if name in keys or name not in folders])
         if not keys:
@@ -118,8 +122,25 @@ class JsonBlock(BlockLoader):
                 if use.column in self.columns:
                     columns[use.column] = _column(records, use.column)
             except ColumnFault as fault:
+                if (
+                    use.condition is None
+                    and self.request.layout.filters
+                    and (kept := self._passing(records)) != records
+                ):
+                    return self._table(kept)
                 raise explain(fault, use, self._where) from None
         return pa.table(columns)
+
+    def _passing(self, records: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """The records, with those that fail the filter left empty, so that no fault is found in them."""
+        from fastroc.inputs.filtering import passing
+
+        request = self.request.only_filters
+        table = replace(self, request=request)._table(records)
+        if not table.num_columns:  # folders give them all, and have passed
+            return records
+        kept = passing(request.uses, table_columns(request, self.block.file, table), self._where)
+        return [record if passes else {} for record, passes in zip(records, kept, strict=True)]
 
     def _where(self, row: int | None) -> str:
         line = None if row is None else next(islice(_lines(self.block), row, None), None)
