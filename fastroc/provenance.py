@@ -29,12 +29,10 @@ def without_credentials(path: str) -> str:
     if (match := _URI.fullmatch(path)) is None:
         return path
     scheme, rest = match.groups()
-    user, at, location = rest.rpartition("@")
-    if at and re.search(r"[?#]", user):  # either a password holds a "?", or a query an "@"
+    if re.search(r"[?#].*@", rest, re.DOTALL):  # either a password holds a "?", or a query an "@"
         return f"{scheme}..."
-    if at and not re.match(r"[^:/]*/", user):  # an "@" after a plain host is part of the path
-        rest = location
-    return scheme + re.split(r"[?#]", rest)[0]
+    # A password may hold a slash, so after a colon everything up to the last "@" goes.
+    return scheme + re.sub(r"^[^/]*:.*@|^[^/]*@|[?#].*", "", rest, flags=re.DOTALL)
 
 
 def _sources(data: object) -> list[str]:

@@ -65,7 +65,8 @@ def open_source(
     refuse_label_as_model(uses)
     if trials is not None:
         uses[0] = uses[0]._replace(role="positives")
-    uses += filter_uses(parse_filter(filter), uses if data is None else None)
+    conditions = parse_filter(filter)
+    uses += filter_uses(conditions, uses if data is None else None)
     frames = [arrays[use.column] for use in uses if use.role == "proba" and use.column in arrays]
     keyed = isinstance(proba, Mapping)
     draft = Draft(uses, rules, missing == "drop", keyed, _frame_columns(frames, rules), header, slicings)
@@ -80,6 +81,10 @@ def open_source(
             draft, lambda: () if files[0].is_pipe else opening.file_columns(files[0], header=header, encoding=encoding)
         )
         source = opening.open_files(draft, files, encoding=encoding)
+        if conditions:
+            from fastroc.inputs.files.row_group_statistics import possible_fragments
+
+            source = source._replace(fragments=list(possible_fragments(source.fragments, conditions)))
     else:
         if any(":" in use.column for use in uses):
             data, names = tables.with_names(data)
