@@ -28,7 +28,8 @@ _OPERATORS: dict[str, Callable] = {
     "=": operator.eq, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge
 }  # fmt: skip
 _TRUTHS = {"true": Decimal(1), "false": Decimal(0)}
-_PADDED = re.compile(r"0[0-9]")  # a value such as 007 is a code, and not the number 7
+_BARE_EXPONENT = r"^\d+[eE]\d+$"  # 2E1 is a code, and does not equal 20
+_CODE = re.compile(rf"0\d|{_BARE_EXPONENT}")  # and a filter for 007 does not mean 7
 _DECIMAL_COMMA = r"^([+-]?(?:\d+,(?:\d{1,2}|\d{4,})|(?:0|\d{4,}),\d{3}))$"  # 1,234 might be thousands
 _ISO_TIME = "an ISO date or time, such as 2026-11-02 or 2026-11-02T09:30"
 
@@ -106,11 +107,12 @@ class Operand:
         if not self.is_text:
             return self._compare_typed("=", value)
         equal = self._compare_text("=", value)
-        if not self._untyped or _PADDED.match(value):
+        if not self._untyped or _CODE.match(value):
             return equal
         if (number := _number_or_truth(value)) is not None:
             truths = [self._is_spelled(word) for word, meant in _TRUTHS.items() if meant == number]
-            return np.logical_or.reduce([equal, self.compare_number("=", number), *truths])
+            codes = arrow.holds(pc.match_substring_regex(self.values, _BARE_EXPONENT))
+            return np.logical_or.reduce([equal, self.compare_number("=", number) & ~codes, *truths])
         return equal if _as_time(value) is None else equal | self._compare_time("=", value)
 
     def present_beside(self, value: str) -> np.ndarray:

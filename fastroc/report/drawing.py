@@ -14,7 +14,7 @@ from fastroc.errors import InputError
 from fastroc.estimators.catalog import lookup
 from fastroc.report import emphasis, extremes, figures, groups, tables, wording
 from fastroc.report.selection import find_metric, group_key, plain_values
-from fastroc.report.slicings import Slicing, find_slicing
+from fastroc.report.slicings import SlicingView, find_slicing
 from fastroc.results import Curve, Results
 from fastroc.stats import significance
 
@@ -232,7 +232,7 @@ def folds(ax: Axes, subject: Subject) -> None:
     _by_group(ax, subject, slicing, _series(subject, slicing, "fold"), "fold")
 
 
-def _series(subject: Subject, slicing: Slicing, noun: str) -> dict[str, groups.Series]:
+def _series(subject: Subject, slicing: SlicingView, noun: str) -> dict[str, groups.Series]:
     """The metric that is drawn, for each model that has it."""
     results, scope, last = subject.results, slicing.scope, subject.models[-1]
     offered = {model: groups.group_series(results, scope, model) for model in subject.models}
@@ -245,14 +245,17 @@ def _series(subject: Subject, slicing: Slicing, noun: str) -> dict[str, groups.S
     return {model: one for model in subject.models for one in offered[model] if one.heading == heading}
 
 
-def _time_lines(slicing: Slicing, models: int) -> dict[tuple[object, ...], list[int]]:
-    """The slices of each line over time, by their other keys. Empty unless there is one time, and few enough lines."""
+def _time_lines(slicing: SlicingView, models: int) -> dict[tuple[object, ...], list[int]]:
+    """The slices of each line over time, by their other keys. Empty where lines would not serve."""
     span, keys = slicing.span, slicing.scope.keys
     if len(span.timed) != 1 or len(span.groups) > _DRAWN_TIMES * len(_COLOURS):
         return {}
+    ranks = slicing.time_ranks()
+    if len(np.unique(ranks[ranks > 0])) < 2:
+        return {}
     others = [plain_values(keys[column]) for column in span.columns if column not in span.timed]
     lines: dict[tuple[object, ...], list[int]] = {}
-    for group in np.flatnonzero(slicing.time_ranks()).tolist():
+    for group in np.flatnonzero(ranks).tolist():
         lines.setdefault(tuple(column[group] for column in others), []).append(group)
     fits = len(lines) <= len(_COLOURS) and (not others or models <= len(_LINE_STYLES))
     return lines if fits and all(len(line) <= _DRAWN_TIMES for line in lines.values()) else {}
@@ -261,7 +264,7 @@ def _time_lines(slicing: Slicing, models: int) -> dict[tuple[object, ...], list[
 def _over_time(
     ax: Axes,
     subject: Subject,
-    slicing: Slicing,
+    slicing: SlicingView,
     series: dict[str, groups.Series],
     lines: dict[tuple[object, ...], list[int]],
 ) -> None:
@@ -296,18 +299,30 @@ def _over_time(
             ax.axhline(overall, color=colour, linestyle="--", linewidth=1, alpha=0.6)
     if not crossed:
         ax.plot([], [], label="overall", **_REFERENCE)
-    first = times[next(iter(lines.values()))[0]]
-    zone = getattr(first, "tzinfo", None) or datetime.UTC
-    locator = AutoDateLocator(zone, minticks=2, maxticks=8)
-    ax.xaxis.set_major_locator(locator)
-    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, zone))
+    dates = _date_axis(ax, [time for time in times if time is not None])
     bottom, top = ax.get_ylim()
     legend_rows = math.ceil((len(series) * len(lines) + (not crossed)) / _LEGEND_COLUMNS)
     ax.set_ylim(bottom, top + 0.1 * legend_rows * (top - bottom))  # room above the lines for the legend
     heading = next(iter(series.values())).heading
     _finish(
-        ax, f"{heading} over time", _name(column), _with_interval(results, heading), "upper center", _LEGEND_COLUMNS
+        ax,
+        f"{heading} over time",
+        f"{_name(column)}, {dates}",
+        _with_interval(results, heading),
+        "upper center",
+        _LEGEND_COLUMNS,
     )
+
+
+def _date_axis(ax: Axes, times: list[datetime.date]) -> str:
+    """Put short dates in the times' own zone on the x axis, and return their span in full, for its title."""
+    zone = getattr(times[0], "tzinfo", None) or datetime.UTC
+    locator = AutoDateLocator(zone, minticks=2, maxticks=6)
+    formats = ["%Y", "%b", "%b %d", "%H:%M", "%H:%M", "%S.%f"]  # for ticks that are years apart, months, days, ...
+    at_starts = ["", "%Y", "%b %d", "%b %d", "%H:%M", "%H:%M"]  # and for one that starts the next larger unit
+    ax.xaxis.set_major_locator(locator)
+    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, zone, formats, None, at_starts, show_offset=False))
+    return " to ".join(dict.fromkeys(f"{time:%Y-%m-%d}" for time in (min(times), max(times))))
 
 
 def _overall(results: Results, model: str, name: str) -> float | None:
@@ -322,7 +337,7 @@ def _with_interval(results: Results, heading: str) -> str:
     return f"{heading}, with its {wording.percent(results.level)} interval" if results.ci else heading
 
 
-def _by_group(ax: Axes, subject: Subject, slicing: Slicing, series: dict[str, groups.Series], noun: str) -> None:
+def _by_group(ax: Axes, subject: Subject, slicing: SlicingView, series: dict[str, groups.Series], noun: str) -> None:
     """One line of the plot per group: each model's value and interval, against its overall value."""
     results, scope, sizes, last = subject.results, slicing.scope, slicing.sizes, subject.models[-1]
     # The worst groups are those of the last model that has a difference from the baseline, as in its table.

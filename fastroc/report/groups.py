@@ -12,7 +12,7 @@ from fastroc.report import emphasis, extremes, figures, sizes, wording
 from fastroc.report.extremes import GroupSizes
 from fastroc.report.layout import Cell, Section
 from fastroc.report.selection import group_key, metric_names
-from fastroc.report.slicings import Slicing, slicings_of
+from fastroc.report.slicings import SlicingView, slicings_of
 from fastroc.report.tables import baseline_diffs
 from fastroc.results import Differences, Estimates, Results, Scope
 from fastroc.stats import significance
@@ -128,7 +128,7 @@ def scope_sections(results: Results, scope: Scope, noun: str, room: int) -> Iter
 
 
 def _slicing_sections(
-    results: Results, slicing: Slicing, p_holm: Callable[[str, str], np.ndarray], noun: str, room: int
+    results: Results, slicing: SlicingView, p_holm: Callable[[str, str], np.ndarray], noun: str, room: int
 ) -> Iterator[Section]:
     """`p_holm` gives a model's adjusted p-values in a metric, over all slicings."""
     scope, span = slicing.scope, slicing.span

@@ -15,7 +15,7 @@ ALL_IN_ORDER = 100  # up to this many periods or bins are all listed: a quarter 
 LATEST = 24  # past that, this many of the latest periods
 
 
-class Slicing(NamedTuple):
+class SlicingView(NamedTuple):
     """The groups of one slicing, as a scope of their own."""
 
     span: SlicingSpan
@@ -43,7 +43,7 @@ class Slicing(NamedTuple):
         return np.where(arrow.holds(times.is_valid()), arrow.to_numpy(pc.rank(times, tiebreaker="dense")), 0)
 
 
-def slicings_of(results: Results, scope: Scope) -> Iterator[Slicing]:
+def slicings_of(results: Results, scope: Scope) -> Iterator[SlicingView]:
     """Each slicing of the slices, or the folds as one. Their arrays are views."""
     sizes = GroupSizes.of(results, scope)
     for span in spans_of(scope):
@@ -55,10 +55,10 @@ def slicings_of(results: Results, scope: Scope) -> Iterator[Slicing]:
             {key: _part(held, part) for key, held in scope.per_class.items()},
             {key: _part(held, part) for key, held in scope.diffs.items()},
         )
-        yield Slicing(span, narrowed, GroupSizes(*(field[part] for field in sizes)))
+        yield SlicingView(span, narrowed, GroupSizes(*(field[part] for field in sizes)))
 
 
-def find_slicing(results: Results, scope: Scope, name: str | None) -> Slicing:
+def find_slicing(results: Results, scope: Scope, name: str | None) -> SlicingView:
     """The slicing of that name, or the first."""
     for slicing in slicings_of(results, scope):
         if name in (None, slicing.span.name):

@@ -115,7 +115,7 @@ def test_values_take_the_columns_type(column, condition, kept):
 
 
 def test_a_text_file_may_spell_a_number_in_another_way(tmp_path):
-    (path := tmp_path / "a.csv").write_text("y,p,x\n0,0,7\n0,1,007\n0,2,7.0\n0,3,NA\n0,4,8\n")
+    (path := tmp_path / "a.csv").write_text("y,p,x\n0,0,7\n0,1,007\n0,2,7.0\n0,3,NA\n0,4,7E0\n")
     assert [scores_kept(path, rule) for rule in ("x=7", "x=007", "x!=7", "x=NA")] == [[0, 1, 2], [1], [4], [3]]
     with pytest.raises(fr.InputError, match="holds numbers, which cannot be compared with 'ten'"):
         scores_kept(path, "x<ten")
