@@ -1,5 +1,6 @@
 """Columns as they were read, turned into a checked batch."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -74,6 +75,7 @@ def check(request: Request, given: Sequence[Any], where: Where) -> Batch:
 
         passing = filtering.passing(request.uses, given, where)
         if not passing.any():
+            _note_list_lengths(request, used)
             return Batch(code_integers(np.empty(0, bool)))
         if not passing.all():
             rows = np.flatnonzero(passing)
@@ -122,6 +124,14 @@ def check(request: Request, given: Sequence[Any], where: Where) -> Batch:
         dropped_by=dropped.by,
         dropped_counts=dropped.counts,
     )
+
+
+def _note_list_lengths(request: Request, failing: Sequence[tuple[Use, Any]]) -> None:
+    """Rows that fail the filter are decoded too, so the size of a batch must allow for their lists."""
+    for use, column in failing:
+        if use.role == "proba" and not request.stacked and use not in request.failing_lengths:
+            with contextlib.suppress(ColumnFault):
+                request.failing_lengths[use] = read_numbers(column[:1]).values.size
 
 
 def _among(rows: np.ndarray, where: Where) -> Where:

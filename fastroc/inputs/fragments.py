@@ -36,7 +36,7 @@ class BasePiece(ABC):
 
     @property
     def row_bytes(self) -> int:
-        lengths = self.request.list_lengths
+        lengths = self.request.failing_lengths | self.request.list_lengths
         return sum(
             NUMBER_BYTES * lengths.get(use, 1) if use.role in NUMBER_ROLES else KEY_BYTES for use in self.request.uses
         )

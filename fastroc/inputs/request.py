@@ -67,6 +67,7 @@ class Request(NamedTuple):
     score_types: dict[str, np.dtype]  # for columns whose type differs between files
     list_lengths: dict[Use, int]  # as in each list column's first batch; the rest must agree
     numbered: dict[Use, bool]  # whether the clusters or folds of text files are numbers, once some have been seen
+    failing_lengths: dict[Use, int]  # of lists in rows that fail the filter. They only help to guess a row's bytes
 
     @property
     def columns(self) -> list[str]:
@@ -223,7 +224,7 @@ class Draft(NamedTuple):
             filters=tuple(use.condition.text for use in self.uses if use.condition),
             aggregated="trials" in names,
         )
-        return Request(tuple(self.uses), layout, self.rules, self.drop, stacked, {}, {}, {})
+        return Request(tuple(self.uses), layout, self.rules, self.drop, stacked, {}, {}, {}, {})
 
 
 def _distinct_names(names: Mapping[str, list[Any]], role: str) -> tuple[str, ...]:

@@ -162,6 +162,13 @@ def test_failing_rows_are_not_checked_and_others_keep_their_place(name, place, t
         fr.evaluate(data, **ONE, filter="part!=b")
 
 
+def test_lists_in_failing_rows_size_the_batches_but_need_not_agree():
+    lists = [[0.01] * 100] * 5000 + [[0.2, 0.8], [0.7, 0.3]]
+    job = {"data": pa.table({"y": [7] * 5000 + [1, 0], "p": lists}), "label": "y", "proba": "p", "filter": "y<7"}
+    assert open_source(**job, rules=ClassRules()).fragments[0].row_bytes > 100 * 8
+    assert fr.evaluate(**job)["accuracy"].value == 1
+
+
 def test_arrays_go_by_their_names():
     arrays = {"label": [0, 1, 0, 1], "score": [0.1, 0.2, 0.3, 0.4], "by": {"site": ["a", "a", "a", "b"]}}
     assert fr.evaluate(**arrays, filter=["site=a", "score>0.1"]).rows == 2
