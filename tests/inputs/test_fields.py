@@ -64,6 +64,11 @@ def test_nested_fields(source, batch_rows):
     assert log.by == [["a", "c", None] * 60, ["b", None, None] * 60, ["...", "...", None] * 60]
 
 
+def test_a_filter_and_bins_on_nested_fields(source):
+    log = load(source(TABLE), label="y", score="judge.p", by="v.1:0.6", filter="judge.a.b!=2")
+    assert log.scores == [[0.5, 0.75] * 60] and len(set(log.by[0])) == 2
+
+
 def test_a_nested_list_of_probabilities(source):
     table = pa.Table.from_pylist([{"out": {"y": 1, "p": [0.25, 0.75]}}])
     assert load(source(table), label="out.y", proba="out.p").probas == [[[0.25, 0.75]]]

@@ -1,5 +1,6 @@
 """JSON Lines and JSON arrays: an object for each row, whose keys are the columns. A key that it lacks is null."""
 
+import contextlib
 import functools
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,7 +16,7 @@ from fastroc.inputs.batch import Batch
 from fastroc.inputs.checking import Rows
 from fastroc.inputs.files.blocks import Block, Reader, wrong_encoding
 from fastroc.inputs.files.file import File
-from fastroc.inputs.files.json_records import Record, to_batch, to_table
+from fastroc.inputs.files.json_records import Record, load_records, to_batch, to_table
 from fastroc.inputs.files.partitions import stored_columns
 from fastroc.inputs.files.text import BlockLoader, TextFile
 from fastroc.inputs.fragments import BasePiece
@@ -59,7 +60,7 @@ class _KeySearch:
         uses = [use for use in uses if use.column not in folders]
         self.sought = [*dict.fromkeys(use.column for use in uses)]
         self.values: dict[str, object] = {}
-        self._in_every_row = [use.column for use in uses if use.role != "by" and not drop]
+        self._in_every_row = [use.column for use in uses if use.role not in ("by", "filter") and not drop]
         self._typed = {use.column for use in uses if use.role in (*CLASS_ROLES, "proba")}  # a null tells no type
         self._known: list[str] | None = None  # the keys of the first rows
 
@@ -154,10 +155,10 @@ class JsonBlock(BlockLoader):
 
     def __call__(self) -> Batch:
         self.block.check_encoding()
-        table = self._quickly()
-        if table is None:
-            table = to_table(self.request, list(_records(self.block)), self.columns, self._where)
-        return to_batch(self.request, self.block.file, table, self._where)
+        with contextlib.suppress(InputError):  # the fault may lie in a row that fails the filter
+            if (table := self._quickly()) is not None:
+                return to_batch(self.request, self.block.file, table, self._where)
+        return load_records(self.request, self.block.file, list(_records(self.block)), self.columns, self._where)
 
     def _quickly(self) -> pa.Table | None:
         """The columns as PyArrow parses them; None if a later row has a wider type, or a fault whose line is needed."""
@@ -240,5 +241,4 @@ class _Objects(NamedTuple):
     repeatable: bool = False
 
     def __call__(self) -> Batch:
-        where = Rows(str(self.file), self.first)
-        return to_batch(self.request, self.file, to_table(self.request, self.records, self.columns, where), where)
+        return load_records(self.request, self.file, self.records, self.columns, Rows(str(self.file), self.first))

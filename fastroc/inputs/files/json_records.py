@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from fastroc.errors import InputError
 from fastroc.inputs import arrow, fields, hashing
 from fastroc.inputs.batch import Batch
 from fastroc.inputs.checking import Where, check, explain
@@ -55,6 +56,21 @@ def to_batch(request: Request, file: File, table: pa.Table, where: Where) -> Bat
             except ColumnFault as fault:
                 raise explain(fault, use, where) from None
     return check(request, columns, where)
+
+
+def load_records(request: Request, file: File, records: Sequence[Record], names: list[str], where: Where) -> Batch:
+    """The checked batch of some objects. No fault is found in those that fail the filter."""
+    try:
+        return to_batch(request, file, to_table(request, records, names, where), where)
+    except InputError:
+        if not any(use.condition and use.column in names for use in request.uses):
+            raise
+    from fastroc.inputs.filtering import passing
+
+    filters = request.only_filters
+    kept = passing(filters.uses, table_columns(filters, file, to_table(filters, records, names, where)), where)
+    emptied = [record if passes else {} for record, passes in zip(records, kept, strict=True)]
+    return to_batch(request, file, to_table(request, emptied, names, where), where)
 
 
 def _is_spelled(request: Request, use: Use) -> bool:

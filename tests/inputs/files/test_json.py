@@ -51,6 +51,12 @@ def test_numbers_as_text(read, batch_rows):
         assert log.probas == [[[0.25, 0.75]]]
 
 
+@pytest.mark.parametrize("write", [lines, json.dumps])
+def test_text_in_a_row_that_fails_the_filter(read, write):
+    rows = [{"y": 1, "s": "high"}, {"y": 1, "s": "0.5", "k": "a"}]
+    assert read(write(rows), "a.json", filter="k=a").scores == [[0.5]]
+
+
 def test_words_stay_as_typed(read):
     assert read(lines({"y": y, "s": 1} for y in ("a", "A", "NA")), "a.json").label == ["a", "A", "NA"]
 
