@@ -33,7 +33,7 @@ def possible_fragments(fragments: Sequence[Fragment], conditions: Sequence[Condi
     for file, of_file in itertools.groupby(fragments, lambda one: one.file if isinstance(one, RowGroups) else None):
         parts = list(of_file)
         runs = [part for part in parts if isinstance(part, RowGroups)]
-        stored = [condition for condition in conditions if runs and condition.column in runs[0].columns]
+        stored = [condition for condition in conditions if file and condition.column not in file.partition]
         if file is None or not stored:
             yield from parts
         else:
