@@ -44,7 +44,7 @@ class Accumulator:
     0.75
     """
 
-    def __init__(self, *, label: str, **options: object) -> None:
+    def __init__(self, *, label: str | Mapping[str, str], **options: object) -> None:
         for name in options.keys() - DEFAULTS.keys():
             raise unknown("option", name, DEFAULTS)
         if options.get("client") is not None:
@@ -149,7 +149,8 @@ class Accumulator:
         # A named positive class may still come, unless that would be a third class for a score.
         scored = any(model.score is not None for model in query.tasks)
         rules = query.rules if scored else replace(query.rules, positive=None)
-        rules.settle(outline.label, outline.preds, query.layout, outline.width)
+        if not query.layout.multilabel:
+            rules.settle(outline.label, outline.preds, query.layout, outline.width)
         return _outline(outline)
 
     def _meaning(self) -> dict[str, object]:

@@ -20,7 +20,20 @@ from fastroc.query import Query
 from fastroc.report import Estimate, Report
 from fastroc.threads import usable_cores
 
-_COLUMNS = ("label", "score", "pred", "proba", "weight", "count", "trials", "cluster", "by", "by_each", "folds")
+_COLUMNS = (
+    "label",
+    "score",
+    "pred",
+    "proba",
+    "weight",
+    "count",
+    "trials",
+    "cluster",
+    "by",
+    "by_each",
+    "compare",
+    "folds",
+)
 
 
 def evaluate(
@@ -39,6 +52,7 @@ def evaluate(
     cluster: Any = None,
     by: Any = None,
     by_each: Any = None,
+    compare: Any = None,
     folds: Any = None,
     filter: str | Iterable[str] | None = None,
     baseline: str | None = None,

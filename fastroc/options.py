@@ -71,7 +71,7 @@ def check_options(
     refused = {
         "score and proba": (has["score"] and has["proba"], "give score for two classes, proba for several"),
         "pred and cutoff": (has["pred"] and cutoffs, "each decides the predicted class, so leave one out"),
-        "proba and cutoff": (has["proba"] and cutoffs, "to apply a cutoff, give that class's column as score"),
+        "compare and folds": (given["compare"] is not None and folds is not None, "leave the folds out"),
         "proba and direction": (has["proba"] and given["direction"] != "higher", "a probability has one direction"),
         "stratify and cluster": (given["stratify"] and has["cluster"], "a cluster is resampled whole"),
         "count and a number of folds": (has["count"] and isinstance(folds, Real), "give a column of fold ids"),

@@ -7,13 +7,17 @@ from typing import NamedTuple
 from fastroc.engine.grouping import Grouping, prediction
 from fastroc.engine.tally import FOLD, LABEL, Key, TallySpec, Term
 from fastroc.estimators.base import Estimand, Estimator, Needs, Ranked, RowColumn, Trace
+from fastroc.estimators.catalog import split_average
 from fastroc.inputs.batch import Model
 from fastroc.query import Query
 from fastroc.stats import losses
 from fastroc.stats.blocks import Resolution
 from fastroc.stats.cutoffs import Rule
+from fastroc.stats.decisions import THRESHOLDS
 from fastroc.stats.influences import ON_AUC, RankInfluence
 from fastroc.study import Study
+
+GUESSED_HEADS = 10  # of labels that are not named
 
 Tallies = Mapping[tuple[Model, ...], TallySpec]  # by the models whose predictions are among their keys
 
@@ -85,6 +89,8 @@ class Plan:
 
 def plan_first_pass(query: Query) -> FirstPass:
     options, design, layout = query.options, query.design, query.layout
+    if query.in_parts:
+        return FirstPass(True, {})
     estimators = [metric.estimator for metric in query.metrics]
     scored = any(model.score is not None or model.proba is not None for model in query.tasks)
     ranks = any(task.rule for task in query.tasks.values()) or (scored and _any_ranking(estimators))
@@ -126,6 +132,11 @@ def working_bytes(query: Query, first: FirstPass, width: int) -> int:
         ranking += 4 + (4 + 16 * len(influences)) * groupings * len(query.tasks) * width
     if any(metric.estimator.needs.within_clusters for metric in query.metrics):
         ranking += 300  # nearly every row may be a cluster, which has its own range, block and place in a hash table
+    if layout.compared:
+        ranking += 40  # the rows are copied, sample by sample
+    if layout.multilabel:
+        pooled = any(split_average(metric)[1] == "micro" for metric in query.metrics)
+        ranking = (ranking + 24) * (len(layout.heads or range(GUESSED_HEADS)) if pooled else 2)
     return tallying + ranking
 
 
@@ -237,7 +248,7 @@ def _traces(study: Study, groupings: Sequence[Grouping]) -> tuple[list[Trace], l
     by_row: dict[Trace, None] = {}
     by_unit: dict[Trace, None] = {}
     for grouping in groupings:
-        for estimand in study.estimands:
+        for estimand in study.estimands_in(grouping):
             for trace in estimand.estimator.traces(estimand, grouping):
                 if study.design.clustered and trace.average is None:
                     by_unit[trace] = None
@@ -265,7 +276,7 @@ def _rankings(
         return passes[grouping, ranked]
 
     for grouping in groupings:
-        for estimand in study.estimands:
+        for estimand in study.estimands_in(grouping):
             estimator = estimand.estimator
             for ranked in estimator.rankings(estimand):
                 need(grouping, ranked, estimator.needs.ranking or Resolution())
@@ -297,6 +308,8 @@ def _new_ranking(study: Study, grouping: Grouping, ranked: Ranked) -> RankingPas
         metric.estimator.needs.row_values for metric in study.query.metrics
     )
     resolution = Resolution(bins=True, sums=frozenset(["scores"] if calibrates else []))
+    if calibrates or any(metric.name.startswith("net_benefit") for metric in study.query.metrics):
+        resolution |= Resolution(cutoffs=frozenset(THRESHOLDS))
     return RankingPass(grouping, ranked, resolution, curve=True)
 
 

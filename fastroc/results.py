@@ -1,8 +1,8 @@
 """What an evaluation yields: arrays of results, never rows. A report is a view of these."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -74,10 +74,34 @@ class Scope:
     degrees: dict[tuple[str, ...], np.ndarray] = field(default_factory=dict)
     # Of slices. They lie one slicing after the other, each with null keys in the columns that only others have.
     slicings: tuple[SlicingSpan, ...] = ()
+    sample_rows: dict[str, np.ndarray] = field(
+        default_factory=dict
+    )  # where models are samples: each one's `class_rows`
+    own_rows: np.ndarray | None = None  # where a row may be of several classes, or of none: each group's rows
 
     @cached_property
     def rows(self) -> np.ndarray:
-        return self.class_rows.sum(axis=1)
+        return self.class_rows.sum(axis=1) if self.own_rows is None else self.own_rows
+
+    def of_model(self, model: str) -> "Scope":
+        """The scope with only the rows that this model has."""
+        return replace(self, class_rows=self.sample_rows[model], own_rows=None) if self.sample_rows else self
+
+    def add(self, other: "Scope") -> None:
+        """Take in other results for the same groups."""
+        self.estimates |= other.estimates
+        self.per_class |= other.per_class
+        self.diffs |= other.diffs
+        self.degrees |= other.degrees
+
+    def renamed(self, names: Mapping[str, str]) -> "Scope":
+        """The results of these metrics, under other names."""
+
+        def renamed(held: dict) -> dict:
+            return {(*key[:-1], names[key[-1]]): result for key, result in held.items() if key[-1] in names}
+
+        estimates, diffs = renamed(self.estimates), renamed(self.diffs)
+        return Scope({}, self.class_rows, estimates, renamed(self.per_class), diffs, renamed(self.degrees))
 
 
 class LostSlices(NamedTuple):
@@ -117,6 +141,18 @@ class Curve(NamedTuple):
     threshold: np.ndarray
     tp: np.ndarray
     fp: np.ndarray
+    low: np.ndarray  # the interval of the true-positive rate at each point's false-positive rate; NaN for none
+    high: np.ndarray
+
+
+class Decisions(NamedTuple):
+    """What acting at each of some rising thresholds would do."""
+
+    threshold: np.ndarray
+    counts: np.ndarray  # (4, threshold): tp, fp, fn and tn
+    net_benefit: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
 
 
 class Bins(NamedTuple):
@@ -135,6 +171,17 @@ class Deferred(Mapping[Name, Value]):
     def __init__(self, makers: dict[Name, Callable[[], Value]]) -> None:
         self._makers = makers
         self._made: dict[Name, Value] = {}
+
+    @staticmethod
+    def joined(parts: Sequence[Mapping[Name, Value]]) -> "Deferred[Name, Value]":
+        return Deferred({key: partial(part.__getitem__, key) for part in parts for key in part})
+
+    @staticmethod
+    def of_class(
+        held: Mapping[tuple[str, ClassName], Value], cls: ClassName
+    ) -> "Deferred[tuple[str, ClassName], Value]":
+        """What is held by model and class, as that of another class."""
+        return Deferred({(key[0], cls): partial(held.__getitem__, key) for key in held})
 
     def __getitem__(self, key: Name) -> Value:
         if key not in self._made:
@@ -180,6 +227,10 @@ class Results:
     confusion: dict[str, Cells] = field(default_factory=dict)  # by model, over all rows
     curves: Mapping[tuple[str, ClassName], Curve] = field(default_factory=dict)  # by (model, the class that is ranked)
     bins: Mapping[tuple[str, ClassName], Bins] = field(default_factory=dict)  # likewise
+    decisions: Mapping[tuple[str, ClassName], Decisions] = field(default_factory=dict)  # likewise, for probabilities
+    compared: bool = False  # whether the models are samples of the rows
+    baseline_named: bool = True  # for samples, whether the user said which is the baseline
+    multilabel: bool = False  # whether the classes are labels, any number of which a row may have
     notes: list[str] = field(default_factory=list)  # what was left out of the standard set, and why
     by_each: bool = False  # whether the tables of slices name each one's slicing
     provenance: Provenance = Provenance()  # noqa: RUF009 (it is immutable, and serves pickles that lack the field)

@@ -28,14 +28,39 @@ class Study:
         self.notes: list[str] = []
         self.classifiers = {model: self._classifier(task) for model, task in query.tasks.items()}
         self.estimands = [estimand for classifier in self.classifiers.values() for estimand in self._select(classifier)]
+        self.added_points: tuple[str, ...] = ()
         self.groupings = self._groupings()
+
+    def estimands_in(self, grouping: Grouping) -> list[Estimand]:
+        return [estimand for estimand in self.estimands if grouping.whole or not estimand.overall_only]
+
+    @property
+    def may_add_points(self) -> bool:
+        """Whether the standard set stands at the default cut-off, where rare positives need other operating points."""
+        layout, tasks = self.query.layout, self.query.tasks.values()
+        at_default = any(
+            task.model.score is not None and task.model.pred is None and not task.has_cutoff for task in tasks
+        )
+        return self.options.metrics is None and at_default and not (layout.folded or layout.multilabel)
+
+    def add_points(self, points: tuple[str, ...]) -> None:
+        """Add recall and precision at these operating points, for all rows together."""
+        self.added_points = points
+        names = (f"{metric}@{point}" for point in points for metric in ("sensitivity", "precision"))
+        metrics = [lookup(name) for name in names if name not in self.query.named]
+        self.estimands += [
+            Estimand(classifier, metric.name, metric.estimator, metric.scale, overall_only=True)
+            for classifier in self.classifiers.values()
+            if classifier.model.score is not None
+            for metric in metrics
+        ]
 
     @cached_property
     def pairs(self) -> list[tuple[Estimand, Estimand]]:
         """The results that are compared, each with the one that is subtracted."""
         compared: dict[Model, dict[str, Estimand]] = {model: {} for model in self.classifiers}
         for estimand in self.estimands:
-            if not estimand.per_class and estimand.name != "cutoff":
+            if estimand.is_compared:
                 compared[estimand.model][estimand.name] = estimand
         return [
             (estimand, compared[other][name])
@@ -48,7 +73,7 @@ class Study:
     def has_keys(self) -> bool:
         """Whether rows are told apart by slice, fold or cluster."""
         layout = self.query.layout
-        return bool(layout.by or layout.folded or layout.clustered or self.options.random_folds)
+        return bool(layout.by or layout.folded or self.design.clustered or self.options.random_folds)
 
     def sliced_groupings(self, slices: int) -> list[Grouping]:
         """The groupings by slice, for a slicing or a round that has so many."""
@@ -65,7 +90,7 @@ class Study:
         wanted = self.options.cutoff is not None or any(
             metric.estimator.needs.predictions for metric in self.query.metrics
         )
-        given = model.score is None or model.pred is not None or task.cutoff is not None
+        given = model.score is None or model.pred is not None or task.has_cutoff
         positions: np.ndarray | None
         if self.query.rules.classes is not None:
             positions = np.arange(len(names), dtype=float)
@@ -76,19 +101,21 @@ class Study:
             higher=task.higher,
             rule=task.rule,
             threshold=task.threshold,
+            chosen_by=task.rule or task.chosen_by,
             probabilities=probabilities,
             predicts=wanted and (given or probabilities),
             class_names=names,
             positive=self.classes.positive,
             positions=positions,
-            clustered=self.design.clustered,
+            clustered=self.query.layout.clustered,
+            is_sample=self.query.layout.is_sample,
         )
 
     def _select(self, classifier: Classifier) -> list[Estimand]:
         """A model's results. A metric of the standard set that it cannot have is noted, and any other is refused."""
         metrics = list(self.query.metrics)
-        if classifier.rule:
-            metrics += map(lookup, ["cost", "cutoff"] if classifier.rule.costs else ["cutoff"])
+        if classifier.chosen_by:
+            metrics += map(lookup, ["cost", "cutoff"] if classifier.chosen_by.costs else ["cutoff"])
         whose = f" model {quoted(classifier.model.name)}" if len(self.classifiers) > 1 else ""
         estimands: list[Estimand] = []
         left_out: dict[str, list[str]] = {}

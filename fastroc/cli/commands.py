@@ -69,10 +69,10 @@ def main() -> None:
 
 @main.command("eval", short_help="Evaluate the predictions in files.")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
-@_option("--label", "COL", "The true class. Without it, the columns are shown with a few values.")
+@_repeated("--label", "[HEAD=]COL", "The true class; repeated, several labels. Without it, the columns are shown.")
 @_repeated("--score", "[MODEL=]COL", "A binary model's scores. Repeat it to compare models.")
 @_repeated("--pred", "[MODEL=]COL", "Predicted classes. Repeat it to compare models.")
-@_repeated("--proba", "CLASS=COL", "A class's probabilities, for each class; or one column of lists.")
+@_repeated("--proba", "[MODEL:]CLASS=COL", "Probabilities, for each class or label; or [MODEL=]COL of lists.")
 @_CLASSES
 @_repeated("--direction", "[MODEL=]higher|lower", "Which scores mean positive. Default: higher.")
 @_repeated("--cutoff", "[MODEL=]RULE", "A number, youden, f1, 'cost(fn=5,fp=1)', 'specificity>=0.99' or top=10%.")
@@ -82,9 +82,10 @@ def main() -> None:
 @_option("--cluster", "COL", "The unit, such as a user, whose rows are not independent.")
 @_repeated("--by", "COL", "Slice by a column, a period (ts:day) or bins (amount:10:100). Several are crossed.")
 @_repeated("--by-each", "COL[,COL]", "One more slicing, from the same read. Repeatable; takes what --by takes.")
+@_option("--compare", "COL", "Compare the samples of rows that a column or period (ts:week) tells apart.")
 @_repeated("--filter", "CONDITION", "Keep the rows where 'country=KR,US' or 'amount>=10' holds. Repeatable.")
 @_option("--folds", "COL|N", "A column of fold ids, or a number of random folds.")
-@_option("--baseline", "MODEL", "The model that others are compared with. Default: the first.")
+@_option("--baseline", "MODEL", "The model or sample that others are compared with. Default: the first.")
 @_STATISTICS
 @_option("--missing", None, "What a missing value does. Default: error.", type=click.Choice(["error", "drop"]))
 @_TEXT_FILES
@@ -116,7 +117,7 @@ def evaluate_files(
         raise InputError("Standard input is closed. Pipe a CSV file into it, or name a file in place of -.")
     data = files[0] if len(files) == 1 else list(files)
     reading = {name: given[name] for name in ("header", "encoding")}
-    if given["label"] is None:
+    if not given["label"]:
         from fastroc.cli.overview import overview
         from fastroc.cli.preview import preview
 
@@ -132,7 +133,7 @@ def evaluate_files(
         given, lambda: () if "-" in files else column_names(data, **reading, filter=given["filter"])
     )
     delivery = Delivery(as_json, out, require, in_slices)
-    also = delivery.prepare(arguments, models=len(flags.model_names(arguments)), inputs=files)
+    also = delivery.prepare(arguments, models=flags.model_count(arguments), inputs=files)
 
     from fastroc.engine.progress import compile_notice
     from fastroc.evaluation import evaluate_arguments

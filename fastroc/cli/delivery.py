@@ -40,6 +40,7 @@ class Delivery:
         rules = [parse_rule(text) for text in self.require]
         for rule in rules:
             rule.check_possible(models=models, intervals=arguments.get("ci", "auto") is not None)
+            rule.check_baseline(named="baseline" in arguments or "compare" not in arguments)
         return list(dict.fromkeys(rule.subject for rule in rules if not rule.on_log))
 
     def deliver(self, report: Report) -> None:

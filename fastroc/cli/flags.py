@@ -3,6 +3,7 @@
 import csv
 import functools
 import math
+import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
@@ -48,8 +49,14 @@ def evaluation_arguments(flags: dict[str, Any], columns: ColumnNames) -> dict[st
     given, columns = common_arguments(flags), functools.cache(columns)
     for name in given.keys() & {"score", "pred"}:
         given[name] = _models(_columns(given[name], columns), f"--{name}", columns)
+    labels = _columns(given["label"], columns)
+    if len(labels) > 1:
+        given["label"] = _models(labels, "--label", columns)
+    else:
+        (given["label"],) = labels
     if "proba" in given:
-        given["proba"] = _proba(_columns(given["proba"], columns), given.get("classes"), columns)
+        heads = list(given["label"]) if len(labels) > 1 else None
+        given["proba"] = _proba(_columns(given["proba"], columns), given.get("classes", heads), columns)
     if "by" in given:
         given["by"] = _columns(given["by"], columns)
     if "by_each" in given:
@@ -59,8 +66,20 @@ def evaluation_arguments(flags: dict[str, Any], columns: ColumnNames) -> dict[st
     if "folds" in given and given["folds"].isdecimal() and given["folds"] not in columns():
         given["folds"] = _number(given["folds"], "--folds")
     for name in given.keys() & {"cutoff", "direction"}:
-        given[name] = _per_model(given[name], f"--{name}", model_names(given))
+        owners = [*model_names(given), *(given["label"] if len(labels) > 1 else given.get("classes", ()))]
+        if "compare" in given:  # the samples are not known yet
+            owners = [text.partition("=")[0] for text in given[name] if re.match(r"(?!top=|cost\()[^=]*[^=>]=", text)]
+            if owners and len(owners) < len(given[name]):
+                raise InputError(f"With --compare, give --{name} once, or as SAMPLE=VALUE for each sample.")
+        elif "proba" in given and len(given[name]) > 1 and not all("=" in text for text in given[name]):
+            raise InputError(f"With several labels, give --{name} once, or as HEAD=VALUE for each.")
+        given[name] = _per_model(given[name], f"--{name}", owners)
     return given
+
+
+def model_count(arguments: dict[str, Any]) -> int:
+    """How many models `evaluation_arguments` may make, as far as that is known before the data is read."""
+    return 2 if "compare" in arguments or isinstance(arguments.get("proba"), dict) else len(model_names(arguments))
 
 
 def model_names(arguments: dict[str, Any]) -> list[str]:
@@ -106,8 +125,14 @@ def _models(texts: Sequence[str], flag: str, columns: ColumnNames) -> dict[str, 
     return _distinct(((model or column, column) for model, column in named), flag)
 
 
-def _proba(texts: Sequence[str], classes: list[str] | None, columns: ColumnNames) -> str | dict[str, str]:
+def _proba(texts: Sequence[str], classes: list[str] | None, columns: ColumnNames) -> str | dict[str, Any]:
     named = [_named(text, columns) for text in texts]
+    owners = [str(name).partition(":") for name, _ in named]
+    if classes and all(head in classes for _, _, head in owners):
+        by_model: dict[str, list[tuple[str, str]]] = {}
+        for (model, _, head), (_, column) in zip(owners, named, strict=True):
+            by_model.setdefault(model, []).append((head, column))
+        return {model: _distinct(pairs, "--proba") for model, pairs in by_model.items()}
     if all(cls is not None for cls, _ in named):
         return _distinct(((str(cls), column) for cls, column in named), "--proba")
     if len(named) == 1:

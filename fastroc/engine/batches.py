@@ -14,7 +14,7 @@ from fastroc.kernels.compiler import frozen
 from fastroc.kernels.tally import add_up
 from fastroc.threads import joined
 
-_KEYS = ("label", "preds", "by", "fold", "unit")
+_KEYS = ("label", "preds", "by", "fold", "unit", "sample")
 _ARRAYS = ("scores", "probas", "weight", "counts", "cluster")
 
 

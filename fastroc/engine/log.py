@@ -57,8 +57,8 @@ class MemoryLog:
         progress.stage(text, self.sizes[0])
         yield function(self.batches, self.threads, values, *(arguments[0] for arguments in each_partition))
 
-    def transformed(self, function: Transform, *each_partition: Sequence[object]) -> "MemoryLog":
-        """The log whose batches `function` returns. It keeps every row."""
+    def transformed(self, function: Transform, *each_partition: Sequence[object], repeats: int = 1) -> "MemoryLog":
+        """The log whose batches `function` returns. It keeps every row, and gives each batch `repeats` times over."""
         return MemoryLog(
             function(self.batches, self.threads, *(arguments[0] for arguments in each_partition)), self.threads
         )
@@ -68,7 +68,7 @@ class MemoryLog:
         return self
 
     def split(self, part_of: PartOf, parts: int) -> Iterator["Log"]:
-        """The rows of each part as a log. Every part must have some."""
+        """The rows of each part as a log."""
         return (MemoryLog(part, self.threads) for part in self._split(part_of, parts))
 
     def map_parts(
@@ -138,6 +138,7 @@ class StoredLog:
     task_rows: int
     threads: int  # for a part of it that fits in memory
     transforms: tuple[Transform, ...] = ()  # shared by all tasks, and so kept apart from each partition's arguments
+    repeats: int = 1  # how many rows the transforms make of each
 
     @staticmethod
     def of(kept: Sequence[Kept], backend: Backend, task_rows: int, threads: int) -> "StoredLog":
@@ -147,7 +148,7 @@ class StoredLog:
 
     @property
     def sizes(self) -> list[int]:
-        return [partition.recipe.rows for partition in self.partitions]
+        return [partition.recipe.rows * self.repeats for partition in self.partitions]
 
     def map(
         self,
@@ -163,7 +164,7 @@ class StoredLog:
         ]
         return self.backend.gather(partial(_run, function, self.transforms), calls, self.sizes)
 
-    def transformed(self, function: Transform, *each_partition: Sequence[object]) -> "StoredLog":
+    def transformed(self, function: Transform, *each_partition: Sequence[object], repeats: int = 1) -> "StoredLog":
         arguments = [
             tuple(of_partitions[index] for of_partitions in each_partition) for index in range(len(self.partitions))
         ]
@@ -172,7 +173,15 @@ class StoredLog:
             for (sources, recipe), added in zip(self.partitions, arguments, strict=True)
         ]
         sample = function(self.sample, 1, *arguments[0])
-        return replace(self, partitions=partitions, sample=sample, transforms=(*self.transforms, function))
+        strides, transforms = [stride for stride in self.strides for _ in range(repeats)], (*self.transforms, function)
+        return replace(
+            self,
+            partitions=partitions,
+            sample=sample,
+            strides=strides,
+            transforms=transforms,
+            repeats=self.repeats * repeats,
+        )
 
     def stored(self) -> "StoredLog":
         (partitions,) = zip(*self._dealt("Numbering rows", None, 1), strict=True)
@@ -263,7 +272,7 @@ def _apply_to_run(
 
 
 def _partitions(sources: Sequence[Reader | Reference], sizes: Sequence[int], task_rows: int) -> list[Partition]:
-    runs = runs_of(range(len(sources)), sizes, max(task_rows - max(sizes), 0) + 1)
+    runs = runs_of(range(len(sources)), sizes, max(task_rows - max(sizes, default=0), 0) + 1)
     return [Partition([sources[index] for index in run], _Recipe(sum(sizes[index] for index in run))) for run in runs]
 
 

@@ -86,6 +86,8 @@ def merge(parts: Sequence[Profile]) -> Profile:
     first = parts[0]
     if len(parts) == 1 and not first.slicings and first.fold is None:
         return first
+    if len(heads := {len(part.preds) for part in parts}) > 1:
+        raise InputError(f"The rows of label differ in length: {listing(heads)}. Each needs one entry for every label.")
     if len(widths := {part.width for part in parts}) > 1:
         raise InputError(f"The rows of proba differ in length: {listing(widths)}. Each needs one for every class.")
     slicings = tuple(map(_merged_slices, zip(*(part.slicings for part in parts), strict=True)))

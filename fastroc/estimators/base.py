@@ -1,5 +1,6 @@
 """What every family of metrics has: an estimator that declares what it needs, and then reads it."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -68,13 +69,15 @@ class Classifier:
     model: Model
     higher: bool  # whether a high score means positive
     rule: Rule | None  # that chooses its cut-off
-    threshold: float | None  # that cut-off, if it is given
+    threshold: float | np.generic | None  # that cut-off, if it is given
+    chosen_by: Rule | None  # the rule behind its cut-off, on its own rows or on others
     probabilities: bool  # whether its scores can be
     predicts: bool  # whether it has predicted classes
     class_names: tuple[ClassName, ...]
     positive: int | None
     positions: np.ndarray | None  # of the classes on a line, if they have an order
     clustered: bool
+    is_sample: bool  # whether its rows are one of several samples that are compared
 
     @property
     def classes(self) -> int:
@@ -122,7 +125,7 @@ class Classifier:
         return None if self.predicts else f"{self._scale}: give a cutoff"
 
     def lacks_costs(self) -> str | None:
-        return None if self.rule and self.rule.costs else 'it needs the costs, as in cutoff="cost(fn=5,fp=1)"'
+        return None if self.chosen_by and self.chosen_by.costs else 'it needs the costs, as in cutoff="cost(fn=5,fp=1)"'
 
     def lacks_positive(self) -> str | None:
         return f"it needs positive, one of {listing(self.class_names)}" if self.positive is None else None
@@ -141,6 +144,13 @@ class Estimand:
     estimator: "Estimator"
     scale: Scale
     per_class: bool = False
+    overall_only: bool = False  # whether it is left out of slices and differences, since nobody asked for it
+
+    @property
+    def is_compared(self) -> bool:
+        """Whether it gets differences between models."""
+        is_setting = self.scale.method is None and not self.estimator.is_count
+        return not (self.per_class or self.overall_only or is_setting)
 
     @property
     def model(self) -> Model:
@@ -202,6 +212,7 @@ class Estimator(ABC):
     is_proportion: bool = False  # whether it is a share of some rows
     is_ratio: bool = False  # whether it is a ratio without an upper bound, whose interval is on the log scale
     formula_of_counts: OfCounts | None = None  # if it is a formula of the positive class's tp, fp, fn and tn
+    fill: float = math.nan  # what an undefined class counts as in an average; NaN leaves it out
     rescale: tuple[float, float] | None = None  # finished results are multiplied by this, and shifted by that
 
     @property

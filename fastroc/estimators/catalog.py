@@ -21,6 +21,7 @@ from fastroc.estimators.points import (
     parse_point,
     why_unreachable,
 )
+from fastroc.estimators.stability import STABILITY
 from fastroc.estimators.table import CostPerRow, Count, Cutoff, NetBenefitAtCutoff, OfClass, OfTable, OfTables
 from fastroc.estimators.within_clusters import WithinClusters
 from fastroc.inference.intervals import Scale
@@ -115,23 +116,26 @@ _PRECISIONS, _BINNED = Resolution(sums=frozenset(["precisions"])), Resolution(bi
 
 # fmt: off
 METRICS = [
-    Metric("auc", "AUC", _AUC, BOTH, bands=AUC_BANDS),
+    Metric("auc", "AUC", _AUC, BOTH, bands=AUC_BANDS, aliases=("roc_auc", "auroc")),
     Metric("average_precision", "Average precision", AveragePrecision(areas.average_precision, _PRECISIONS),
-           NO_POSITIVES),
+           NO_POSITIVES, aliases=("pr_auc", "auprc", "ap")),
     Metric("gini", "Gini", replace(_AUC, rescale=(2, -1)), BOTH),
     Metric("ks", "KS", Ks(areas.ks, Resolution(rules=frozenset(SIDES))), BOTH),
     Metric("auc_ovo", "AUC, one against one", replace(_AUC, average="macro", balanced=True),
            "it needs rows of two classes", bands=AUC_BANDS),
     Metric("gauc", "AUC within clusters", WithinClusters(), "no cluster has both positive and negative rows",
            bands=AUC_BANDS),
-    Metric("log_loss", "Log loss", MeanOverRows(losses.log_loss), better="lower", bounds=NOT_NEGATIVE),
+    Metric("log_loss", "Log loss", MeanOverRows(losses.log_loss), better="lower", bounds=NOT_NEGATIVE,
+           aliases=("logloss",)),
     Metric("brier", "Brier score", MeanOverRows(losses.squared_error), better="lower", bounds=(0, 2)),
     Metric("normalized_entropy", "Normalized entropy", MeanOverRows(losses.log_loss, means.entropy), BOTH,
-           better="lower", bounds=NOT_NEGATIVE),  # He and others (2014)
+           better="lower", bounds=NOT_NEGATIVE, aliases=("ne",)),  # He and others (2014)
     Metric("calibration_ratio", "Calibration ratio",
            MeanOverRows(losses.probability, means.positives, is_ratio=True), NO_POSITIVES, better=None,
            bounds=NOT_NEGATIVE),
     Metric("ece", "Calibration error", CalibrationError(areas.ece, _BINNED, averages=False), better="lower"),
+    Metric("psi", "Population stability", STABILITY, "it needs rows of both samples", better="lower",
+           bounds=NOT_NEGATIVE),
     Metric("accuracy", "Accuracy", OfTable(formulas.accuracy, share=formulas.right_share)),
     Metric("error_rate", "Error rate", OfTable(formulas.error_rate, share=formulas.right_share.complement),
            better="lower"),
@@ -178,6 +182,14 @@ STANDARD_NAMES = (
 # fmt: on
 
 
+RARE = 0.1  # positives under this share are rare: accuracy then says little, and so does a cut-off of 0.5
+
+
+def points_for_rare_positives(rows: int) -> tuple[str, ...]:
+    """Where the standard set then has recall and precision: the first three shares that flag ten rows or more."""
+    return tuple(f"top={percent:g}%" for percent in (0.1, 1, 5, 10, 20) if rows * percent >= 1000)[:3]
+
+
 def lookup(name: str) -> Metric:
     """The metric of this name or alias, also from the families `f2`, `pauc@0.1`, `f1_macro` and `f1@top=100`."""
     metric = _find(re.sub(r" *([@=]) *", r"\1", name.strip().lower()[:200])) if isinstance(name, str) else None
@@ -185,6 +197,14 @@ def lookup(name: str) -> Metric:
         names = [spelling for metric in METRICS for spelling in (metric.name, *metric.aliases)]
         raise unknown("metric", name, [*names, "f2", "pauc@0.1"])
     return metric
+
+
+def split_average(metric: Metric) -> tuple[Metric, Average | None]:
+    """The plain metric, and the average over the classes that the name asks for, if any."""
+    for average in AVERAGES:
+        if metric.name.endswith(f"_{average}"):
+            return lookup(metric.name.removesuffix(f"_{average}")), average
+    return metric, None
 
 
 @functools.lru_cache(maxsize=256)

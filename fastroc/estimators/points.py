@@ -144,8 +144,8 @@ class CostAtPoint(OfPoint):
         return super().obstacle(classifier) or classifier.lacks_costs()
 
     def forms(self, classifier: Classifier) -> list[tuple[Estimator, bool]]:
-        assert classifier.rule is not None
-        return [(replace(self, formula=replace(self.formula, of_counts=classifier.rule.objective)), False)]
+        assert classifier.chosen_by is not None
+        return [(replace(self, formula=replace(self.formula, of_counts=classifier.chosen_by.objective)), False)]
 
 
 @dataclass(frozen=True)

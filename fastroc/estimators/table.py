@@ -155,7 +155,7 @@ class OfClass(OfTables):
     needs: Needs = OfTables.needs
     average: Average | None = None
     averages: bool = True
-    fill: float = math.nan  # what an undefined class counts as in an average; NaN leaves it out
+    fill: float = math.nan
     least_classes: int = 1  # with fewer, the average is undefined
     is_ratio: bool = False
 
@@ -285,8 +285,8 @@ class CostPerRow(OfClass):
         return super().obstacle(classifier) or classifier.lacks_costs()
 
     def forms(self, classifier: Classifier) -> list[tuple[Estimator, bool]]:
-        assert classifier.rule is not None
-        return [(replace(self, formula=classifier.rule.objective), False)]
+        assert classifier.chosen_by is not None
+        return [(replace(self, formula=classifier.chosen_by.objective), False)]
 
 
 @dataclass(frozen=True)
@@ -297,13 +297,13 @@ class NetBenefitAtCutoff(OfClass):
     averages: bool = False
 
     def obstacle(self, classifier: Classifier) -> str | None:
-        given = classifier.by_cutoff and classifier.threshold is not None and 0 <= classifier.threshold < 1
+        given = classifier.by_cutoff and isinstance(classifier.threshold, int | float) and 0 <= classifier.threshold < 1
         no_threshold = None if given else "it needs a cutoff that is a probability, as in net_benefit@cutoff=0.1"
         return classifier.lacks_probabilities() or no_threshold
 
     def forms(self, classifier: Classifier) -> list[tuple[Estimator, bool]]:
         assert classifier.threshold is not None
-        return [(replace(self, formula=formulas.NetBenefit(classifier.threshold)), False)]
+        return [(replace(self, formula=formulas.NetBenefit(float(classifier.threshold))), False)]
 
 
 @dataclass(frozen=True)

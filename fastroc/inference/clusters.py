@@ -67,10 +67,9 @@ def _enlargement(weight: np.ndarray, whole: np.ndarray) -> np.ndarray:
 
 
 class Clusters(IndependentRows):
-    suffix = ", by cluster"
-
-    def __init__(self, tallies: GroupedTallies) -> None:
+    def __init__(self, tallies: GroupedTallies, suffix: str) -> None:
         super().__init__(tallies, unequal=True)
+        self.suffix = suffix
         self._unit_group = tallies.units.group
         self.count = add_up(self._unit_group, self._groups)  # the clusters in each group
         self.size = len(self._unit_group)

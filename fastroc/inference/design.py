@@ -38,6 +38,7 @@ class Design:
     class_weights: np.ndarray | None = None  # by class, in units of `2 ** exponent`
     exponent: int = 0
     cluster_numbers: KeyTable | None = None  # None if the clusters are hashed
+    row_groups: int = 0  # if so many groups of rows stand in for clusters
 
     def settled(self, profile: Profile, classes: Classes) -> "Design":
         """The design of a log that has been profiled."""
@@ -108,7 +109,7 @@ class Design:
     @property
     def clusters(self) -> int:
         """How many clusters, or groups of them, are told apart."""
-        return GROUPS if self.cluster_numbers is None else len(self.cluster_numbers.keys)
+        return (self.row_groups or GROUPS) if self.cluster_numbers is None else len(self.cluster_numbers.keys)
 
     def clusters_of(self, ids: np.ndarray) -> Categorical:
         """The number of each id's cluster, or of its group of clusters."""
@@ -131,7 +132,7 @@ class Design:
     def units(self, tallies: GroupedTallies) -> IndependentRows:
         """What turns influences into variances, in the groups of these tallies."""
         if self.clustered:
-            return Clusters(tallies)
+            return Clusters(tallies, "" if self.row_groups else ", by cluster")
         # How many rows of each class fall into a slice is left to chance, even where their total is fixed.
         fixed_classes = self.stratified and tallies.grouping.whole
         return (StratifiedRows if fixed_classes else IndependentRows)(tallies, self.row_weights)

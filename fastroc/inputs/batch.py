@@ -33,6 +33,7 @@ class Batch(NamedTuple):
     unit: Categorical | None = None  # once the log is numbered: the row's cluster, or its group of clusters
     by: tuple[Categorical, ...] = ()  # a null among the values is a slice of its own
     fold: Categorical | None = None
+    sample: Categorical | None = None  # once the log is numbered, where samples are compared
     dropped: int = 0  # rows left out as missing; with counts, as if repeated
     dropped_by: tuple[
         Categorical, ...
@@ -66,10 +67,21 @@ class Layout(NamedTuple):
     by_each: tuple[Slicing, ...] = ()  # without any, all of `by` are crossed
     filters: tuple[str, ...] = ()
     aggregated: bool = False  # whether a row of the source holds positives among trials, and so becomes up to two
+    compared: bool = False  # whether the last of `by` tells the samples apart. It then makes the last slicing
+    is_sample: bool = False  # whether these are the rows of one of those samples
+    multilabel: bool = False  # see `heads`
+    heads: tuple[bool | int | str, ...] | None = None  # their names, unless they are numbered from 0
 
     @property
     def slicings(self) -> tuple[Slicing, ...]:
-        return self.by_each or ((tuple(range(len(self.by))),) if self.by else ())
+        sliced = len(self.by) - self.compared
+        slicings = self.by_each or ((tuple(range(sliced)),) if sliced else ())
+        return (*slicings, (sliced,)) if self.compared else slicings
+
+    @property
+    def without_samples(self) -> "Layout":
+        """The layout of each sample's rows."""
+        return self._replace(by=self.by[:-1], by_derivations=self.by_derivations[:-1], compared=False, is_sample=True)
 
 
 class Loader(Protocol):

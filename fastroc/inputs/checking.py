@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastroc.inputs import ids, keys, numbers
+from fastroc.inputs import heads, ids, keys, numbers
 from fastroc.inputs.batch import Batch
 from fastroc.inputs.categorical import Categorical, Values, code_integers
 from fastroc.inputs.classes import MOST_CLASSES, too_many_classes
 from fastroc.inputs.faults import ColumnFault
 from fastroc.inputs.number_columns import read_numbers
-from fastroc.inputs.request import CLASS_ROLES, COUNT_ROLES, NUMBER_ROLES, Request, Use, Where, explain
+from fastroc.inputs.request import CLASS_ROLES, COUNT_ROLES, NUMBER_ROLES, SLICE_ROLES, Request, Use, Where, explain
 from fastroc.kernels.compiler import frozen
 
 if TYPE_CHECKING:
@@ -106,8 +106,9 @@ def check(request: Request, given: Sequence[Any], where: Where) -> Batch:
             fault.row = int(kept[fault.row])
         raise explain(fault, column.use, where) from None
     absent = [None]
-    return Batch(
-        label=by_role["label"][0],
+    labels = by_role.get("label") or by_role["labels"]
+    batch = Batch(
+        label=labels[0],
         scores=tuple(by_role.get("score", ())),
         spans=tuple(c.span if c.grades is None else _UNBOUNDED for c in columns if c.use.role == "score"),
         grades=tuple(column.grades for column in columns if column.use.role == "score"),
@@ -118,12 +119,13 @@ def check(request: Request, given: Sequence[Any], where: Where) -> Batch:
         counts=by_role.get("count", absent)[0],
         cluster=by_role.get("cluster", absent)[0],
         cluster_example=next((column.example for column in columns if column.use.role == "cluster"), None),
-        by=tuple(by_role.get("by", ())),
+        by=(*by_role.get("by", ()), *by_role.get("compare", ())),
         fold=(by_role.get("folds") or by_role.get("group", absent))[0],
         dropped=dropped.rows,
         dropped_by=dropped.by,
         dropped_counts=dropped.counts,
     )
+    return heads.spread(batch, labels, request.layout.heads) if request.layout.multilabel else batch
 
 
 def _note_list_lengths(request: Request, failing: Sequence[tuple[Use, Any]]) -> None:
@@ -184,9 +186,12 @@ def _read(request: Request, use: Use, column: Any) -> _Column:
             return _Column(use, cluster, missing, example=example)
         coded = keys.code_labels(column) if use.role in CLASS_ROLES else keys.code_column(column)
         return _Column(use, coded, None if use.role == "by" else keys.null_rows(coded))
+    if use.role == "labels" and type(column) is np.ndarray and column.dtype.kind in "biu":
+        _check_shape(request, use, column, None)
+        return _Column(use, column, None)  # in their own type, which is often narrow
     values, missing, grades = read_numbers(column)
     if missing is not None and missing.all():
-        if use.role == "proba" and not request.stacked:
+        if _holds_lists(request, use):
             values = np.zeros((len(values), request.list_lengths.get(use, 0)), np.float32)
     elif len(values):
         _check_shape(request, use, values, grades)
@@ -197,10 +202,14 @@ def _read(request: Request, use: Use, column: Any) -> _Column:
     return _Column(use, values, missing, span, grades)
 
 
+def _holds_lists(request: Request, use: Use) -> bool:
+    return use.role == "labels" or (use.role == "proba" and not request.stacked)
+
+
 def _check_shape(request: Request, use: Use, values: np.ndarray, grades: list[Any] | None) -> None:
     if grades is not None and use.role != "score":
         raise ColumnFault("holds ordered categories", "Convert it to numbers.")
-    if use.role == "proba" and not request.stacked:
+    if _holds_lists(request, use):
         width = values.shape[1] if values.ndim == 2 else 1
         if not 2 <= width <= MOST_CLASSES:
             raise ColumnFault(
@@ -245,7 +254,7 @@ def _dropped(columns: list[_Column], missing: np.ndarray | None, where: Where) -
     if missing is None:
         return _Dropped()
     rows = np.flatnonzero(missing)
-    by = tuple(column.data.take(rows) for column in columns if column.use.role == "by")
+    by = tuple(column.data.take(rows) for column in columns if column.use.role in SLICE_ROLES)
     for column in columns:
         if column.use.role in COUNT_ROLES:
             counts = frozen(_counts(column, missing, where)[rows])
@@ -279,7 +288,9 @@ def _checked(request: Request, column: _Column) -> Any:
         data = numbers.widen(data, request.score_types[column.use.column])
     elif role in ("weight", "count"):
         data = numbers.as_weights(data, column.span, whole=role == "count")
-    elif role == "proba":
+    elif role == "labels":
+        data = heads.check_labels(data)
+    elif role == "proba" and not request.layout.multilabel:
         data = numbers.as_probabilities(data, column.span)
         if data.ndim == 2:
             numbers.check_sums(data)

@@ -12,14 +12,17 @@ from fastroc.inputs.classes import ORDER_THEM, ClassRules, class_list, classes_f
 from fastroc.inputs.conditions import Condition
 from fastroc.inputs.derivations import ColumnNames, Derivation, parse_key
 from fastroc.inputs.faults import ColumnFault
+from fastroc.inputs.heads import arrange
 from fastroc.inputs.slicings import is_array
 
 CLASS_ROLES = ("label", "pred")
 ID_ROLES = ("cluster", "folds", "group")  # a split's groups take the place of folds in a batch
 MODEL_ROLES = ("score", "pred", "proba")
-KEY_ROLES = ("by", "cluster")  # their columns may be derived: `ts:day`, `amount:10:100`
+KEY_ROLES = ("by", "compare", "cluster")  # their columns may be derived: `ts:day`, `amount:10:100`
 COUNT_ROLES = ("count", "trials")  # how many rows a row stands for
-NUMBER_ROLES = ("score", "proba", "weight", "positives", *COUNT_ROLES)  # with trials, the label's role is `positives`
+# With trials the label's role is `positives`, and where it has a list in each row `labels`.
+NUMBER_ROLES = ("score", "proba", "weight", "positives", "labels", *COUNT_ROLES)
+SLICE_ROLES = ("by", "compare")  # a batch holds both as `by`
 
 Where = Callable[[int | None], str]  # names a row of a batch, or with None the whole source, for a message
 
@@ -36,7 +39,7 @@ class Use(NamedTuple):
     @property
     def argument(self) -> str:
         """The argument of `evaluate` that names the column."""
-        return "label" if self.role == "positives" else self.role
+        return "label" if self.role in ("positives", "labels") else self.role
 
     @property
     def spelling(self) -> str:
@@ -85,13 +88,22 @@ def column_list(uses: Sequence[Use]) -> list[str]:
     return list(dict.fromkeys(use.column for use in uses))
 
 
+def _entries(given: Mapping[Any, Any], nested: bool) -> list[tuple[Any, Any]]:
+    """A dict's entries. If it may be `nested`, as {model: {head: column}}, an inner one is named by both keys."""
+    if not given:
+        raise InputError("A dict of columns is empty. Give at least one entry.")
+    if nested and all(isinstance(inner, Mapping) for inner in given.values()):
+        return [((model, head), column) for model, inner in given.items() for head, column in inner.items()]
+    return list(given.items())
+
+
 def named_uses(arguments: Mapping[str, Any]) -> list[Use]:
     """The uses that arguments make, when they name the columns of a table."""
     uses = []
     for role, given in arguments.items():
         several = role in ("score", "pred", "proba", "by")
-        if several and isinstance(given, Mapping):
-            pairs = list(given.items())
+        if (several or role == "label") and isinstance(given, Mapping):
+            pairs = _entries(given, nested=role == "proba")
         else:
             pairs = [(name, name) for name in (given if several and isinstance(given, list | tuple) else [given])]
         for name, column in pairs:
@@ -108,8 +120,8 @@ def array_uses(arguments: Mapping[str, Any]) -> tuple[list[Use], dict[str, Any]]
     """The uses that arguments make when they are arrays, and the arrays by the names that messages give them."""
     uses, arrays = [], {}
     for role, given in arguments.items():
-        if role in ("score", "pred", "proba", "by") and isinstance(given, Mapping):
-            parts = [(f"{role}[{name!r}]", name, array) for name, array in given.items()]
+        if role in ("label", "score", "pred", "proba", "by") and isinstance(given, Mapping):
+            parts = [(f"{role}[{name!r}]", name, array) for name, array in _entries(given, nested=role == "proba")]
         elif role == "by" and isinstance(given, list | tuple) and all(map(is_array, given)):
             parts = [(f"by[{place}]", f"by{place + 1}", array) for place, array in enumerate(given)]
         else:
@@ -155,9 +167,9 @@ def filter_uses(conditions: Sequence[Condition], array_owners: Sequence[Use] | N
 def refuse_label_as_model(uses: Sequence[Use], places: Mapping[str, int] | None = None) -> None:
     """Refuse a model that is the label column itself. `places` tells which names stand for one column of a file."""
     places = places or {}
-    label = places.get(uses[0].column, uses[0].column)
+    labels = {places.get(use.column, use.column) for use in uses if use.argument == "label"}
     for use in uses:
-        if use.role in MODEL_ROLES and places.get(use.column, use.column) == label:
+        if use.role in MODEL_ROLES and places.get(use.column, use.column) in labels:
             raise InputError(
                 f"{use} is also the label, so the model would be perfect. Name another column. Several files are "
                 "read one after the other: if labels and predictions are in different files, join them first."
@@ -183,12 +195,19 @@ class Draft(NamedTuple):
     frame_columns: tuple[str, ...] | None = None  # the names of `proba`'s columns, if it is a data frame
     header: bool = True  # without one, the columns of a text file have only numbers, which say nothing of classes
     by_each: tuple[Slicing, ...] = ()
+    keyed_label: bool = False  # whether `label` was a dict
 
     def request(self, holds_lists: Callable[[str], bool], *, from_text: bool = False) -> Request:
         """Complete it. `holds_lists` tells whether a column has a row of numbers in each row."""
         names: dict[str, list[Any]] = {}
         for use in self.uses:
             names.setdefault(use.role, []).append(use.name)
+        if self.keyed_label or ("proba" in names and "label" in names and holds_lists(self.uses[0].column)):
+            uses, heads, models = arrange(self.uses, self.rules.classes, self.keyed_proba, holds_lists)
+            layout = self._layout(names, models, from_text)._replace(multilabel=True, heads=heads)
+            return Request(tuple(uses), layout, self.rules, self.drop, False, {}, {}, {}, {})
+        if any(isinstance(name, tuple) for name in names.get("proba", ())):
+            raise InputError("proba={model: {head: column}} needs several labels. Give each model a list column.")
         lists = {holds_lists(use.column) for use in self.uses if use.role == "proba"}
         stacked = False in lists
         if stacked and (True in lists or len(names["proba"]) < 2):
@@ -208,23 +227,26 @@ class Draft(NamedTuple):
             classes = classes_from_names(self.frame_columns, self.rules.classes)
         if stacked:
             names["proba"] = ["proba"]
-        layout = Layout(
+        layout = self._layout(names, _models(names), from_text)
+        layout = layout._replace(proba_classes=classes, proba_by_name=classes is not None and not keyed)
+        return Request(tuple(self.uses), layout, self.rules, self.drop, stacked, {}, {}, {}, {})
+
+    def _layout(self, names: Mapping[str, list[Any]], models: tuple[Model, ...], from_text: bool) -> Layout:
+        return Layout(
             label=self.uses[0].column,
-            models=_models(names),
-            proba_classes=classes,
+            models=models,
             weighted="weight" in names,
             counted=any(role in names for role in COUNT_ROLES),
             clustered="cluster" in names,
             folded="folds" in names,
-            by=_distinct_names(names, "by"),
+            by=(*_distinct_names(names, "by"), *_distinct_names(names, "compare")),
             from_text=from_text,
-            proba_by_name=classes is not None and not keyed,
-            by_derivations=tuple(use.derivation for use in self.uses if use.role == "by"),
+            by_derivations=tuple(use.derivation for use in self.uses if use.role in SLICE_ROLES),
             by_each=self.by_each,
             filters=tuple(use.condition.text for use in self.uses if use.condition),
             aggregated="trials" in names,
+            compared="compare" in names,
         )
-        return Request(tuple(self.uses), layout, self.rules, self.drop, stacked, {}, {}, {}, {})
 
 
 def _distinct_names(names: Mapping[str, list[Any]], role: str) -> tuple[str, ...]:

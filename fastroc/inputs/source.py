@@ -40,6 +40,7 @@ def open_source(
     folds: Any = None,
     trials: object = None,
     by_each: object = None,
+    compare: object = None,
     filter: str | Iterable[str] | None = None,
     rules: ClassRules,
     missing: str = "error",
@@ -54,9 +55,13 @@ def open_source(
     slicings: tuple[Slicing, ...] = ()
     if by_each is not None:
         by, slicings = split_by_each(by_each, arrays=data is None)
+    if isinstance(label, Mapping) and trials is not None:
+        raise InputError("Several labels cannot be used with trials. Evaluate one label at a time.")
+    if data is None and proba is not None and _frame_columns([label], ClassRules()):
+        label, proba = _by_column(label, rules), _by_column(proba, rules, like=label)
     given = {
         "label": label, "score": score, "pred": pred, "proba": proba, "weight": weight, "count": count,
-        "trials": trials, "cluster": cluster, "by": by, "folds": folds,
+        "trials": trials, "cluster": cluster, "by": by, "compare": compare, "folds": folds,
     }  # fmt: skip
     arguments = {role: value for role, value in given.items() if value is not None}
     uses, arrays = array_uses(arguments) if data is None else (named_uses(arguments), {})
@@ -69,7 +74,16 @@ def open_source(
     uses += filter_uses(conditions, uses if data is None else None)
     frames = [arrays[use.column] for use in uses if use.role == "proba" and use.column in arrays]
     keyed = isinstance(proba, Mapping)
-    draft = Draft(uses, rules, missing == "drop", keyed, _frame_columns(frames, rules), header, slicings)
+    draft = Draft(
+        uses,
+        rules,
+        missing == "drop",
+        keyed,
+        _frame_columns(frames, rules),
+        header,
+        slicings,
+        isinstance(label, Mapping),
+    )
     if data is None:
         return tables.open_columns(draft, arrays)
     if names_files(data):
@@ -112,6 +126,19 @@ def column_names(
 
 def _with_derivations(draft: Draft, names: ColumnNames) -> Draft:
     return draft._replace(uses=with_derivations(draft.uses, functools.cache(names)))
+
+
+def _by_column(frame: Any, rules: ClassRules, like: Any = None) -> Any:
+    """A data frame of several labels as {head: column}, so that its columns are matched by name.
+
+    One of probabilities stays as it is unless its columns are named `like` the labels', in any order.
+    """
+    names = _frame_columns([frame], ClassRules())
+    if names is None or (like is not None and set(names) != set(map(str, like.columns))):
+        return frame
+    if rules.classes is not None and set(names) != set(map(str, rules.classes)):
+        return frame
+    return {name: frame[name] for name in frame.columns}
 
 
 def _frame_columns(matrices: Sequence[Any], rules: ClassRules) -> tuple[str, ...] | None:

@@ -19,7 +19,8 @@ from fastroc.pipeline.observed import ObservedSums
 from fastroc.pipeline.rankings import fineness
 from fastroc.pipeline.rounds import joined_scopes
 from fastroc.pipeline.slice_keys import joined_keys
-from fastroc.results import Cells, Deferred, LostSlices, Results
+from fastroc.results import Cells, Deferred, LostSlices, Results, Scope
+from fastroc.stats.decisions import THRESHOLDS
 from fastroc.stats.sweeps import tail_shares
 from fastroc.study import Study
 
@@ -38,8 +39,8 @@ def assemble(study: Study, estimates: ByGrouping, rounds: Iterable[ByGrouping]) 
             results.notes.append(folds.POOLED_NOTE)
         elif study.query.layout.folded:
             results.pooled, results.overall = results.overall, folded.fold_means({}, whole)
-    if study.query.layout.by:
-        _add_slices(results, study, rounds)
+    if (scopes := _slice_scopes(results, rounds))[0]:
+        add_slices(results, study, *scopes)
     _add_curves(results, study, whole.observed)
     return results
 
@@ -71,7 +72,7 @@ def _overall(study: Study, whole: GroupEstimates) -> Results:
         default_cutoff=tuple(
             classifier.model.name
             for classifier in predicting
-            if query.tasks[classifier.model].cutoff is None
+            if not query.tasks[classifier.model].has_cutoff
             and classifier.model.pred is None
             and classifier.table_classes == 2
         ),
@@ -85,8 +86,8 @@ def _overall(study: Study, whole: GroupEstimates) -> Results:
     )
 
 
-def _add_slices(results: Results, study: Study, rounds: Iterable[ByGrouping]) -> None:
-    """Where the overall result is a mean over folds, so are those of the slices."""
+def _slice_scopes(results: Results, rounds: Iterable[ByGrouping]) -> tuple[list[Scope], list[Scope]]:
+    """Each round's results over all its rows; and their means over the folds, if the overall results are such."""
     pooled, means = [], []
     for estimates in rounds:
         sliced, crossed = _find(estimates, by_slice=True, by_fold=False), _find(estimates, by_slice=True, by_fold=True)
@@ -95,6 +96,11 @@ def _add_slices(results: Results, study: Study, rounds: Iterable[ByGrouping]) ->
         if results.pooled and crossed:
             means.append(folds.pool_small_slices(crossed.fold_means({}, sliced), pooled[-1], crossed.class_rows))
         del estimates, sliced, crossed  # or their sums would be held throughout the next round
+    return pooled, means
+
+
+def add_slices(results: Results, study: Study, pooled: list[Scope], means: list[Scope]) -> None:
+    """Join the scopes of all rounds and slicings, and give them their keys."""
     profile, layout = study.profile, study.query.layout
     keys, slicings = joined_keys(layout, profile.slicings)
     results.by_each = bool(layout.by_each)
@@ -125,14 +131,18 @@ def _cells(classifier: Classifier, observed: ObservedSums) -> Cells:
 
 def _add_curves(results: Results, study: Study, observed: ObservedSums) -> None:
     ranked = {
-        (model.name, study.classes.names[cls]): (blocks, study.order(model))
+        (model.name, study.classes.names[cls]): blocks
         for (model, scheme, cls), blocks in observed.ranked.items()
         if scheme == "class" and cls is not None
     }
     if not ranked:
         return
-    unit, shares = 2.0**observed.exponent, tail_shares(study.profile.rows, fineness(study))
-    independent = study.options.ci and not study.design.clustered  # the bins' intervals assume so
+    shares = tail_shares(study.profile.rows, fineness(study))
+    independent = study.options.ci and not study.design.clustered  # the curves' bands assume so
     critical = float(critical_value(study.options.level)) if independent else np.nan
-    results.curves = Deferred({key: partial(curves.curve, *of_key, shares, unit) for key, of_key in ranked.items()})
-    results.bins = Deferred({key: partial(curves.bins, blocks, unit, critical) for key, (blocks, _) in ranked.items()})
+    results.curves = Deferred({key: partial(curves.curve, blocks, shares, critical) for key, blocks in ranked.items()})
+    results.bins = Deferred({key: partial(curves.bins, blocks, critical) for key, blocks in ranked.items()})
+    with_thresholds = {key: blocks for key, blocks in ranked.items() if blocks.resolution.cutoffs >= set(THRESHOLDS)}
+    results.decisions = Deferred(
+        {key: partial(curves.decisions, blocks, critical) for key, blocks in with_thresholds.items()}
+    )

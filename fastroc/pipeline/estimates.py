@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fastroc.engine.tally import WEIGHT
 from fastroc.estimators.areas import Auc
 from fastroc.estimators.base import Estimand
 from fastroc.inference import folds, intervals
@@ -32,9 +33,15 @@ class GroupEstimates:
         self.class_rows = observed.by_class(len(study.classes.names)).astype(np.int64)
         self.degrees: dict[tuple[str, ...], np.ndarray] = {}  # as in `Scope`
         threads = threads if observed.units.size > THREADED_UNITS else 1
-        self.measures = dict(zip(study.estimands, each(self._measure, study.estimands, threads), strict=True))
-        self.estimates = dict(zip(study.estimands, each(self._estimate, study.estimands, threads), strict=True))
+        estimands = study.estimands_in(self._grouping)
+        self.measures = dict(zip(estimands, each(self._measure, estimands, threads), strict=True))
+        self.estimates = dict(zip(estimands, each(self._estimate, estimands, threads), strict=True))
         self.diffs = dict(zip(study.pairs, each(self._difference, study.pairs, threads), strict=True))
+
+    @property
+    def class_weights(self) -> np.ndarray:
+        """(group, class)."""
+        return self.observed.by_class(len(self._study.classes.names), WEIGHT)
 
     def annotate(self) -> None:
         """Add what a reader must know of each result, once its interval is final."""
@@ -88,7 +95,8 @@ class GroupEstimates:
 
     def _unmet(self, estimand: Estimand) -> bool:
         """Whether the result depends on a rule that no score meets."""
-        return estimand.rule is not None and self.observed.cutoffs[estimand.model] is None
+        depends = estimand.classifier.chosen_by is not None and estimand.estimator.needs.predictions
+        return depends and self.observed.cutoffs[estimand.model] is None
 
     def _measure(self, estimand: Estimand) -> Measure:
         measure = estimand.estimator.measure(estimand, self.observed)
@@ -132,16 +140,15 @@ class GroupEstimates:
             elif method == "bootstrap" and not self._grouping.whole:
                 why = "no interval: it needs the bootstrap, which is run on all rows only"
                 add_note(result.note, ~np.isnan(result.value), why)
-            elif isinstance(units, Clusters):
+            elif isinstance(units, Clusters) and not self._study.design.row_groups:
                 intervals.note_clusters(result, units.count, units.effective_count, self._lone(estimand))
             if unsupported := self.measures[estimand].unsupported:
                 intervals.withhold(result, *unsupported)
-        if rule := estimand.rule:
-            if self._unmet(estimand):
-                result.note[...] = f"undefined: no score meets {rule.text}"
-            elif estimand.name != "cutoff":
-                why = f"optimistic: the cut-off was chosen on these rows, by {rule.text}"
-                add_note(result.note, ~np.isnan(result.value), why)
+        if (rule := estimand.classifier.chosen_by) and self._unmet(estimand):
+            result.note[...] = f"undefined: no score meets {rule.text}"
+        elif (rule := estimand.rule) and estimand.name != "cutoff":
+            why = f"optimistic: the cut-off was chosen on these rows, by {rule.text}"
+            add_note(result.note, ~np.isnan(result.value), why)
 
     @cached_property
     def _held_by_one_cluster(self) -> np.ndarray:

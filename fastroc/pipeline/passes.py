@@ -1,12 +1,13 @@
 """Runs the passes of a plan, in their order."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from fastroc.engine.grouping import GroupedTallies, Grouping
 from fastroc.engine.log import Log
-from fastroc.engine.tally import Tally
+from fastroc.engine.tally import LABEL, WEIGHT, Tally
 from fastroc.estimators.base import Trace
+from fastroc.estimators.catalog import RARE, points_for_rare_positives
 from fastroc.inputs.batch import Model
 from fastroc.pipeline.bootstrapping import Bootstrap
 from fastroc.pipeline.estimates import GroupEstimates
@@ -14,8 +15,33 @@ from fastroc.pipeline.observed import ObservedSums
 from fastroc.pipeline.rankings import Rankings
 from fastroc.pipeline.rows import LogReader
 from fastroc.pipeline.within_clusters import rank_within_clusters
-from fastroc.plan import Plan
+from fastroc.plan import Plan, make_plan
 from fastroc.study import Study
+
+
+def run_whole(
+    study: Study,
+    groupings: Sequence[Grouping],
+    log: Log | None,
+    counted: Mapping[tuple[Model, ...], Tally],
+    threads: int,
+    adds_points: bool = True,
+) -> dict[Grouping, GroupEstimates]:
+    """The results of these groupings, of which the first is all rows.
+
+    The rows are counted before the rest is planned if that tells whether the standard set gains operating points.
+    """
+    reader = LogReader.of(study)
+    if adds_points and study.may_add_points:
+        if not counted:
+            assert log is not None
+            specs = make_plan(study, groupings).tallies
+            counted = dict(zip(specs, reader.count("Counting", log, list(specs.values())), strict=True))
+        tally = study.design.with_class_weights(next(iter(counted.values())))
+        positives = tally.sums[WEIGHT] @ (tally.keys[LABEL].codes == study.classes.positive)
+        if 0 < positives < RARE * tally.sums[WEIGHT].sum():
+            study.add_points(points_for_rare_positives(study.profile.rows))
+    return run_plan(study, make_plan(study, groupings, tallied=bool(counted)), log, reader, counted, threads)
 
 
 def run_plan(

@@ -23,10 +23,13 @@ UNIT_BYTES = 1000  # for each model: a unit's sums, and the copies made while th
 LEAST_ROUND_UNITS = 2**14
 
 
-def round_units(study: Study, slices: int, limit: int) -> int | None:
-    """How many pairs of slice and cluster a round of a slicing may hold, or None if one pass can take them all."""
+def round_units(study: Study, slices: int, limit: int, parts: int = 1) -> int | None:
+    """How many pairs of slice and cluster a round of a slicing may hold, or None if one pass can take them all.
+
+    Each pair's sums may be held for several `parts` of the log.
+    """
     folds = max(grouping.folds for grouping in study.groupings)
-    units = max(min(limit // 2, ROUND_BYTES) // (UNIT_BYTES * len(study.classifiers)), LEAST_ROUND_UNITS)
+    units = max(min(limit // 2, ROUND_BYTES) // (UNIT_BYTES * len(study.classifiers) * parts), LEAST_ROUND_UNITS)
     pairs = min(slices * max(folds, 1) * study.design.clusters, study.profile.stored_rows)
     return units if study.design.clustered and slices > 1 and pairs > units else None
 
@@ -39,6 +42,11 @@ def in_rounds(study: Study, log: Log, reader: LogReader, units: int) -> Iterator
     round_of_slice = np.arange(len(rounds)).repeat(list(map(len, rounds)))
     for slices, part in zip(rounds, log.split(partial(_round_of, round_of_slice), len(rounds)), strict=True):
         yield len(slices), part.transformed(partial(_renumbered, slices[0], len(slices)))
+
+
+def sliced_by(slicing: int, partition: list[Batch], threads: int) -> list[Batch]:
+    """Numbered batches with this slicing alone. The passes take their slices from the first `by` column."""
+    return [batch._replace(by=(batch.by[slicing],)) for batch in partition]
 
 
 def _round_of(round_of_slice: np.ndarray, batch: Batch) -> np.ndarray:
@@ -61,6 +69,9 @@ def joined_scopes(parts: Sequence[Scope]) -> Scope:
     def joined(results: Sequence[Inferred]) -> Inferred:
         return type(results[0])(*map(np.concatenate, zip(*results, strict=True)))
 
+    def degrees(key: tuple[str, ...]) -> np.ndarray:
+        return np.concatenate([part.degrees.get(key, np.full(len(part.rows), np.inf)) for part in parts])
+
     # Each result is taken out of the parts as it is joined, so that they are never all held twice.
     return Scope(
         {},
@@ -68,5 +79,7 @@ def joined_scopes(parts: Sequence[Scope]) -> Scope:
         {key: joined([part.estimates.pop(key) for part in parts]) for key in list(first.estimates)},
         {key: joined([part.per_class.pop(key) for part in parts]) for key in list(first.per_class)},
         {key: joined([part.diffs.pop(key) for part in parts]) for key in list(first.diffs)},
-        {key: np.concatenate([part.degrees[key] for part in parts]) for key in first.degrees},
+        {key: degrees(key) for key in dict.fromkeys(key for part in parts for key in part.degrees)},
+        sample_rows={name: np.concatenate([part.sample_rows[name] for part in parts]) for name in first.sample_rows},
+        own_rows=None if first.own_rows is None else np.concatenate([part.rows for part in parts]),
     )

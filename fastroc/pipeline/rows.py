@@ -22,14 +22,16 @@ from fastroc.inputs.classes import Classes
 from fastroc.kernels.compiler import frozen
 from fastroc.query import Query
 from fastroc.stats.losses import Forecast
+from fastroc.study import Study
 
 Cutoffs = Mapping[Model, float | np.generic | None]  # NaN flags nobody; None says that no score meets the rule
 
 _FLAGS = np.array([False, True])
 
 
-def flagged(score: np.ndarray, cutoff: float | np.generic, higher: bool) -> np.ndarray:
-    """Whether each score meets the cut-off. A Python number is first rounded to the scores' type; NaN flags none."""
+def flagged(score: np.ndarray, cutoff: float | np.generic | None, higher: bool) -> np.ndarray:
+    """Whether each score meets the cut-off, as in `Cutoffs`. A Python number is first rounded to the scores' type."""
+    cutoff = math.nan if cutoff is None else cutoff
     if not isinstance(cutoff, np.generic) and abs(cutoff) < math.inf:
         if score.dtype.kind == "f":
             with np.errstate(over="ignore"):
@@ -107,9 +109,7 @@ class BatchReader:
             return Categorical(batch.probas[model.proba].argmax(axis=1).astype(code_type(width)), np.arange(width))
         assert model.score is not None
         cutoff, higher = self.cutoffs[model], self.query.tasks[model].higher
-        return Categorical(
-            flagged(batch.scores[model.score], math.nan if cutoff is None else cutoff, higher).view(np.uint8), _FLAGS
-        )
+        return Categorical(flagged(batch.scores[model.score], cutoff, higher).view(np.uint8), _FLAGS)
 
     def _forecast(self, model: Model, batch: Batch) -> Forecast | None:
         """None if these scores are no probabilities, in which case no result reads their sums."""
@@ -147,6 +147,12 @@ class LogReader(BatchReader):
     # Of the partition that is being read: what rankings handed back to its rows, and its first row's place in the log.
     values: Sequence[RowValues] = ()
     first_row: int = 0
+
+    @staticmethod
+    def of(study: Study, cutoffs: Cutoffs | None = None) -> "LogReader":
+        """At these cut-offs, or else at those that were given."""
+        cutoffs = cutoffs or {model: task.threshold for model, task in study.query.tasks.items()}
+        return LogReader(study.query, cutoffs, study.design, ClassCoder(study.classes, study.column_classes))
 
     def exponent(self, batch: Batch) -> int:
         return self.design.row_exponent

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastroc.engine.dropped import Slices
 from fastroc.inputs.batch import Layout
-from fastroc.inputs.categorical import Values
+from fastroc.inputs.categorical import Values, as_list
 from fastroc.inputs.derivations import Edges
 from fastroc.results import SlicingSpan
 
@@ -38,6 +38,17 @@ def joined_keys(layout: Layout, slicings: Sequence[Slices]) -> tuple[dict[str, V
 
             columns[name] = shown(columns[name], derivation)
     return columns, tuple(spans)
+
+
+def key_texts(layout: Layout, samples: Slices) -> list:
+    """The text of each value of the last `by` column, or None for a missing one."""
+    ((key,), derivation) = samples, layout.by_derivations[-1]
+    keys = key.values.take(key.codes)
+    if derivation is not None and len(keys):
+        from fastroc.inputs.derived_keys import shown
+
+        keys = shown(keys, derivation)
+    return [None if value is None or value != value else str(value) for value in as_list(keys)]
 
 
 def _holds_times(keys: Values) -> bool:

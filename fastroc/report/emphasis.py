@@ -3,13 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from fastroc.estimators.catalog import lookup
+from fastroc.estimators.catalog import RARE, lookup
 from fastroc.report import wording
 from fastroc.report.layout import Tone
 from fastroc.results import Cells, Results, Scope
 from fastroc.stats import significance
 
-RARE = 0.1  # positives under this share are rare: accuracy then says little, and plots crowd into a corner
 FEW_FLAGGED = 0.2  # a cut-off that flags under this many rows for each positive one is not where the model is used
 
 # What people look at first: of a whole model, of one whose positives are rare, and of one class.

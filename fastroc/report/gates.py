@@ -32,7 +32,10 @@ class _Figures(NamedTuple):
 
 
 def check(results: Results, texts: Iterable[str], slices: bool) -> Verdict:
-    """Check each rule for the only model, or for each but the baseline; with `slices`, in every slice too."""
+    """Check each rule for the only model, or for each but the baseline; with `slices`, in every slice too.
+
+    Where the models are samples, a rule that is not on a difference must hold for the baseline too.
+    """
     rules = [parse_rule(text) for text in texts]
     if slices and results.slices is None:
         raise InputError("Rules cannot be checked in slices: the report has none. Evaluate with by= or by_each=.")
@@ -41,11 +44,13 @@ def check(results: Results, texts: Iterable[str], slices: bool) -> Verdict:
     skipped: dict[str, np.ndarray] = {}  # by rule
     for rule in rules:
         rule.check_possible(models=len(results.models), intervals=results.ci is not None)
+        rule.check_baseline(named=results.baseline_named)
         text = wording.printable(rule.text)
         if rule.on_log:
             misses += [f"{text}: the log {miss}" for miss in _log_misses(results, rule)]
             continue
-        for model in challengers(results) or results.models:
+        every_model = len(results.models) == 1 or (results.compared and not rule.diff)
+        for model in results.models if every_model else challengers(results):
             lines = _overall_misses(results, rule, model)
             if scope is not None:
                 slice_lines, unjudged = _check_slices(results, scope, rule, model)
@@ -85,7 +90,7 @@ def _check_slices(results: Results, scope: Scope, rule: Rule, model: str) -> tup
     if rule.asks_no_proof_of_harm:
         figures = _with_simultaneous_bounds(results, scope, rule, model, figures)
     excusable = np.isnan(figures.figure if rule.asks_no_proof_of_harm else figures.value)
-    skipped = excusable & sizes.is_small(results, scope)
+    skipped = excusable & sizes.is_small_for(results, scope, [model, results.baseline] if rule.diff else [model])
     missed = np.flatnonzero(~skipped & ~rule.holds(figures.figure, figures.bound))
     with np.errstate(invalid="ignore"):
         shortfall = (figures.bound - figures.figure)[missed] * (1 if rule.is_floor else -1)
@@ -93,7 +98,7 @@ def _check_slices(results: Results, scope: Scope, rule: Rule, model: str) -> tup
     missed = missed[np.lexsort((-scope.rows[missed], -np.where(np.isnan(shortfall), np.inf, shortfall)))]
 
     def describe(group: int) -> str:
-        rows = wording.plural(int(scope.rows[group]), "row")
+        rows = wording.plural(int(scope.of_model(model).rows[group]), "row")
         if results.slice_dropped is not None and results.slice_dropped[group]:
             rows += f", and {results.slice_dropped[group]:,} dropped"
         return _miss(rule, figures, group, f" where {wording.slice_label(group_key(scope, group))} ({rows})")

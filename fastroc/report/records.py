@@ -17,7 +17,7 @@ from fastroc.results import Results
 
 SCHEMA = 1
 _CHUNK = 20_000  # rows that are Python objects at one time
-_CURVES = ("roc", "pr")
+_CURVES = ("roc", "pr", "decision")
 _ALWAYS = ("metrics", "confusion", "tests")
 _FORMULA = re.compile(r"\s*[=+\-@]")
 _NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
@@ -39,6 +39,9 @@ def json_pieces(results: Results) -> Iterator[str]:
         "weighted": bool(results.weighted),
         "clusters": None if results.clusters is None else int(results.clusters),
         "clusters_estimated": results.clusters_estimated,
+        "compared": results.compared,
+        "sample_rows": {name: int(rows.sum()) for name, rows in results.overall.sample_rows.items()},
+        "multilabel": results.multilabel,
         "notes": results.notes,
         "source": results.provenance.sources,
         "columns": results.provenance.by_argument,

@@ -52,8 +52,20 @@ class Rule:
             raise InputError(f"The rule {quoted(self.text)} compares with a baseline, so it needs several models.")
         if self.field != "value" and lookup(self.subject).estimator.is_count:
             raise InputError(f"The rule {quoted(self.text)} needs an interval, which is not computed for counts.")
+        if self.subject == "psi" and (self.diff or self.field != "value"):
+            raise InputError(
+                f"Cannot check {quoted(self.text)}: psi has no interval and no difference. Write psi<=0.1."
+            )
         if self.field != "value" and not intervals:
             raise InputError(f"The rule {quoted(self.text)} needs an interval, but ci is none.")
+
+    def check_baseline(self, *, named: bool) -> None:
+        """Refuse a rule on a difference between samples, unless the user said which one is the baseline."""
+        if self.diff and not named:
+            raise InputError(
+                f"The rule {quoted(self.text)} compares samples, so name the baseline: the first in sorted order "
+                "may be the challenger."
+            )
 
 
 def parse_rule(text: str) -> Rule:

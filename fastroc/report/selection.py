@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastroc.errors import InputError, listing, quoted, unknown
-from fastroc.estimators.catalog import lookup
+from fastroc.estimators.catalog import lookup, split_average
 from fastroc.results import Differences, Estimates, LostSlices, Results, Scope, SlicingSpan
 
 _MACRO = "_macro"
@@ -36,12 +36,14 @@ def metric_names(held: Mapping[tuple[str, str], Estimates], model: str | None = 
 
 def is_macro(results: Results, name: str) -> bool:
     """Whether a metric's plain name stands for its mean over the classes."""
+    if results.multilabel:
+        return split_average(lookup(name))[1] is None
     return results.positive is None and len(results.classes) > 2 and lookup(name).estimator.per_class
 
 
 def is_whole(results: Results, name: str) -> bool:
     """Whether a metric's values are numbers of rows."""
-    return lookup(name).estimator.is_count and not results.weighted
+    return lookup(name).estimator.is_count and not results.weighted and "@" not in name
 
 
 def find_metric(results: Results, scope: Scope, model: str, metric: str) -> str:

@@ -39,7 +39,9 @@ def widened(
     usual = _critical_values(degrees, tail)
     over_folds = results.pooled is not None
     if not over_folds and (rule.diff or not metric.estimator.is_proportion):
-        degrees = np.minimum(degrees, np.maximum(_deciding_rows(results, scope, metric, rule.diff)[at] - 1, 1))
+        degrees = np.minimum(
+            degrees, np.maximum(_deciding_rows(results, scope.of_model(key[0]), metric, rule.diff)[at] - 1, 1)
+        )
     stretch = _critical_values(degrees, shared_tail) / usual
 
     if rule.diff or over_folds:

@@ -1,5 +1,7 @@
 """How much each slice or fold has to go on: its positives, its rarer class, and whether it is small."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fastroc.results import Results, Scope
@@ -31,7 +33,19 @@ def with_dropped(results: Results, scope: Scope) -> np.ndarray:
     return scope.rows
 
 
+def is_small_for(results: Results, scope: Scope, models: Sequence[str]) -> np.ndarray:
+    """As `is_small`, but a group is also small if its part in one of these samples would be, and none lacks it."""
+    small = is_small(results, scope)
+    if not scope.sample_rows:
+        return small
+    least = min(rows[rows > 0].min() for rows in (results.overall.sample_rows[model][0] for model in models))
+    present = np.logical_and.reduce([scope.of_model(model).rows > 0 for model in models])
+    return small | (present & (with_dropped(results, scope) * float(least) < SMALL * results.rows))
+
+
 def is_small(results: Results, scope: Scope) -> np.ndarray:
     """Whether each group, with its dropped rows, would hold under `SMALL` rows of some class at the log's rates."""
     totals = results.overall.class_rows[0].astype(float)
-    return with_dropped(results, scope) * totals[totals > 0].min() < SMALL * totals.sum()
+    return with_dropped(results, scope) * totals.min(where=totals > 0, initial=np.inf) < SMALL * float(
+        results.overall.rows[0]
+    )

@@ -54,6 +54,8 @@ def slicings_of(results: Results, scope: Scope) -> Iterator[SlicingView]:
             {key: _part(held, part) for key, held in scope.estimates.items()},
             {key: _part(held, part) for key, held in scope.per_class.items()},
             {key: _part(held, part) for key, held in scope.diffs.items()},
+            sample_rows={name: rows[part] for name, rows in scope.sample_rows.items()},
+            own_rows=scope.rows[part],
         )
         yield SlicingView(span, narrowed, GroupSizes(*(field[part] for field in sizes)))
 

@@ -1,6 +1,7 @@
 """Every table of a report, built from whole arrays: the work per slice or class is NumPy's."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,9 @@ from fastroc.errors import InputError, unknown
 from fastroc.report import sizes
 from fastroc.report.columns import Columns, Picked
 from fastroc.report.selection import metric_names
-from fastroc.results import Bins, Curve, Differences, Estimates, Results, Scope
+from fastroc.results import Bins, Curve, Decisions, Differences, Estimates, Results, Scope
 from fastroc.stats import significance
+from fastroc.stats.formulas import NetBenefit
 
 _RESERVED = {
     "model",
@@ -35,7 +37,16 @@ def roc_points(curve: Curve) -> dict[str, np.ndarray]:
             "threshold": np.append(nobody, threshold),
             "fpr": np.append(0, curve.fp) / curve.fp[-1],
             "tpr": np.append(0, curve.tp) / curve.tp[-1],
+            "low": np.append(np.nan, curve.low),
+            "high": np.append(np.nan, curve.high),
         }
+
+
+def decision_points(decisions: Decisions) -> dict[str, np.ndarray]:
+    """The net benefit of acting at each threshold, beside that of acting on every row."""
+    threshold, (tp, fp, fn, tn), net_benefit, low, high = decisions
+    treat_all = NetBenefit(threshold)(tp + fn, fp + tn, 0 * fn, 0 * tn)
+    return {"threshold": threshold, "net_benefit": net_benefit, "low": low, "high": high, "treat_all": treat_all}
 
 
 def pr_points(curve: Curve) -> dict[str, np.ndarray]:
@@ -108,10 +119,11 @@ def _repeated(values: Sequence[Any], times: Any, groups: int = 1) -> Picked:
     return Picked(list(values), np.tile(np.repeat(np.arange(len(values), dtype=np.int32), times), groups))
 
 
-def _keys(results: Results, scope: Scope, width: int) -> Columns:
-    """The columns that name each group, for a table of `width` rows per group."""
+def _keys(results: Results, scope: Scope, models: Sequence[str], widths: np.ndarray) -> Columns:
+    """The columns that name each group, for a table that has so many rows for each of these models in each group."""
     if not scope.keys:
         return {}
+    width = int(widths.sum())
     group = np.repeat(np.arange(len(scope.rows)), width)
     columns: Columns = {}
     if scope is results.slices and results.by_each:
@@ -122,11 +134,15 @@ def _keys(results: Results, scope: Scope, width: int) -> Columns:
         while name in _RESERVED or name in columns or (name != column and name in scope.keys):
             name = _KEY_PREFIX + name
         columns[name] = Picked(keys, group)
-    columns["rows"] = scope.rows[group]
-    positives = sizes.positives(results, scope)
-    columns["positives"] = (
-        Picked(np.zeros(1, np.int64), np.full(len(group), -1)) if positives is None else positives[group]
-    )
+
+    def counted(count: Callable[[Scope], np.ndarray | None]) -> np.ndarray | Picked:
+        by_model = [count(scope.of_model(model)) for model in (results.models if scope.sample_rows else models[:1])]
+        if not by_model or by_model[0] is None:
+            return Picked(np.zeros(1, np.int64), np.full(len(group), -1))
+        places = np.repeat([results.models.index(model) if scope.sample_rows else 0 for model in models], widths)
+        return np.stack(by_model, axis=1)[:, places].ravel()  # type: ignore[arg-type]
+
+    columns["rows"], columns["positives"] = counted(lambda own: own.rows), counted(partial(sizes.positives, results))
     return columns
 
 
@@ -151,7 +167,7 @@ def _estimates(results: Results, scope: Scope | None) -> Columns:
     models, names, blocks, classes = zip(*entries, strict=True) if entries else ((), (), (), ())
     widths, groups = np.array([len(part) for part in classes], int), len(scope.rows)
     return {
-        **_keys(results, scope, widths.sum()),
+        **_keys(results, scope, models, widths),
         "model": _repeated(models, widths, groups),
         "metric": _repeated(names, widths, groups),
         "class": Picked(list(results.classes), np.tile(np.concatenate([np.empty(0, int), *classes]), groups)),
@@ -163,7 +179,7 @@ def _diffs(results: Results, scope: Scope | None) -> Columns:
     assert scope is not None
     held, groups = baseline_diffs(results, scope), len(scope.rows)
     columns = {
-        **_keys(results, scope, len(held)),
+        **_keys(results, scope, [model for model, _ in held], np.ones(len(held), int)),
         "model": _repeated([model for model, _ in held], 1, groups),
         "baseline": _repeated([results.baseline], len(held), groups),
         "metric": _repeated([name for _, name in held], 1, groups),
@@ -243,6 +259,11 @@ TABLES = {
         probability_bins,
         "probabilities, and a metric of the ranking such as auc",
         lambda results: _by_ranking(probability_bins(results), calibration_points),
+    ),
+    "decision": Kind(
+        lambda results: results.decisions,
+        "probabilities, and the standard metrics or one such as net_benefit@cutoff=0.1",
+        lambda results: _by_ranking(results.decisions, decision_points),
     ),
     "roc": Kind(lambda results: results.curves, _RANKING, lambda results: _by_ranking(results.curves, roc_points)),
     "pr": Kind(lambda results: results.curves, _RANKING, lambda results: _by_ranking(results.curves, pr_points)),

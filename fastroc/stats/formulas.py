@@ -84,7 +84,7 @@ class Cost:
 class NetBenefit:
     """Vickers and Elkin (2006): the true positives per row, less the false ones at the odds of the threshold."""
 
-    threshold: float
+    threshold: float | np.ndarray
 
     def __call__(self, tp: Sums, fp: Sums, fn: Sums, tn: Sums) -> Sums:
         return (tp - fp * (self.threshold / (1 - self.threshold))) / (tp + fp + fn + tn)

@@ -51,7 +51,7 @@ def open_files(draft: Draft, files: list[File], *, encoding: str) -> Source:
         if types:
             return any(arrow.word_for(kinds[name]) == "list" for kinds in types.values() if name in kinds)
         # A pipe cannot be looked into, but one column of probabilities can only hold lists.
-        lone = sum(use.role == "proba" for use in draft.uses) == 1
+        lone = [use.column for use in draft.uses if use.role == "proba"] == [name]
         if formats[0] in _JSON:
             example = examples.get(name)
             return lone or isinstance(example, list) or (isinstance(example, str) and number_text.is_vector(example))
