@@ -1,12 +1,12 @@
 """The one place that decides which passes run over a log. It adds up what the estimators declare that they need."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from fastroc.engine.grouping import Grouping, prediction
 from fastroc.engine.tally import FOLD, LABEL, Key, TallySpec, Term
-from fastroc.estimators.base import Estimand, Estimator, Needs, Ranked, RowColumn, Trace
+from fastroc.estimators.base import Estimand, Estimator, FitColumn, Needs, Ranked, RowColumn, Trace
 from fastroc.estimators.catalog import split_average
 from fastroc.inputs.batch import Model
 from fastroc.query import Query
@@ -15,6 +15,7 @@ from fastroc.stats.blocks import Resolution
 from fastroc.stats.cutoffs import Rule
 from fastroc.stats.decisions import THRESHOLDS
 from fastroc.stats.influences import ON_AUC, RankInfluence
+from fastroc.stats.logistic import is_certain
 from fastroc.study import Study
 
 GUESSED_HEADS = 10  # of labels that are not named
@@ -56,6 +57,7 @@ class Plan:
     groupings: tuple[Grouping, ...]
     tallies: Tallies
     rankings: tuple[RankingPass, ...]
+    fits: tuple[tuple[FitColumn, ...], ...]  # by model and grouping
     tallies_at_rules: Tallies  # those that need a cut-off that a ranking chooses
     trace_tallies: Mapping[Grouping, TallySpec]  # of influences that were handed back to the rows
     within_clusters: tuple[tuple[Grouping, Model], ...]
@@ -76,6 +78,9 @@ class Plan:
             model, scheme, cls = ranking.ranked
             traced = f"{len(ranking.per_row)} influences by row, {len(ranking.per_unit)} by cluster"
             lines.append(f"rank {model.name} ({scheme} {cls}) by {by(ranking.grouping.keys)}: {traced}")
+        lines += [
+            f"fit {columns[0].model.name} by {by(columns[0].grouping.keys)}, a few times" for columns in self.fits
+        ]
         lines += counting([*self.tallies_at_rules.values(), *self.trace_tallies.values()])
         if self.within_clusters:
             lines.append("rank within clusters")
@@ -93,7 +98,7 @@ def plan_first_pass(query: Query) -> FirstPass:
         return FirstPass(True, {})
     estimators = [metric.estimator for metric in query.metrics]
     scored = any(model.score is not None or model.proba is not None for model in query.tasks)
-    ranks = any(task.rule for task in query.tasks.values()) or (scored and _any_ranking(estimators))
+    ranks = any(task.rule for task in query.tasks.values()) or (scored and _any_later_pass(estimators))
     draws_groups = options.ci is not None and any(
         metric.estimator.is_resampled(options.resampled, metric.name in query.named)
         and _needs_groups(query, metric.estimator, per_class=False, merges_classes=False)
@@ -158,9 +163,18 @@ def make_plan(study: Study, groupings: Sequence[Grouping], tallied: bool = False
     drawn = [] if design.clustered else [own for plan in resamplings if plan.by_groups for own in plan.estimands]
     guided = [estimand for estimand in drawn if estimand.estimator.guides_resamples]
     for_draws = [trace for estimand in guided for trace in estimand.estimator.traces(estimand, groupings[0])]
+    fits = [
+        tuple(dict.fromkeys(FitColumn(model, grouping, need.fit) for need in needs[model] if need.fit is not None))
+        for grouping in groupings
+        for model in query.tasks
+    ]
+    influences: list[Trace | FitColumn] = [
+        *by_row,
+        *(fit for of_model in fits for fit in of_model if fit.grouping.intervals),
+    ]
     trace_tallies = {}
     for grouping in groupings:
-        if columns := [trace for trace in by_row if trace.grouping == grouping]:
+        if columns := [column for column in influences if column.grouping == grouping]:
             terms = design.terms(True, columns, _twins(query, columns))
             trace_tallies[grouping] = TallySpec((*grouping.keys, *design.unit_keys, LABEL), terms)
     within = [model for model in query.tasks if any(own.within_clusters for own in needs[model])]
@@ -168,6 +182,7 @@ def make_plan(study: Study, groupings: Sequence[Grouping], tallied: bool = False
         groupings=tuple(groupings),
         tallies={} if tallied else tallies,
         rankings=_rankings(study, groupings, resamplings, [*by_row, *for_draws], by_unit),
+        fits=tuple(filter(None, fits)),
         tallies_at_rules=at_rules,
         trace_tallies=trace_tallies,
         within_clusters=tuple((grouping, model) for grouping in groupings for model in within),
@@ -182,8 +197,11 @@ def rankings_of(trace: Trace, classes: int) -> list[Ranked]:
     return [Ranked(trace.model, trace.scheme, trace.cls)]
 
 
-def _any_ranking(estimators: Iterable[Estimator]) -> bool:
-    return any(estimator.needs.ranking is not None or estimator.needs.within_clusters for estimator in estimators)
+def _any_later_pass(estimators: Iterable[Estimator]) -> bool:
+    return any(
+        estimator.needs.ranking is not None or estimator.needs.within_clusters or estimator.needs.fit
+        for estimator in estimators
+    )
 
 
 def _may_clip(study: Study, model: Model) -> bool:
@@ -193,7 +211,7 @@ def _may_clip(study: Study, model: Model) -> bool:
     return min(low, 1 - high) < losses.EPSILON
 
 
-def _twins(query: Query, columns: Sequence[RowColumn] | Sequence[Trace]) -> list[tuple[tuple, tuple]]:
+def _twins(query: Query, columns: Sequence[RowColumn | Trace | FitColumn]) -> list[tuple[tuple, tuple]]:
     """The pairs of columns that differ only in their model, where those models are compared."""
     present = set(columns)
     pairs = [
@@ -210,7 +228,7 @@ def _tallies(
     keys: Sequence[Key],
     needs: Mapping[Model, Sequence[Needs]],
     predicting: Sequence[Model],
-    may_clip: Iterable[Model],
+    may_clip: Collection[Model],
 ) -> tuple[Tallies, Tallies]:
     """The tallies that need no ranking, and those that need a rule's cut-off.
 
@@ -222,6 +240,9 @@ def _tallies(
     columns = list(dict.fromkeys(values))
     clipped = [
         Term(0, RowColumn(model, losses.is_clipped)) for model in may_clip if (model, losses.log_loss) in columns
+    ]
+    clipped += [
+        Term(0, RowColumn(model, is_certain)) for model in may_clip if any(need.fit for need in needs.get(model, ()))
     ]
     by_class = TallySpec((*keys, LABEL), (*design.terms(intervals, columns, _twins(query, columns)), *clipped))
 

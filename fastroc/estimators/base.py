@@ -19,6 +19,7 @@ from fastroc.stats.blocks import Blocks, Resolution
 from fastroc.stats.cutoffs import Rule
 from fastroc.stats.formulas import OfCounts
 from fastroc.stats.influences import RankInfluence
+from fastroc.stats.logistic import Fit, Fitted
 from fastroc.stats.losses import RowValue
 from fastroc.stats.tables import Tables
 
@@ -34,6 +35,7 @@ class Needs(NamedTuple):
     row_values: tuple[RowValue, ...] = ()  # their sums
     ranking: Resolution | None = None
     within_clusters: bool = False  # each cluster's own ranking
+    fit: Fit | None = None
 
 
 class RowColumn(NamedTuple):
@@ -41,6 +43,14 @@ class RowColumn(NamedTuple):
 
     model: Model
     value: RowValue
+
+
+class FitColumn(NamedTuple):
+    """Names a regression in each group, and each row's influence on it."""
+
+    model: Model
+    grouping: Grouping
+    fit: Fit
 
 
 class Ranked(NamedTuple):
@@ -186,6 +196,7 @@ class Observed(Sums, Protocol):
     """The sums of the log itself, from which variances follow too."""
 
     grouping: Grouping
+    fits: dict[FitColumn, Fitted]
     weighted: bool  # whether rows have weights
     exponent: int  # sums of weights are in units of 2 to this power
 

@@ -11,6 +11,7 @@ from fastroc.errors import InputError, unknown
 from fastroc.estimators import means
 from fastroc.estimators.areas import Auc, AveragePrecision, CalibrationError, Ks, PartialAuc
 from fastroc.estimators.base import Average, Estimator, Needs
+from fastroc.estimators.fits import CalibrationLine
 from fastroc.estimators.means import MeanOverRows
 from fastroc.estimators.points import (
     NUMBER,
@@ -28,6 +29,7 @@ from fastroc.inference.intervals import Scale
 from fastroc.stats import areas, formulas, losses
 from fastroc.stats.blocks import Resolution
 from fastroc.stats.cutoffs import SIDES
+from fastroc.stats.logistic import Fit
 from fastroc.stats.points import AtCutoff, AtPoint, Point
 
 AVERAGES: tuple[Average, ...] = get_args(Average)
@@ -38,7 +40,7 @@ AUC_BANDS: Bands = ((0.5, "E"), (0.6, "D"), (0.7, "C"), (0.8, "B"), (0.9, "A"))
 
 NO_ROWS, BOTH = "there are no rows", "it needs both positive and negative rows"
 NO_POSITIVES, NO_NEGATIVES = "there are no positive rows", "there are no negative rows"
-SIGNED, NOT_NEGATIVE = (-1, 1), (0, math.inf)
+SIGNED, NOT_NEGATIVE, UNBOUNDED = (-1, 1), (0, math.inf), (-math.inf, math.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,6 +135,13 @@ METRICS = [
     Metric("calibration_ratio", "Calibration ratio",
            MeanOverRows(losses.probability, means.positives, is_ratio=True), NO_POSITIVES, better=None,
            bounds=NOT_NEGATIVE),
+    Metric("oe_ratio", "Observed over expected",
+           MeanOverRows(losses.probability, means.positives, is_ratio=True, inverted=True), "every probability is 0",
+           better=None, bounds=NOT_NEGATIVE),
+    Metric("calibration_slope", "Calibration slope", CalibrationLine(Fit(has_slope=True)),
+           "it needs both classes, with scores that no cut-off parts perfectly", better=None, bounds=UNBOUNDED),
+    Metric("calibration_intercept", "Calibration intercept", CalibrationLine(Fit(has_slope=False)), BOTH, better=None,
+           bounds=UNBOUNDED),
     Metric("ece", "Calibration error", CalibrationError(areas.ece, _BINNED, averages=False), better="lower"),
     Metric("psi", "Population stability", STABILITY, "it needs rows of both samples", better="lower",
            bounds=NOT_NEGATIVE),
@@ -166,7 +175,7 @@ METRICS = [
     Metric("net_benefit", "Net benefit", NetBenefitAtCutoff(), bounds=(-math.inf, 1)),
     Metric("selection_rate", "Selection rate", OfClass(formulas.selection_rate, averages=False), better=None),
     Metric("prevalence", "Prevalence", OfClass(formulas.prevalence, Needs(), averages=False), better=None),
-    Metric("cutoff", "Cut-off", Cutoff(), better=None, bounds=(-math.inf, math.inf)),
+    Metric("cutoff", "Cut-off", Cutoff(), better=None, bounds=UNBOUNDED),
     Metric("tp", "True positives", _count(formulas.TP), bounds=NOT_NEGATIVE),
     Metric("fp", "False positives", _count(formulas.FP), better="lower", bounds=NOT_NEGATIVE),
     Metric("fn", "False negatives", _count(formulas.FN), better="lower", bounds=NOT_NEGATIVE),

@@ -45,6 +45,7 @@ class MeanOverRows(Estimator):
     row_value: RowValue
     denominator: Denominator = rows
     is_ratio: bool = False
+    inverted: bool = False  # whether it is the denominator over the sum
 
     @cached_property
     def needs(self) -> Needs:  # type: ignore[override]
@@ -68,9 +69,14 @@ class MeanOverRows(Estimator):
             return Measure(value)
         group = observed.entries().group
         slope = 1 / denominator[group]
-        slopes: Slopes = {None: -value[group] * amounts * slope, RowColumn(estimand.model, self.row_value): slope}
+        of_divisor = -value[group] * slope
+        of_amounts, of_values = (slope, of_divisor) if self.inverted else (of_divisor, slope)
+        slopes: Slopes = {None: of_amounts * amounts, RowColumn(estimand.model, self.row_value): of_values}
         influence, units = Influence(slopes, members=amounts), observed.units
-        shape = Skewed(estimand.scale.bounds[1], not self.is_ratio, unseen=units.heaviest_row / denominator)
+        unseen = units.heaviest_row / denominator
+        if self.inverted:  # a count of zero has no variance, and a Poisson mean of up to 3.7
+            unseen = np.where(value == 0, 2 * unseen, unseen)
+        shape = Skewed(estimand.scale.bounds[1], not self.is_ratio, unseen)
         variance = units.variance(influence)
         if not self.is_ratio:
             return Measure(value, variance, (influence,), shape, units.widening(influence))
@@ -86,11 +92,13 @@ class MeanOverRows(Estimator):
         return f"{int(clipped.sum()):,} rows gave their class a probability under 2.2e-16: clipped"
 
     def _ratio(self, estimand: Estimand, sums: Sums) -> tuple[np.ndarray, np.ndarray | float, np.ndarray]:
-        """The value, what each entry's rows add to the denominator, and the denominator."""
+        """The value, what each entry's rows add to the labels' sum, and the sum that is divided by."""
         entries = sums.entries()
         weight, amounts = entries.sums[WEIGHT], self.denominator(estimand.classifier, entries)
         numerator = np.bincount(
             entries.group, entries.sums[Term(1, RowColumn(estimand.model, self.row_value))], sums.groups
         )
         denominator = np.bincount(entries.group, np.where(weight > 0, weight * amounts, 0), sums.groups)
+        if self.inverted:
+            numerator, denominator = denominator, numerator
         return defined(numerator / denominator).clip(*estimand.scale.bounds), amounts, denominator

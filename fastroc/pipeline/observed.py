@@ -8,13 +8,14 @@ import numpy as np
 
 from fastroc.engine.grouping import Entries, GroupedTallies
 from fastroc.engine.tally import ROWS, SQUARED_WEIGHT, WEIGHT, Term
-from fastroc.estimators.base import Classifier, Ranked, Trace
+from fastroc.estimators.base import Classifier, FitColumn, Ranked, Trace
 from fastroc.inference.cells import Cells
 from fastroc.inference.design import Design
 from fastroc.inference.variance import IndependentRows, Influence
 from fastroc.inputs.batch import Model
 from fastroc.pipeline.rows import Cutoffs
 from fastroc.stats.blocks import Blocks
+from fastroc.stats.logistic import Fitted
 from fastroc.stats.tables import Tables
 
 
@@ -28,6 +29,7 @@ class ObservedSums:
     ranked: dict[Ranked, Blocks] = field(default_factory=dict)
     unit_influences: dict[Trace, np.ndarray] = field(default_factory=dict)  # as `Influence.by_unit`
     cluster_aucs: dict[Model, np.ndarray] = field(default_factory=dict)  # (2, unit): see `within_clusters`
+    fits: dict[FitColumn, Fitted] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.grouping, self.groups, self.exponent = (

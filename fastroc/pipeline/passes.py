@@ -11,6 +11,7 @@ from fastroc.estimators.catalog import RARE, points_for_rare_positives
 from fastroc.inputs.batch import Model
 from fastroc.pipeline.bootstrapping import Bootstrap
 from fastroc.pipeline.estimates import GroupEstimates
+from fastroc.pipeline.fits import fit_lines
 from fastroc.pipeline.observed import ObservedSums
 from fastroc.pipeline.rankings import Rankings
 from fastroc.pipeline.rows import LogReader
@@ -72,11 +73,18 @@ def run_plan(
         for sums in observed.values():
             sums.cutoffs = reader.cutoffs
 
+    for of_model in plan.fits:
+        assert log is not None
+        fit_lines(of_model, log, reader, observed[of_model[0].grouping])
+    fits = {column: fitted for sums in observed.values() for column, fitted in sums.fits.items()}
+
     if specs := [*plan.tallies_at_rules.values(), *plan.trace_tallies.values()]:
         assert log is not None
         traces = {term.first for spec in specs for term in spec.terms if isinstance(term.first, Trace)}
         columns = {trace: rankings.column(trace, observed[trace.grouping]) for trace in traces if rankings}
-        later = replace(reader, traces=columns).count("Counting", log, specs, rankings.values if rankings else ())
+        later = replace(reader, traces=columns, fits=fits).count(
+            "Counting", log, specs, rankings.values if rankings else ()
+        )
         later = [design.with_class_weights(tally) for tally in later]
         tallies |= zip(plan.tallies_at_rules, later, strict=False)  # in place, so that every grouping sees them
         for grouping, tally in zip(plan.trace_tallies, later[len(plan.tallies_at_rules) :], strict=True):

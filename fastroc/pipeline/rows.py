@@ -14,14 +14,15 @@ from fastroc.engine.grouping import Grouping
 from fastroc.engine.log import Log
 from fastroc.engine.steps import RowValues
 from fastroc.engine.tally import FOLD, LABEL, UNIT, Key, Tally, TallySpec
-from fastroc.estimators.base import RowColumn, Trace
+from fastroc.estimators.base import FitColumn, RowColumn, Trace
 from fastroc.inference.design import Design
 from fastroc.inputs.batch import Batch, Model
 from fastroc.inputs.categorical import Categorical, code_type, recode
 from fastroc.inputs.classes import Classes
 from fastroc.kernels.compiler import frozen
 from fastroc.query import Query
-from fastroc.stats.losses import Forecast
+from fastroc.stats.logistic import Fitted, logits
+from fastroc.stats.losses import Forecast, probability
 from fastroc.study import Study
 
 Cutoffs = Mapping[Model, float | np.generic | None]  # NaN flags nobody; None says that no score meets the rule
@@ -144,6 +145,7 @@ class LogReader(BatchReader):
     design: Design
     coder: ClassCoder
     traces: Mapping[Trace, TraceColumn] = field(default_factory=dict)
+    fits: Mapping[FitColumn, Fitted] = field(default_factory=dict)
     # Of the partition that is being read: what rankings handed back to its rows, and its first row's place in the log.
     values: Sequence[RowValues] = ()
     first_row: int = 0
@@ -168,9 +170,25 @@ class LogReader(BatchReader):
         def taken(ranking: int, repeats: int) -> np.ndarray:
             return self.values[ranking].take(start * repeats, rows * repeats)
 
+        @functools.lru_cache(maxsize=1)
+        def regressed(model: Model) -> tuple[np.ndarray, np.ndarray]:
+            scores, label = self.probabilities(model, batch)
+            return logits(scores), label
+
         for column, line in zip(columns, out, strict=True):
             if isinstance(column, Trace):
                 line[:] = self._trace(self.traces[column], batch, taken)
+            elif isinstance(column, FitColumn):
+                group = None if column.grouping.whole else column.grouping.of_rows(batch)
+                line[:] = self.fits[column].influence(*regressed(column.model), group)
+
+    def probabilities(self, model: Model, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's probability of being positive, and as uint8 whether it is."""
+        forecast, classes = self._forecast(model, batch), self.coder.classes
+        assert forecast is not None
+        return probability(forecast), recode(
+            batch.label.codes, classes.index(batch.label.values) == classes.positive, 2
+        )
 
     def count(self, text: str, log: Log, specs: Sequence[TallySpec], values: Sequence = ()) -> list[Tally]:
         """Pass over the log for these tallies. `values` are results of `per_row`, which `traces` refer to."""

@@ -1,0 +1,51 @@
+"""Metrics that are fitted to the rows: the calibration slope and intercept."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fastroc.engine.tally import Term
+from fastroc.estimators.base import Classifier, Estimand, Estimator, FitColumn, Needs, Observed, RowColumn, Sums
+from fastroc.inference.intervals import Measure
+from fastroc.inference.shapes import Plain
+from fastroc.inference.variance import Influence
+from fastroc.stats import losses
+from fastroc.stats.logistic import Fit, is_certain
+
+
+@dataclass(frozen=True)
+class CalibrationLine(Estimator):
+    """A coefficient of a logistic regression on the scores' logits, with its sandwich variance."""
+
+    fit: Fit
+
+    @cached_property
+    def needs(self) -> Needs:  # type: ignore[override]
+        return Needs(row_values=(losses.probability,), fit=self.fit)
+
+    @property
+    def compares_classes(self) -> bool:
+        return True
+
+    def obstacle(self, classifier: Classifier) -> str | None:
+        return classifier.lacks_probabilities() or classifier.lacks_positive()
+
+    def is_resampled(self, asked: bool, named: bool) -> bool:
+        return False
+
+    def value(self, estimand: Estimand, sums: Sums) -> np.ndarray:
+        raise NotImplementedError("A fit is made on the log itself, and never on a resample.")
+
+    def measure(self, estimand: Estimand, observed: Observed) -> Measure:
+        column = FitColumn(estimand.model, observed.grouping, self.fit)
+        value, units = observed.fits[column].value, observed.units
+        if not observed.grouping.intervals:
+            return Measure(value)
+        influence = Influence({column: 1}, samples=estimand.classifier.sides)
+        shape = Plain(estimand.scale.bounds, "sandwich")
+        return Measure(value, units.variance(influence), (influence,), shape, units.widening(influence))
+
+    def remark(self, estimand: Estimand, observed: Observed) -> str | None:
+        clipped = np.sum(observed.entries().sums.get(Term(0, RowColumn(estimand.model, is_certain)), 0))
+        return f"{int(clipped):,} rows have a probability of 0 or 1: clipped to within 2.2e-16" if clipped else None
