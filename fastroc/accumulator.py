@@ -6,6 +6,7 @@ import os
 import weakref
 from collections.abc import Hashable, Iterable, Iterator, KeysView, Mapping
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from fastroc.engine.profile import Profile, Profiles
 from fastroc.engine.progress import showing
 from fastroc.engine.scan import Budget, Keeper, Scanned
 from fastroc.errors import InputError, unknown
-from fastroc.evaluation import DEFAULTS, prepare
+from fastroc.evaluation import DEFAULTS, join_sides, prepare
 from fastroc.inputs.batch import Batch, Layout, Slicing
 from fastroc.inputs.classes import ClassRules
 from fastroc.inputs.conditions import NoRowsPass, parse_filter
@@ -23,10 +24,13 @@ from fastroc.inputs.slicings import split_by_each
 from fastroc.options import check_options
 from fastroc.pipeline.first_pass import QueryScanner
 from fastroc.pipeline.run import evaluate_scanned
-from fastroc.provenance import merged, provenance_of
+from fastroc.provenance import merged, provenance_of, sources_of
 from fastroc.report import Report
 from fastroc.results import Provenance
 from fastroc.threads import usable_cores
+
+if TYPE_CHECKING:
+    from fastroc.inputs.join import Join
 
 _LOCAL = ("threads", "memory_limit", "progress")  # options that change no result
 
@@ -49,11 +53,23 @@ class Accumulator:
             raise unknown("option", name, DEFAULTS)
         if options.get("client") is not None:
             raise InputError("An Accumulator works in this process. Make one on each worker, and merge them.")
-        listed = {name: list(value) for name, value in options.items() if isinstance(value, Iterator | KeysView)}
-        self._given = copy.deepcopy({**DEFAULTS, "label": label, **options, **listed})
+        listed = {
+            name: list(value)
+            for name, value in options.items()
+            if isinstance(value, Iterator | KeysView) and name != "join"
+        }
+        given = {**DEFAULTS, "label": label, **options, **listed}
+        self._join_sides = join_sides(given)
+        self._given = copy.deepcopy({**given, "join": None})
         self._options = check_options(self._given, self._given)
         self._conditions = parse_filter(self._given["filter"])
+        self._join_sources = sources_of(given["join"])
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget all rows, as between epochs, and remove their temporary files. The options stay."""
         self._provenance = Provenance()
+        self._join: Join | None = None
         self._scanner: QueryScanner | None = None
         self._profiles = Profiles()
         self._outline: Profile | None = None  # enough of the profiles to tell whether a batch goes with them
@@ -61,8 +77,10 @@ class Accumulator:
 
     def update(self, data: object) -> None:
         """Add rows, in any form that `evaluate` takes as `data`. If they are refused, nothing is added."""
+        if self._join_sides:
+            self._join_sides.first_row = self._profiles.paired_rows
         try:
-            query, source = prepare(data, self._given)
+            query, source = prepare(data, self._given, self._join_sides)
         except NoRowsPass:  # other rows may
             return
         scanner, profiles = QueryScanner(query), Profiles()
@@ -72,10 +90,12 @@ class Accumulator:
                 scanner, source.fragments, Budget.of(scanner, self._limit, source.fragments), self._threads
             ):
                 profiles.add(copy.deepcopy(read.profile))
+                profiles.add_partners(read.partners)
                 if read.batch is not None:
                     yield batches.copied(read.batch)
 
         self._add(scanner, rows(), profiles)
+        self._join = source.join
         self._provenance = merged(self._provenance, provenance_of(data, source))
 
     def merge(self, other: "Accumulator") -> None:
@@ -83,8 +103,11 @@ class Accumulator:
         mine, theirs = self._meaning(), other._meaning()
         if differing := [name for name in mine if mine[name] != theirs[name]]:
             raise InputError(f"Accumulators must have the same options to be merged, but differ in {differing[0]}.")
+        if self._join and other._join and not (self._join.table.by_id and self._join.table.equals(other._join.table)):
+            raise InputError("Accumulators with join can be merged only if they join the same table, by id (on).")
         if other._scanner is not None:
             self._add(other._scanner, other._batches(), other._profiles)
+            self._join = self._join or other._join
             self._provenance = merged(self._provenance, other._provenance)
 
     def report(self) -> Report:
@@ -93,20 +116,24 @@ class Accumulator:
             passing = ", with rows that pass the filter" if self._conditions else ""
             raise InputError(f"There are no rows to evaluate: call update first{passing}.")
         with showing(self._given["progress"]):
-            scanned = Scanned(self._profiles, self._keeper.log)
+            scanned = Scanned(self._profiles, self._keeper.log).with_unpaired(self._scanner, self._join)
             try:
                 results = evaluate_scanned(self._scanner, scanned, self._limit, self._threads)
             finally:
                 self._keeper.tidy()
-        return Report(replace(results, provenance=self._provenance))
+        sources = (*self._provenance.sources, *self._join_sources)
+        return Report(replace(results, provenance=self._provenance._replace(sources=sources)))
 
     def __getstate__(self) -> dict[str, object]:
         """A pickle carries all the rows, also those on disk."""
-        return {**vars(self), "_keeper": None, "rows": list(self._batches())}
+        joined = self._join and self._join.table.contents
+        return {**vars(self), "_keeper": None, "rows": list(self._batches()), "joined": joined}
 
     def __setstate__(self, state: dict) -> None:
-        rows = state.pop("rows")
+        rows, joined = state.pop("rows"), state.pop("joined")
         vars(self).update(state)
+        if self._join:
+            self._join.table.held = joined
         if self._scanner is not None:
             self._keeper = self._new_keeper(self._scanner)
             for batch in rows:
@@ -161,6 +188,7 @@ class Accumulator:
         return meaning | {
             "metrics": options.metrics and [metric.name for metric in options.metrics],
             "also": [metric.name for metric in options.also],
+            "join": self._join_sides is not None,
             "classes": rules.classes,
             "positive": rules.positive,
             "filter": {(one.column, one.operator, frozenset(one.values)) for one in self._conditions},

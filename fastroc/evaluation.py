@@ -4,7 +4,7 @@ import contextlib
 import inspect
 from collections.abc import Iterable, Mapping
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fastroc.engine import dask, dask_scan, memory, scan
 from fastroc.engine.progress import showing
@@ -19,6 +19,9 @@ from fastroc.provenance import provenance_of
 from fastroc.query import Query
 from fastroc.report import Estimate, Report
 from fastroc.threads import usable_cores
+
+if TYPE_CHECKING:
+    from fastroc.inputs.join_sides import JoinSides
 
 _COLUMNS = (
     "label",
@@ -55,6 +58,8 @@ def evaluate(
     compare: Any = None,
     folds: Any = None,
     filter: str | Iterable[str] | None = None,
+    join: Any = None,
+    on: str | Iterable[str] | None = None,
     baseline: str | None = None,
     metrics: Iterable[str] | str | None = None,
     cutoff: float | str | Mapping[str, float | str] | None = None,
@@ -96,29 +101,44 @@ def evaluate_arguments(
     `loose` lets text name classes that are numbers, as on a command line. `fold_design` tells how the folds were made.
     """
     given = {"data": None, **DEFAULTS, **arguments}
-    query, source = prepare(given["data"], given, loose, fold_design)
+    query, source = prepare(given["data"], given, join_sides(given), loose, fold_design)
     scanner, options, client = QueryScanner(query), query.options, given["client"]
     threads, limit = options.threads or usable_cores(), options.memory_limit or memory.default_limit()
     with showing(given["progress"]), contextlib.ExitStack() as cleanup:
         scanned, why_here = None, None
         if client is not None:
             dask.check_client(client)
-            why_here = "Dask's workers can only read files"
+            why_here = "Dask's workers can only read files" + (", and join them by id" if source.join else "")
             if all(piece.portable for piece in source.fragments):
                 scanned = dask_scan.scan(scanner, source.fragments, options.memory_limit, dask.DaskBackend(client))
                 why_here = (
                     None if scanned else "a large file can only be read from its start, so workers cannot share it"
                 )
         scanned = scanned or scan.scan(scanner, source.fragments, limit, threads, cleanup)
-        results = evaluate_scanned(scanner, scanned, limit, threads)
-    results.provenance = provenance_of(given["data"], source)
+        results = evaluate_scanned(scanner, scanned.with_unpaired(scanner, source.join), limit, threads)
+    results.provenance = provenance_of(given["data"], source, given["join"])
     if why_here:
         results.notes.append(f"The rows were evaluated in this process: {why_here}.")
     return Report(results)
 
 
+def join_sides(given: Mapping[str, Any]) -> "JoinSides | None":
+    """What the arguments `join` and `on` say, if they were given."""
+    if given["join"] is None:
+        if given["on"] is not None:
+            raise InputError("on names the ids that pair the rows with those of join, but join is missing.")
+        return None
+    from fastroc.inputs.join_sides import JoinSides
+
+    return JoinSides(given["join"], given["on"])
+
+
 def prepare(
-    data: object, given: Mapping[str, Any], loose: bool = False, fold_design: FoldDesign | None = None
+    data: object,
+    given: Mapping[str, Any],
+    join: "JoinSides | None",
+    loose: bool = False,
+    fold_design: FoldDesign | None = None,
 ) -> tuple[Query, Source]:
     """The checked query and the source for all of `evaluate`'s arguments."""
     columns = {name: given[name] for name in _COLUMNS}
@@ -129,7 +149,7 @@ def prepare(
         columns["folds"] = None
     rules = ClassRules(given["classes"], given["positive"], loose)
     reading = {name: given[name] for name in ("filter", "missing", "header", "encoding")}
-    source = open_source(data, rules=rules, **columns, **reading)
+    source = open_source(data, rules=rules, join=join, **columns, **reading)
     return Query.of(options, source.layout, rules), source
 
 

@@ -14,9 +14,9 @@ MOST_SOURCES = 1000  # of a list of files, or of an accumulator's updates. "..."
 _URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+://)(.*)", re.DOTALL)
 
 
-def provenance_of(data: object, source: Source) -> Provenance:
-    """The origin of a report on `data`, which was opened as `source`."""
-    return Provenance(_first(_sources(data)), source.columns, source.layout.filters, _version())
+def provenance_of(data: object, source: Source, join: object = None) -> Provenance:
+    """The origin of a report on `data`, which was opened as `source`. What `join` names follows the data."""
+    return Provenance(_first([*sources_of(data), *sources_of(join)]), source.columns, source.layout.filters, _version())
 
 
 def merged(earlier: Provenance, later: Provenance) -> Provenance:
@@ -35,7 +35,8 @@ def without_credentials(path: str) -> str:
     return scheme + re.sub(r"^[^/]*:.*@|^[^/]*@|[?#].*", "", rest, flags=re.DOTALL)
 
 
-def _sources(data: object) -> list[str]:
+def sources_of(data: object) -> list[str]:
+    """The paths in `data`, without credentials, or else its kind of table."""
     if data is None:
         return []
     if not names_files(data):

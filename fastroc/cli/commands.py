@@ -40,6 +40,7 @@ _CLASSES = _together(
 )
 _STATISTICS = _together(
     _repeated("--metrics", "A,B,...", "The metrics to compute, such as auc,ks,f2. Default: the standard set."),
+    _repeated("--also", "A,B,...", "Metrics to add to those, such as gini,recall@fpr=0.01."),
     _option("--ci", None, "How intervals are made. Default: auto, closed forms.",
             type=click.Choice(["auto", "bootstrap", "bca", "delong", "none"], case_sensitive=False)),
     _option("--level", "P", "The intervals' level. Default: 0.95.", type=float),
@@ -84,6 +85,8 @@ def main() -> None:
 @_repeated("--by-each", "COL[,COL]", "One more slicing, from the same read. Repeatable; takes what --by takes.")
 @_option("--compare", "COL", "Compare the samples of rows that a column or period (ts:week) tells apart.")
 @_repeated("--filter", "CONDITION", "Keep the rows where 'country=KR,US' or 'amount>=10' holds. Repeatable.")
+@_repeated("--join", "FILE", "Read the label, and any column that the files lack, from this file, folder or glob.")
+@_repeated("--on", "COL", "The ids that pair rows with those of --join. Without it, they pair by position.")
 @_option("--folds", "COL|N", "A column of fold ids, or a number of random folds.")
 @_option("--baseline", "MODEL", "The model or sample that others are compared with. Default: the first.")
 @_STATISTICS
@@ -104,11 +107,15 @@ def evaluate_files(
     in_slices: bool,
     **given: Any,
 ) -> None:
-    """Evaluate the predictions in Parquet, Arrow, CSV or JSON Lines files, folders or globs. - reads CSV from a pipe.
+    """Evaluate the predictions in files, folders or globs. - reads delimited text from a pipe.
+
+    The formats are Parquet, Arrow, delimited text such as CSV, JSON Lines, JSON arrays, NumPy's .npz and .npy, and
+    workbooks.
 
     \b
       fastroc eval log.parquet --label y --score p
       fastroc eval logs/ --label y --score old --score new --by country --out report.html
+      fastroc eval entry.csv --join answers.csv --on id --label y --score p
     """
     from fastroc.cli.delivery import Delivery
     from fastroc.inputs.source import column_names
@@ -128,12 +135,15 @@ def evaluate_files(
             raise InputError(f"--label is missing.\n\n{text.rstrip()}")  # a gate must not pass by this slip
         emit([text])
         return
-    # Standard input can be read only once.
-    arguments = flags.evaluation_arguments(
-        given, lambda: () if "-" in files else column_names(data, **reading, filter=given["filter"])
-    )
+
+    def columns() -> list[str]:
+        tables = [(files, given["filter"]), (given["join"], None)]
+        readable = [(paths, conditions) for paths, conditions in tables if paths and "-" not in paths]  # not a pipe
+        return [name for paths, conditions in readable for name in column_names(paths, **reading, filter=conditions)]
+
+    arguments = flags.evaluation_arguments(given, columns)
     delivery = Delivery(as_json, out, require, in_slices)
-    also = delivery.prepare(arguments, models=flags.model_count(arguments), inputs=files)
+    also = delivery.prepare(arguments, models=flags.model_count(arguments), inputs=[*files, *given["join"]])
 
     from fastroc.engine.progress import compile_notice
     from fastroc.evaluation import evaluate_arguments
@@ -145,7 +155,7 @@ def evaluate_files(
             from fastroc.engine.dask import connect
 
             arguments["client"] = stack.enter_context(connect(scheduler))
-        report = evaluate_arguments({"data": data, "also": also, **arguments}, loose=True)
+        report = evaluate_arguments({**arguments, "data": data, "also": also}, loose=True)
     delivery.deliver(report)
 
 

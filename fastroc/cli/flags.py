@@ -37,7 +37,7 @@ def shares(text: str) -> list[float]:
 def common_arguments(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags that were given, by the names of the arguments. What was not given keeps the library's default."""
     given = {name: value for name, value in flags.items() if value is not None and value != ()}
-    for name in given.keys() & {"classes", "metrics"}:
+    for name in given.keys() & {"classes", "metrics", "also"}:
         given[name] = items(given[name])
     if given.get("ci") == "none":
         given["ci"] = None
@@ -57,8 +57,8 @@ def evaluation_arguments(flags: dict[str, Any], columns: ColumnNames) -> dict[st
     if "proba" in given:
         heads = list(given["label"]) if len(labels) > 1 else None
         given["proba"] = _proba(_columns(given["proba"], columns), given.get("classes", heads), columns)
-    if "by" in given:
-        given["by"] = _columns(given["by"], columns)
+    for name in given.keys() & {"by", "on"}:
+        given[name] = _columns(given[name], columns)
     if "by_each" in given:
         given["by_each"] = [tuple(_columns([text], columns)) for text in given["by_each"]]
     if "weight" in given:

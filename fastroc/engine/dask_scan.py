@@ -87,6 +87,7 @@ def _scan(fragments: Sequence[Fragment], scanner: Scanner, budget: Budget) -> _S
         for index, loader in enumerate(fragment.loaders(budget.batch_rows)):
             batch = scanner.load(loader)
             profiles.add(scanner.profile(batch))
+            profiles.add_partners(batch.partners)
             if scanner.keeps_rows and batches.size(batch):
                 parts[index] = Kept(list, batches.size(batch), cost(scanner, batch), [budget.sample(batch)])
         # A fragment may be readable only from its start, so as many of its batches as fit are read together.
@@ -100,4 +101,5 @@ def _scan(fragments: Sequence[Fragment], scanner: Scanner, budget: Budget) -> _S
 
 
 def _reread(scanner: Scanner, fragment: Fragment, batch_rows: int, start: int, stop: int) -> list[Batch]:
-    return list(filter(batches.size, map(scanner.load, itertools.islice(fragment.loaders(batch_rows), start, stop))))
+    loaded = map(scanner.load, itertools.islice(fragment.loaders(batch_rows), start, stop))
+    return [batch._replace(partners=None) for batch in loaded if batches.size(batch)]

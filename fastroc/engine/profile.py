@@ -12,7 +12,7 @@ from fastroc.engine.merging import Merger
 from fastroc.engine.tally import Tally
 from fastroc.errors import InputError, listing
 from fastroc.inputs.batch import Batch, Slicing
-from fastroc.inputs.categorical import Categorical, Values, unify
+from fastroc.inputs.categorical import Categorical, Values, code_integers, unify
 from fastroc.inputs.conditions import no_rows_pass
 from fastroc.inputs.numbers import EXACT, widest_type
 
@@ -138,12 +138,18 @@ def _size(profile: Profile) -> int:
     return sum(map(len, keys)) + sum(map(tally.size, profile.tallies))
 
 
+def _distinct_rows(parts: Sequence[np.ndarray]) -> np.ndarray:
+    return code_integers(np.concatenate([np.empty(0, np.int64), *parts])).values
+
+
 class Profiles:
     """The profiles of a log's batches, as they arrive."""
 
     def __init__(self) -> None:
         self._merger = Merger(merge, _size)
         self._dropped = Dropped()  # in batches that were left empty
+        self._partners = Merger(_distinct_rows, len)
+        self.paired_rows = 0  # of the data, with `join`
 
     @property
     def parts(self) -> list[Profile]:
@@ -156,7 +162,20 @@ class Profiles:
         else:
             self._merger.add(part)
 
+    @property
+    def partners(self) -> np.ndarray:
+        """The rows of a joined table that are some row's partner."""
+        return self._partners.merged()
+
+    def add_partners(self, rows: np.ndarray | None) -> None:
+        if rows is not None:
+            self._partners.add(rows)
+            self.paired_rows += len(rows)
+
     def extend(self, other: "Profiles") -> None:
+        self.paired_rows += other.paired_rows
+        for rows in list(other._partners.parts):
+            self._partners.add(rows)
         self.add(other._dropped)
         for part in list(other.parts):
             self.add(part)

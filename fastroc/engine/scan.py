@@ -4,7 +4,9 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, Protocol, cast
+from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
+
+import numpy as np
 
 from fastroc.engine import batches, progress
 from fastroc.engine.dropped import Dropped
@@ -15,6 +17,9 @@ from fastroc.engine.spill import Spill, resolved
 from fastroc.engine.steps import MOST_ROWS
 from fastroc.inputs.batch import Batch, Fragment, Loader
 from fastroc.threads import AHEAD, batch_rows, imap
+
+if TYPE_CHECKING:
+    from fastroc.inputs.join import Join
 
 UNKNOWN_ROWS = 2**22  # assumed of a fragment that cannot tell before it is read
 BATCHES_IN_LIMIT = 4  # a few are in flight at once, and a batch may have twice the rows that were asked for
@@ -46,6 +51,16 @@ class Scanner(Protocol):
 class Scanned(NamedTuple):
     profiles: Profiles
     log: Callable[[], Log]  # only if the scanner keeps rows
+
+    def with_unpaired(self, scanner: Scanner, join: "Join | None") -> "Scanned":
+        """The whole log: the rows of a joined table that were nobody's partner count as missing."""
+        unpaired = join and join.unpaired(self.profiles.partners)
+        if unpaired is None:
+            return self
+        profiles = Profiles()
+        profiles.extend(self.profiles)
+        profiles.add(scanner.profile(unpaired))
+        return self._replace(profiles=profiles)
 
 
 def least_rows(row_bytes: int) -> int:
@@ -170,6 +185,7 @@ class Read(NamedTuple):
     profile: Profile | Dropped
     batch: Batch | None  # if it is to be kept
     loader: Loader | None  # if that can give it again
+    partners: np.ndarray | None  # as in a batch
 
 
 def read(scanner: Scanner, fragments: Sequence[Fragment], budget: Budget, threads: int) -> Iterator[Read]:
@@ -177,8 +193,8 @@ def read(scanner: Scanner, fragments: Sequence[Fragment], budget: Budget, thread
 
     def read_batch(loader: Loader) -> Read:
         batch = scanner.load(loader)
-        kept = batch if scanner.keeps_rows and batches.size(batch) else None
-        return Read(scanner.profile(batch), kept, loader if loader.repeatable else None)
+        kept = batch._replace(partners=None) if scanner.keeps_rows and batches.size(batch) else None
+        return Read(scanner.profile(batch), kept, loader if loader.repeatable else None, batch.partners)
 
     loaders = (loader for fragment in fragments for loader in fragment.loaders(budget.batch_rows))
     batches_in_limit = budget.limit // (budget.reading_bytes * budget.batch_rows)
@@ -197,8 +213,9 @@ def scan(
     keeper = Keeper(scanner, budget, threads, cleanup)
     progress.stage("Reading", budget.rows if budget.known_rows == budget.rows else None)
     with contextlib.closing(read(scanner, fragments, budget, threads)) as results:  # type: ignore[type-var]
-        for profile, batch, loader in results:
+        for profile, batch, loader, partners in results:
             profiles.add(profile)
+            profiles.add_partners(partners)
             if isinstance(profile, Profile):
                 progress.advance(profile.stored_rows)
             if batch is not None:
@@ -207,4 +224,4 @@ def scan(
 
 
 def _reload(scanner: Scanner, loader: Callable[[], Batch]) -> list[Batch]:
-    return [scanner.load(loader)]
+    return [scanner.load(loader)._replace(partners=None)]

@@ -34,6 +34,11 @@ def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, _LISTS)
 
 
+def is_ordered(column: object) -> bool:
+    """Whether this is an Arrow column of ordered categories."""
+    return isinstance(column, pa.Array | pa.ChunkedArray) and getattr(column.type, "ordered", False)
+
+
 def _is_spark_vector(kind: pa.DataType) -> bool:
     return pa.types.is_struct(kind) and sorted(field.name for field in kind) == sorted(SPARK_FIELDS)
 
@@ -199,15 +204,16 @@ def chunks_of(column: Column) -> list[pa.Array]:
 def as_values(array: pa.Array) -> Any:
     """Distinct values in the form that `Categorical` promises, with one type for all integers and one for all text."""
     if pa.types.is_integer(array.type) or (pa.types.is_decimal(array.type) and array.type.scale == 0):
-        array = _cast_if_exact(array, pa.int64())
+        array = cast_if_exact(array, pa.int64())
     elif array.type in _TEXTS:
         array = array.cast(TEXT)
     elif array.type in _BYTES:
-        array = _cast_if_exact(array.cast(pa.large_binary()), TEXT)
+        array = cast_if_exact(array.cast(pa.large_binary()), TEXT)
     return to_numpy(array) if array.type in (pa.int64(), pa.bool_()) and not array.null_count else array
 
 
-def _cast_if_exact(array: pa.Array, kind: pa.DataType) -> pa.Array:
+def cast_if_exact(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    """The array in this type, or as it is if that would change a value."""
     try:
         return array.cast(kind)
     except pa.ArrowInvalid:

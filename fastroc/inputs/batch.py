@@ -1,16 +1,34 @@
 """What the engine receives: a source of checked batches, and what their columns mean."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from fastroc.inputs.categorical import Categorical, Values
 from fastroc.inputs.derivations import Derivation
 
+if TYPE_CHECKING:
+    from fastroc.inputs.join import Join
+    from fastroc.inputs.operands import RawColumn
+    from fastroc.inputs.request import Request
+
 FEW_ROWS = 2**15  # chunks of fewer rows are joined: copying them costs less than a batch's Python
 
 Slicing = tuple[int, ...]  # the places of the `by` columns that it crosses
+Where = Callable[[int | None], str]  # names a row of a batch, or with None the whole source, for a message
+
+
+class RawRows(NamedTuple):
+    """Rows of one side of a join as they were read, with a column for each use."""
+
+    columns: Sequence["RawColumn"]
+    where: Where
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        first = self.columns[0]
+        return len(first.codes if isinstance(first, Categorical) else first)
 
 
 class Batch(NamedTuple):
@@ -39,6 +57,8 @@ class Batch(NamedTuple):
         Categorical, ...
     ] = ()  # each `by` column's keys in the rows left out as missing, if there are any
     dropped_counts: np.ndarray | None = None  # with counts and `dropped_by`: how many rows each of those stands for
+    partners: np.ndarray | None = None  # with `join`: the rows of that table which were paired, also if left out
+    raw: RawRows | None = None  # from one side of a join, in the place of all else
 
 
 class Model(NamedTuple):
@@ -126,6 +146,12 @@ class Fragment(Protocol):
 class Source(NamedTuple):
     """A log, ready to be read."""
 
-    layout: Layout
+    request: "Request"
     fragments: Sequence[Fragment]
     columns: tuple[tuple[str, str], ...] = ()  # each role and its column, for the report. Arrays have no names
+    join: "Join | None" = None
+    piped: bool = False  # whether it names a pipe, which must not be opened again
+
+    @property
+    def layout(self) -> Layout:
+        return self.request.layout

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastroc.inputs import heads, ids, keys, numbers
-from fastroc.inputs.batch import Batch
+from fastroc.inputs.batch import Batch, RawRows
 from fastroc.inputs.categorical import Categorical, Values, code_integers
 from fastroc.inputs.classes import MOST_CLASSES, too_many_classes
 from fastroc.inputs.faults import ColumnFault
@@ -64,16 +64,20 @@ def check_intact(request: Request, table: "pa.Table", where: Where) -> None:
             raise explain(fault, use, where) from None
 
 
-def check(request: Request, given: Sequence[Any], where: Where) -> Batch:
+def check(request: Request, given: Sequence[Any], where: Where, passing: np.ndarray | None = None) -> Batch:
     """The batch of these columns: one for each of the request's uses, all of one length.
 
-    Rows that fail the filter are taken out first, so nothing else is asked of them.
+    Rows that fail the filter are taken out first, so nothing else is asked of them. `passing` marks the others, if
+    the filter has been applied already.
     """
+    if request.raw:
+        return Batch(code_integers(np.empty(0, bool)), raw=RawRows(given, where))
     used = [(use, column) for use, column in zip(request.uses, given, strict=True) if use.condition is None]
     if request.layout.filters:
         from fastroc.inputs import filtering
 
-        passing = filtering.passing(request.uses, given, where)
+        if passing is None:
+            passing = filtering.passing(request.uses, given, where)
         if not passing.any():
             _note_list_lengths(request, used)
             return Batch(code_integers(np.empty(0, bool)))

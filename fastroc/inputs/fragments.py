@@ -51,7 +51,7 @@ class BasePiece(ABC):
 def learn_list_lengths(request: Request, first_loaders: Iterator[Loader]) -> None:
     """Read a source's first rows until the request knows the length of each list of probabilities, if it has any."""
     lists = [] if request.stacked else [use for use in request.uses if use.role == "proba"]
-    if not lists:
+    if not lists or request.raw:
         return
     for loader in islice(first_loaders, FIRST_BATCHES):
         loader()

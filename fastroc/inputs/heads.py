@@ -32,7 +32,7 @@ class Arrangement(NamedTuple):
 
 
 def arrange(
-    uses: Sequence["Use"], classes: tuple[Head, ...] | None, keyed_proba: bool, holds_lists: Callable[[str], bool]
+    uses: Sequence["Use"], classes: tuple[Head, ...] | None, keyed_proba: bool, holds_lists: Callable[["Use"], bool]
 ) -> Arrangement:
     """The uses of a job with several labels, in the order in which a batch holds their columns."""
     labels, probas = ([use for use in uses if use.role == role] for role in ("label", "proba"))
@@ -40,12 +40,12 @@ def arrange(
     if not probas or any(use.role in ("score", "pred") for use in others):
         raise InputError("With several labels, give their probabilities as proba, and neither score nor pred.")
     heads = classes
-    if holds_lists(labels[0].column) and len(labels) == 1:
+    if holds_lists(labels[0]) and len(labels) == 1:
         labels = [labels[0]._replace(role="labels")]
     else:
         heads = classes or class_list([use.name for use in labels], "label")
         labels = _in_order(labels, [use.name for use in labels], heads, "label")
-    if all(holds_lists(use.column) for use in probas):
+    if all(map(holds_lists, probas)):
         models = tuple(Model(str(use.name), score=place) for place, use in enumerate(probas))
         return Arrangement([*labels, *probas, *others], heads, models)
     by_model: dict[str, list[Use]] = {}

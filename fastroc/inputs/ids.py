@@ -36,7 +36,7 @@ def read_ids(column: "np.ndarray | Categorical | pa.Array | pa.ChunkedArray") ->
         if len(chunks) == 1 and not chunks[0].null_count:
             if arrow.is_text(chunks[0].type):
                 example = arrow.as_values(arrow.take(chunks[0][:1], np.arange(min(len(column), 1))))
-                return Ids(frozen(_of_texts(chunks[0])), None, example)
+                return Ids(frozen(hash_texts(chunks[0])), None, example)
             if (dtype := arrow.numpy_type(chunks[0].type)) is not None and dtype.kind in "biu":
                 return read_ids(arrow.to_numpy(chunks[0]))
     coded = keys.code_column(column)
@@ -64,7 +64,7 @@ def _of_values(values: Values) -> np.ndarray:
             return np.where(floats.astype(np.int64) == floats, floats.astype(np.int64), floats.view(np.int64))
     if pa.types.is_decimal(kind):
         decimals = [value or 0 for value in values.to_pylist()]
-        texts = _of_texts(arrow.from_texts([str(value.as_integer_ratio()) for value in decimals]))
+        texts = hash_texts(arrow.from_texts([str(value.as_integer_ratio()) for value in decimals]))
         whole = [int(value) % 2**64 if value % 1 == 0 and -(2**63) <= value < 2**64 else None for value in decimals]
         return np.array(
             [text % 2**64 if n is None else n for n, text in zip(whole, texts.tolist(), strict=True)], np.uint64
@@ -75,10 +75,11 @@ def _of_values(values: Values) -> np.ndarray:
         return arrow.to_numpy(values.view(pa.int32() if kind.bit_width == 32 else pa.int64())) * np.int64(unit)
     if pa.types.is_fixed_size_binary(kind):
         values = values.cast(pa.large_binary())
-    return _of_texts(values if arrow.is_text(values.type) else arrow.from_texts(list(map(str, values.to_pylist()))))
+    return hash_texts(values if arrow.is_text(values.type) else arrow.from_texts(list(map(str, values.to_pylist()))))
 
 
-def _of_texts(texts: "pa.Array") -> np.ndarray:
+def hash_texts(texts: "pa.Array") -> np.ndarray:
+    """Each text's hash, as int64. A null gets any number."""
     import pyarrow as pa
 
     from fastroc.inputs import arrow

@@ -55,7 +55,7 @@ class Operand:
         self._untyped = isinstance(column, Categorical)
         self._grades: list[object] | None = None
         self.codes: np.ndarray | None = None
-        if isinstance(column, pa.Array | pa.ChunkedArray) and getattr(column.type, "ordered", False):
+        if arrow.is_ordered(column):
             self._grades = arrow.chunks_of(column)[0].dictionary.to_pylist()
         values = _plain(column)
         if values is None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastroc.errors import InputError, listing, quoted, unknown
-from fastroc.inputs.batch import Layout, Model, Slicing
+from fastroc.inputs.batch import Layout, Model, Slicing, Where
 from fastroc.inputs.classes import ORDER_THEM, ClassRules, class_list, classes_from_names
 from fastroc.inputs.conditions import Condition
 from fastroc.inputs.derivations import ColumnNames, Derivation, parse_key
@@ -24,8 +24,6 @@ COUNT_ROLES = ("count", "trials")  # how many rows a row stands for
 NUMBER_ROLES = ("score", "proba", "weight", "positives", "labels", *COUNT_ROLES)
 SLICE_ROLES = ("by", "compare")  # a batch holds both as `by`
 
-Where = Callable[[int | None], str]  # names a row of a batch, or with None the whole source, for a message
-
 
 class Use(NamedTuple):
     """A column in one role. A column may have several."""
@@ -35,6 +33,7 @@ class Use(NamedTuple):
     name: Any  # of the model, the class or the slice column
     derivation: Derivation | None = None  # of a key that is a period or a bin of the column
     condition: Condition | None = None  # of the role `filter`
+    joined: bool = False  # whether it is read from the table that `join` names
 
     @property
     def argument(self) -> str:
@@ -71,6 +70,8 @@ class Request(NamedTuple):
     list_lengths: dict[Use, int]  # as in each list column's first batch; the rest must agree
     numbered: dict[Use, bool]  # whether the clusters or folds of text files are numbers, once some have been seen
     failing_lengths: dict[Use, int]  # of lists in rows that fail the filter. They only help to guess a row's bytes
+    raw: bool = False  # whether it reads one side of a join, whose rows are checked only once they are paired
+    list_columns: frozenset[str] = frozenset()  # of such a side: the labels and probabilities that hold lists
 
     @property
     def columns(self) -> list[str]:
@@ -167,12 +168,13 @@ def filter_uses(conditions: Sequence[Condition], array_owners: Sequence[Use] | N
 def refuse_label_as_model(uses: Sequence[Use], places: Mapping[str, int] | None = None) -> None:
     """Refuse a model that is the label column itself. `places` tells which names stand for one column of a file."""
     places = places or {}
-    labels = {places.get(use.column, use.column) for use in uses if use.argument == "label"}
+    labels = {(use.joined, places.get(use.column, use.column)) for use in uses if use.argument == "label"}
     for use in uses:
-        if use.role in MODEL_ROLES and places.get(use.column, use.column) in labels:
+        if use.role in MODEL_ROLES and (use.joined, places.get(use.column, use.column)) in labels:
             raise InputError(
                 f"{use} is also the label, so the model would be perfect. Name another column. Several files are "
-                "read one after the other: if labels and predictions are in different files, join them first."
+                "read one after the other: if labels and predictions are in different files, name the labels' file "
+                "as join (--join)."
             )
 
 
@@ -196,19 +198,34 @@ class Draft(NamedTuple):
     header: bool = True  # without one, the columns of a text file have only numbers, which say nothing of classes
     by_each: tuple[Slicing, ...] = ()
     keyed_label: bool = False  # whether `label` was a dict
+    side_of: tuple[Use, ...] = ()  # if `uses` are those of one side of a join: the uses of the whole job
 
     def request(self, holds_lists: Callable[[str], bool], *, from_text: bool = False) -> Request:
         """Complete it. `holds_lists` tells whether a column has a row of numbers in each row."""
+        if not self.side_of:
+            return self.completed(lambda use: holds_lists(use.column), from_text=from_text)
+        probas = [use for use in self.side_of if use.role == "proba"]
+        roles = ("label", "proba") if probas else ()
+        lists = frozenset(use.column for use in self.uses if use.role in roles and holds_lists(use.column))
+        uses = [
+            use._replace(role="labels") if use.role == "label" and use.column in lists else use for use in self.uses
+        ]
+        layout = self._layout({}, (), from_text)._replace(proba_classes=tuple(use.name for use in probas))
+        stacked = not any(use.role == "proba" and use.column in lists for use in uses)
+        return Request(tuple(uses), layout, self.rules, self.drop, stacked, {}, {}, {}, {}, True, lists)
+
+    def completed(self, holds_lists: Callable[[Use], bool], *, from_text: bool) -> Request:
+        """The request of a whole job."""
         names: dict[str, list[Any]] = {}
         for use in self.uses:
             names.setdefault(use.role, []).append(use.name)
-        if self.keyed_label or ("proba" in names and "label" in names and holds_lists(self.uses[0].column)):
+        if self.keyed_label or ("proba" in names and "label" in names and holds_lists(self.uses[0])):
             uses, heads, models = arrange(self.uses, self.rules.classes, self.keyed_proba, holds_lists)
             layout = self._layout(names, models, from_text)._replace(multilabel=True, heads=heads)
             return Request(tuple(uses), layout, self.rules, self.drop, False, {}, {}, {}, {})
         if any(isinstance(name, tuple) for name in names.get("proba", ())):
             raise InputError("proba={model: {head: column}} needs several labels. Give each model a list column.")
-        lists = {holds_lists(use.column) for use in self.uses if use.role == "proba"}
+        lists = {holds_lists(use) for use in self.uses if use.role == "proba"}
         stacked = False in lists
         if stacked and (True in lists or len(names["proba"]) < 2):
             raise InputError(

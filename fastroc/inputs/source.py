@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fastroc.errors import InputError, unknown
 from fastroc.inputs.batch import Slicing, Source
@@ -22,6 +22,9 @@ from fastroc.inputs.request import (
     with_derivations,
 )
 from fastroc.inputs.slicings import split_by_each
+
+if TYPE_CHECKING:
+    from fastroc.inputs.join_sides import JoinSides
 
 _ON_MISSING = ("error", "drop")
 
@@ -42,6 +45,7 @@ def open_source(
     by_each: object = None,
     compare: object = None,
     filter: str | Iterable[str] | None = None,
+    join: "JoinSides | None" = None,
     rules: ClassRules,
     missing: str = "error",
     header: bool = True,
@@ -67,11 +71,11 @@ def open_source(
     uses, arrays = array_uses(arguments) if data is None else (named_uses(arguments), {})
     if not any(use.role in MODEL_ROLES for use in uses):
         raise InputError("There is nothing to evaluate. Give score, pred or proba.")
-    refuse_label_as_model(uses)
+    if join is None:
+        refuse_label_as_model(uses)
     if trials is not None:
         uses[0] = uses[0]._replace(role="positives")
-    conditions = parse_filter(filter)
-    uses += filter_uses(conditions, uses if data is None else None)
+    uses += filter_uses(parse_filter(filter), uses if data is None else None)
     frames = [arrays[use.column] for use in uses if use.role == "proba" and use.column in arrays]
     keyed = isinstance(proba, Mapping)
     draft = Draft(
@@ -85,11 +89,29 @@ def open_source(
         isinstance(label, Mapping),
     )
     if data is None:
+        if join is not None:
+            raise InputError("join adds columns to data, but there is no data. Pass it, and name the columns.")
         return tables.open_columns(draft, arrays)
+    if join is None:
+        draft, source = open_data(draft, data, encoding)
+    else:
+        draft, source = join.open(draft, data, encoding)
+    renamed = {"by": "by_each"} if slicings else {}
+    named = [(renamed.get(use.role, use.argument), use.spelling) for use in draft.uses if use.condition is None]
+    return source._replace(columns=(*named, *(("on", column) for column in (join.on if join else ()))))
+
+
+def open_data(draft: Draft, data: Any, encoding: str, *, skip_rows: bool = True) -> tuple[Draft, Source]:
+    """The draft with its derived keys, and the source of files or a table.
+
+    With `skip_rows`, files and row groups that cannot pass the filter are left out.
+    """
+    uses, header = draft.uses, draft.header
+    conditions = [use.condition for use in uses if use.condition and skip_rows]
     if names_files(data):
         from fastroc.inputs.files import opening, partitions, paths
 
-        files = opening.filled_files(partitions.passing_files(paths.find_files(data), uses))
+        files = opening.filled_files(partitions.passing_files(paths.find_files(data), uses if skip_rows else ()))
         # A pipe can be read only once, so there a colon always means a derived key.
         draft = _with_derivations(
             draft, lambda: () if files[0].is_pipe else opening.file_columns(files[0], header=header, encoding=encoding)
@@ -104,9 +126,7 @@ def open_source(
             data, names = tables.with_names(data)
             draft = _with_derivations(draft, lambda: names)
         source = tables.open_table(draft, data)
-    renamed = {"by": "by_each"} if slicings else {}
-    named = [(renamed.get(use.role, use.argument), use.spelling) for use in draft.uses if use.condition is None]
-    return source._replace(columns=tuple(named))
+    return draft, source
 
 
 def column_names(
@@ -125,6 +145,8 @@ def column_names(
 
 
 def _with_derivations(draft: Draft, names: ColumnNames) -> Draft:
+    if draft.side_of:  # they were split off by the names of both sides
+        return draft
     return draft._replace(uses=with_derivations(draft.uses, functools.cache(names)))
 
 

@@ -246,7 +246,11 @@ class DelimitedBlock(BlockLoader):
         request = self.request.only_filters
         tested = replace(self, request=request)._for_uses(texts, rows, set())
         kept = arrow.from_numpy(passing(request.uses, tested, self._where))
-        return {name: pc.if_else(kept, text, arrow.from_texts([""]).cast(text.type)[0]) for name, text in texts.items()}
+        ids = {use.column for use in self.request.uses if use.role == "on"}  # a failing row still has its partner
+        return {
+            name: text if name in ids else pc.if_else(kept, text, arrow.from_texts([""]).cast(text.type)[0])
+            for name, text in texts.items()
+        }
 
     def _texts(self) -> tuple[dict[str, pa.Array], int]:
         """The columns in use as text, after empty rows are taken out, and the number of rows."""

@@ -69,7 +69,11 @@ def load_records(request: Request, file: File, records: Sequence[Record], names:
 
     filters = request.only_filters
     kept = passing(filters.uses, table_columns(filters, file, to_table(filters, records, names, where)), where)
-    emptied = [record if passes else {} for record, passes in zip(records, kept, strict=True)]
+    ids = {key for use in request.uses if use.role == "on" for key, _ in fields.cuts(use.column)}
+    emptied = [
+        record if passes else {key: record[key] for key in ids & record.keys()}  # a failing row still has its partner
+        for record, passes in zip(records, kept, strict=True)
+    ]
     return to_batch(request, file, to_table(request, emptied, names, where), where)
 
 

@@ -28,7 +28,7 @@ def open_files(draft: Draft, files: list[File], *, encoding: str) -> Source:
     formats = [file.format() for file in files]
     wanted = column_list(draft.uses)
     scores = [use.column for use in draft.uses if use.role == "score"]
-    ids = [use.column for use in draft.uses if use.role == "cluster"]
+    ids = [use.column for use in draft.uses if use.role in ("cluster", "on")]
     footers: dict[int, parquet.Footer] = {}
     types: dict[int, Types] = {}
     for place, file in enumerate(files):
@@ -95,7 +95,7 @@ def open_files(draft: Draft, files: list[File], *, encoding: str) -> Source:
     learn_list_lengths(
         request, (loader for fragment in fragments if fragment.portable for loader in fragment.loaders(FIRST_ROWS))
     )
-    return Source(request.layout, fragments)
+    return Source(request, fragments, piped=any(file.is_pipe for file in files))
 
 
 def filled_files(files: list[File]) -> list[File]:

@@ -110,7 +110,7 @@ def open_columns(draft: Draft, given: Mapping[str, Any]) -> Source:
     used = [columns[use.column] for use in draft.uses]
     fragment = Columns(request, used)
     learn_list_lengths(request, fragment.loaders(FIRST_ROWS))
-    return Source(request.layout, [fragment])
+    return Source(request, [fragment])
 
 
 def open_table(draft: Draft, data: Any) -> Source:
@@ -130,7 +130,7 @@ def open_table(draft: Draft, data: Any) -> Source:
         if name not in kinds:
             raise _no_column(name, arrow_fields.listed_types(reader.schema))
     request = draft.request(lambda name: arrow.word_for(kinds[name]) == "list")
-    return Source(request.layout, [_open_stream(request, reader)])
+    return Source(request, [_open_stream(request, reader)])
 
 
 def with_names(data: Any) -> tuple[Any, list[str]]:

@@ -1,0 +1,224 @@
+"""The table that `join` names: its columns in use, held in memory, and an index of its ids."""
+
+import functools
+import threading
+import uuid
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastroc.errors import InputError, quoted
+from fastroc.inputs import arrow, filtering, ids, keys
+from fastroc.inputs.batch import RawRows, Source
+from fastroc.inputs.categorical import Categorical, unify
+from fastroc.inputs.checking import Rows
+from fastroc.inputs.faults import ColumnFault
+from fastroc.inputs.number_columns import read_numbers
+from fastroc.inputs.numbers import Numbers
+from fastroc.inputs.operands import RawColumn
+from fastroc.inputs.request import NUMBER_ROLES, Use, explain
+
+READ_ROWS = 2**18
+NO_PARTNER = -1
+_SEPARATOR = "\x1f"  # ASCII's, between the parts of an id that has several columns
+
+
+def id_texts(uses: Sequence[Use], rows: RawRows) -> list[pa.Array]:
+    """Each column of the role `on` as text, so that 7, 7.0 and "7" are one id."""
+    texts = []
+    for use, column in zip(uses, rows.columns, strict=True):
+        try:
+            if use.role == "on":
+                texts.append(_as_text(column))
+        except ColumnFault as fault:
+            raise explain(fault, use, rows.where) from None
+    return texts
+
+
+def _as_text(column: RawColumn) -> pa.Array:
+    codes, values = keys.code_labels(column)
+    values = arrow.from_numpy(values) if isinstance(values, np.ndarray) else values
+    if arrow.word_for(values.type) == "number":
+        values = arrow.cast_if_exact(values, pa.int64())
+    elif pa.types.is_timestamp(values.type):  # each unit and zone has its own text
+        values = arrow.cast_if_exact(values, pa.timestamp("s", values.type.tz and "UTC"))
+    try:
+        return arrow.take(values.cast(arrow.TEXT), codes)
+    except pa.ArrowException:
+        raise ColumnFault(f"holds values of type {values.type}", "Convert it to text or whole numbers.") from None
+
+
+def as_one_id(texts: Sequence[pa.Array]) -> pa.Array:
+    """Ids of several columns as one text, which is null if any part is."""
+    return texts[0] if len(texts) == 1 else pc.binary_join_element_wise(*texts, arrow.from_texts([_SEPARATOR])[0])
+
+
+class IdIndex:
+    """Finds rows by id. PyArrow would hash all ids again for each batch, so their hashes are kept here, sorted."""
+
+    def __init__(self, texts: pa.Array) -> None:
+        self._texts = texts
+        present = np.flatnonzero(arrow.to_numpy(texts.is_valid()))
+        hashes = ids.hash_texts(texts)[present]
+        order = np.argsort(hashes)
+        self._hashes, self._rows = hashes[order], present[order]
+        tied = np.flatnonzero(self._hashes[1:] == self._hashes[:-1])
+        self._tied_rows = np.union1d(self._rows[tied], self._rows[tied + 1])  # repeated ids, or else a collision
+
+    def first_repeat(self) -> int | None:
+        """The first row whose id an earlier row has."""
+        repeats = self._tied_rows[self._among_tied(arrow.take(self._texts, self._tied_rows)) != self._tied_rows]
+        return int(repeats[0]) if len(repeats) else None
+
+    def find(self, texts: pa.Array) -> np.ndarray:
+        """The row of each id, or `NO_PARTNER`. Texts are compared, so that equal hashes alone pair no rows."""
+        rows = np.full(len(texts), NO_PARTNER)
+        if not len(self._rows):
+            return rows
+        hashes = ids.hash_texts(texts)
+        order = np.argsort(hashes)  # searches in rising order mostly stay in the cache
+        rows[order] = self._rows.take(np.searchsorted(self._hashes, hashes[order]), mode="clip")
+        unequal = np.flatnonzero(~arrow.holds(pc.equal(texts, arrow.take(self._texts, rows))))
+        rows[unequal] = self._among_tied(arrow.take(texts, unequal))
+        return rows
+
+    def _among_tied(self, texts: pa.Array) -> np.ndarray:
+        return np.append(self._tied_rows, NO_PARTNER)[arrow.places(texts, arrow.take(self._texts, self._tied_rows))]
+
+
+class Contents(NamedTuple):
+    """The whole table. Each of `columns` ends in one more row, a missing value, which `NO_PARTNER` picks."""
+
+    columns: dict[Use, Numbers | Categorical]
+    texts: list[pa.Array]  # of the role `on`
+    passing: np.ndarray  # which rows meet the conditions on its columns. The last is true
+    by_id: IdIndex | None  # None where rows pair by position
+
+
+class JoinTable:
+    """The joined columns. One of files is pickled without its rows, and read once in each process that needs it."""
+
+    def __init__(self, source: Source, name: str, *, by_id: bool) -> None:
+        self.request, self.name, self.by_id = source.request, name, by_id
+        self.portable = all(fragment.portable for fragment in source.fragments)
+        self._fragments, self._opening = source.fragments, uuid.uuid4().int
+        self.held: Contents | None = self._read()
+        if not self.portable:
+            self._fragments = ()
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "held": None if self.portable else self.held}
+
+    @property
+    def contents(self) -> Contents:
+        if self.held is None:
+            lock, slot = _slot(self._opening)
+            with lock:
+                if not slot:
+                    slot.append(self._read())
+            self.held = slot[0]
+        return self.held
+
+    @property
+    def rows(self) -> int:
+        return len(self.contents.passing) - 1
+
+    def take(self, use: Use, rows: np.ndarray) -> RawColumn:
+        """These rows of a column, with a missing value for `NO_PARTNER`."""
+        column = self.contents.columns[use]
+        if isinstance(column, Categorical):
+            return column.take(rows)
+        assert column.missing is not None
+        values, missing = column.values[rows], column.missing[rows]
+        if column.grades is not None:
+            return pa.DictionaryArray.from_arrays(arrow.from_numpy(values, missing), column.grades, ordered=True)
+        if not missing.any():
+            return values
+        return np.ma.array(values, mask=np.broadcast_to(missing, values.T.shape).T)
+
+    def equals(self, other: "JoinTable") -> bool:
+        """Whether both hold the same ids and labels, in the same order."""
+        mine, theirs, rows = self.contents, other.contents, np.arange(self.rows)
+        if self.rows != other.rows or mine.texts != theirs.texts or list(mine.columns) != list(theirs.columns):
+            return False
+        return all(_bytes_of(self.take(use, rows)) == _bytes_of(other.take(use, rows)) for use in mine.columns)
+
+    def where(self, row: int | None) -> str:
+        """Names a row for a message. Files are read again to find its line."""
+        if row is not None and self.portable:
+            for rows in self._raw_rows():
+                if row < rows.count:
+                    return rows.where(row)
+                row -= rows.count
+        return Rows(self.name, 0)(row)
+
+    def _raw_rows(self) -> Iterator[RawRows]:
+        batches = (loader() for fragment in self._fragments for loader in fragment.loaders(READ_ROWS))
+        return (batch.raw for batch in batches if batch.raw and batch.raw.count)
+
+    def _read(self) -> Contents:
+        uses = self.request.uses
+        parts: dict[Use, list] = {use: [] for use in uses if use.role not in ("on", "filter")}
+        id_parts, passing = [], []
+        for rows in self._raw_rows():
+            id_parts.append(id_texts(uses, rows))
+            filtered = self.request.layout.filters
+            passing.append(filtering.passing(uses, rows.columns, rows.where) if filtered else np.ones(rows.count, bool))
+            for use, column in dict(zip(uses, rows.columns, strict=True)).items():
+                try:
+                    if use in parts:
+                        as_numbers = use.role in NUMBER_ROLES or arrow.is_ordered(column)
+                        parts[use].append(read_numbers(column) if as_numbers else keys.code_labels(column))
+                except ColumnFault as fault:
+                    raise explain(fault, use, rows.where) from None
+        if not passing:
+            raise InputError(f"There are no rows in {self.name}: it is empty.")
+        texts = [arrow.joined(column) for column in zip(*id_parts, strict=True)]
+        index = IdIndex(as_one_id(texts)) if self.by_id else None
+        if index and (row := index.first_repeat()) is not None:
+            repeated = ", ".join(quoted(column[row].as_py()) for column in texts)
+            raise InputError(
+                f"The id {repeated} is repeated at {self.where(row)}, so its label is not certain. "
+                "Keep one row for each id, or name more columns in on."
+            )
+        columns = {use: self._concatenated(use, column) for use, column in parts.items()}
+        return Contents(columns, texts, np.concatenate([*passing, [True]]), index)
+
+    def _concatenated(self, use: Use, parts: list) -> Numbers | Categorical:
+        """The parts of a column end to end, and then a missing value."""
+        if all(isinstance(part, Categorical) for part in parts):
+            values, (*places, null) = unify([*(part.values for part in parts), pa.nulls(1)], sort=False)
+            codes = [place[part.codes] for part, place in zip(parts, places, strict=True)]
+            return Categorical(np.concatenate([*codes, null]), values)
+        # A part with only missing values shows neither the length of its lists nor its categories.
+        filled = [part for part in parts if getattr(part, "missing", None) is None or not part.missing.all()] or parts
+        if any(isinstance(part, Categorical) or _form(part) != _form(filled[0]) for part in filled):
+            raise InputError(f"{use} has lists of different lengths, or different ordered categories, in {self.name}.")
+        shape, dtype = filled[0].values.shape[1:], filled[0].values.dtype
+        parts = [*parts, Numbers(np.zeros(1), np.ones(1, bool))]
+        masks = [np.zeros(len(part.values), bool) if part.missing is None else part.missing for part in parts]
+        arrays = [
+            np.zeros((len(mask), *shape), dtype) if mask.all() else part.values
+            for part, mask in zip(parts, masks, strict=True)
+        ]
+        return Numbers(np.concatenate(arrays), np.concatenate(masks), filled[0].grades)
+
+
+def _form(part: Numbers) -> object:
+    return part.values.shape[1:], part.grades
+
+
+def _bytes_of(column: RawColumn) -> object:
+    """A column in a form that `==` compares whole."""
+    if isinstance(column, Categorical):
+        return _as_text(column)
+    return column.tobytes() if isinstance(column, np.ndarray) else column
+
+
+@functools.lru_cache(maxsize=2)
+def _slot(opening: int) -> tuple[threading.Lock, list[Contents]]:
+    """A place for a table's contents, which its copies in one process share."""
+    return threading.Lock(), []
