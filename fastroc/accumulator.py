@@ -21,6 +21,7 @@ from fastroc.inputs.batch import Batch, Layout, Slicing
 from fastroc.inputs.classes import ClassRules
 from fastroc.inputs.conditions import NoRowsPass, parse_filter
 from fastroc.inputs.slicings import split_by_each
+from fastroc.inputs.source import locating_classes
 from fastroc.options import check_options
 from fastroc.pipeline.first_pass import QueryScanner
 from fastroc.pipeline.run import evaluate_scanned
@@ -94,7 +95,8 @@ class Accumulator:
                 if read.batch is not None:
                     yield batches.copied(read.batch)
 
-        self._add(scanner, rows(), profiles)
+        with locating_classes(source):
+            self._add(scanner, rows(), profiles)
         self._join = source.join
         self._provenance = merged(self._provenance, provenance_of(data, source))
 

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 from fastroc.engine import dask, dask_scan, memory, scan
 from fastroc.engine.progress import showing
 from fastroc.errors import InputError
+from fastroc.estimators.catalog import Metric
 from fastroc.inputs.batch import Source
 from fastroc.inputs.classes import ClassRules
-from fastroc.inputs.source import open_source
+from fastroc.inputs.source import locating_classes, open_source
 from fastroc.options import FoldDesign, check_options
 from fastroc.pipeline.first_pass import QueryScanner
 from fastroc.pipeline.run import evaluate_scanned
@@ -62,7 +63,7 @@ def evaluate(
     on: str | Iterable[str] | None = None,
     baseline: str | None = None,
     metrics: Iterable[str] | str | None = None,
-    cutoff: float | str | Mapping[str, float | str] | None = None,
+    cutoff: float | str | Estimate | Mapping[str, float | str | Estimate] | None = None,
     ci: str | None = "auto",
     level: float = 0.95,
     resamples: int = 2000,
@@ -104,7 +105,7 @@ def evaluate_arguments(
     query, source = prepare(given["data"], given, join_sides(given), loose, fold_design)
     scanner, options, client = QueryScanner(query), query.options, given["client"]
     threads, limit = options.threads or usable_cores(), options.memory_limit or memory.default_limit()
-    with showing(given["progress"]), contextlib.ExitStack() as cleanup:
+    with showing(given["progress"]), locating_classes(source), contextlib.ExitStack() as cleanup:
         scanned, why_here = None, None
         if client is not None:
             dask.check_client(client)
@@ -149,8 +150,14 @@ def prepare(
         columns["folds"] = None
     rules = ClassRules(given["classes"], given["positive"], loose)
     reading = {name: given[name] for name in ("filter", "missing", "header", "encoding")}
-    source = open_source(data, rules=rules, join=join, **columns, **reading)
+    margins = options.metrics is not None and not any(map(_needs_probabilities, (*options.metrics, *options.also)))
+    source = open_source(data, rules=rules, join=join, margins=margins, **columns, **reading)
     return Query.of(options, source.layout, rules), source
+
+
+def _needs_probabilities(metric: Metric) -> bool:
+    """Whether a metric plainly does. Any other that does is refused once the log shows that it has none."""
+    return bool(metric.estimator.needs.row_values)
 
 
 def bootstrap_auc(y_true: Any, y_score: Any, **options: Any) -> Estimate:

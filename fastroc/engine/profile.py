@@ -11,7 +11,7 @@ from fastroc.engine.dropped import Dropped, Slices
 from fastroc.engine.merging import Merger
 from fastroc.engine.tally import Tally
 from fastroc.errors import InputError, listing
-from fastroc.inputs.batch import Batch, Slicing
+from fastroc.inputs.batch import Batch, ClassOrder, Slicing
 from fastroc.inputs.categorical import Categorical, Values, code_integers, unify
 from fastroc.inputs.conditions import no_rows_pass
 from fastroc.inputs.numbers import EXACT, widest_type
@@ -38,6 +38,8 @@ class Profile:
     types: tuple[np.dtype, ...]  # of the scores, then of the probabilities
     width: int | None  # of the probabilities
     exponent: int  # of the weights
+    proba_spans: tuple[tuple[float, float], ...]
+    class_orders: frozenset[ClassOrder]
     tallies: tuple[Tally, ...] = ()  # those that were counted in the first pass
 
     @property
@@ -68,6 +70,8 @@ def of_batch(batch: Batch, slicings: Sequence[Slicing]) -> Profile:
         types=tuple(column.dtype for column in (*batch.scores, *batch.probas)),
         width=batch.probas[0].shape[1] if batch.probas else None,
         exponent=batches.exponent_of(batch.heaviest),
+        proba_spans=batch.proba_spans,
+        class_orders=batch.class_orders,
     )
 
 
@@ -123,6 +127,8 @@ def merge(parts: Sequence[Profile]) -> Profile:
         types=types,
         width=first.width,
         exponent=max(part.exponent for part in parts),
+        proba_spans=batches.widest([part.proba_spans for part in parts]),
+        class_orders=frozenset().union(*(part.class_orders for part in parts)),
         tallies=tuple(map(tally.merge, zip(*(part.tallies for part in parts), strict=True))),
     )
 

@@ -7,13 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastroc.errors import InputError, quoted
+from fastroc.errors import InputError, listing, quoted
 from fastroc.inputs.faults import ColumnFault
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 SPARK_FIELDS = ("type", "size", "indices", "values")  # of the struct that holds a vector, in any order
 TEXT = pa.large_string()
+UUID, PERIOD = "arrow.uuid", "pandas.period"  # the extension types that are read as text
 _AS_BYTES = {pa.string(): pa.binary(), TEXT: pa.large_binary(), pa.string_view(): pa.binary_view()}
 _TEXTS = {pa.string(), TEXT, pa.string_view()}
 _BYTES = {pa.binary(), pa.large_binary(), pa.binary_view()}
@@ -88,7 +89,7 @@ def numpy_type(kind: pa.DataType) -> np.dtype | None:
 def word_for(kind: pa.DataType) -> str:
     """A type in one word."""
     if isinstance(kind, pa.BaseExtensionType):
-        return word_for(kind.storage_type)
+        return "text" if kind.extension_name in (UUID, PERIOD) else word_for(kind.storage_type)
     if pa.types.is_dictionary(kind) or pa.types.is_run_end_encoded(kind):
         return "grade" if getattr(kind, "ordered", False) else word_for(kind.value_type)
     words = {
@@ -191,7 +192,7 @@ def chunks_of(column: Column) -> list[pa.Array]:
     """A column's rows without extension types or run-end encoding: one array, unless it has several dictionaries."""
     chunks = [chunk for chunk in getattr(column, "chunks", [column]) if len(chunk)] or [pa.nulls(0, column.type)]
     if isinstance(column.type, pa.BaseExtensionType):
-        return chunks_of(pa.chunked_array([chunk.storage for chunk in chunks]))
+        return chunks_of(pa.chunked_array(list(map(_without_extension, chunks))))
     if pa.types.is_run_end_encoded(column.type):
         return chunks_of(pa.chunked_array([pc.run_end_decode(chunk) for chunk in chunks]))
     if pa.types.is_dictionary(column.type):
@@ -199,6 +200,14 @@ def chunks_of(column: Column) -> list[pa.Array]:
         if not all(chunk.dictionary.equals(first) for chunk in chunks[1:]):
             return chunks
     return [joined(chunks)]
+
+
+def _without_extension(array: pa.ExtensionArray) -> pa.Array:
+    from fastroc.inputs import extension_keys
+
+    if array.type.extension_name == PERIOD:
+        return extension_keys.period_texts(array.storage, array.type.__arrow_ext_serialize__())
+    return extension_keys.uuid_texts(array.storage) if array.type.extension_name == UUID else array.storage
 
 
 def as_values(array: pa.Array) -> Any:
@@ -226,7 +235,7 @@ def widened(columns: Sequence[Any]) -> list[pa.Array]:
     samples = {array.type: array for array in arrays if array.null_count < len(array)}
     kinds = set(samples) or {arrays[0].type}
     try:
-        kind = _widest(kinds)
+        kind = _widest(_in_one_zone(kinds, arrays))
         return [array.cast(kind) if array.type in samples else pa.nulls(len(array), kind) for array in arrays]
     except pa.ArrowException:
         found = " and ".join(f"{word_for(k)} ({quoted(array.drop_null()[0].as_py())})" for k, array in samples.items())
@@ -234,6 +243,22 @@ def widened(columns: Sequence[Any]) -> list[pa.Array]:
             f"A column holds {found} in different parts of the log, and such values cannot be matched. "
             "Give it one type throughout."
         ) from None
+
+
+def _in_one_zone(kinds: set[pa.DataType], arrays: Sequence[pa.Array]) -> set[pa.DataType]:
+    """The types with one name for zones, such as UTC and +00:00, that show the same clock at all these times."""
+    zones = sorted({getattr(kind, "tz", None) or "" for kind in kinds}, key=lambda zone: (zone != "UTC", zone))
+    if len(zones) < 2 or "" in zones:
+        return kinds
+    from fastroc.inputs import times
+
+    for array in (array.drop_null() for array in arrays if array.type in kinds):
+        clocks = [times.of_array(array.cast(pa.timestamp(array.type.unit, zone))).clock for zone in zones]
+        if not all(np.array_equal(clock, clocks[0]) for clock in clocks):
+            raise InputError(
+                f"A column has the time zones {listing(zones)} in different parts of the log. Give it one."
+            )
+    return {pa.timestamp(kind.unit, zones[0]) for kind in kinds}
 
 
 def _widest(kinds: set[pa.DataType]) -> pa.DataType:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastroc.inputs import arrow
+from fastroc.inputs.extension_keys import period_texts
 from fastroc.inputs.fields import addressable, cuts, list_index, locate
 
 Rows = TypeVar("Rows", pa.Table, pa.RecordBatch)
@@ -45,7 +46,22 @@ def with_fields(table: Rows, wanted: Iterable[str], where: str) -> Rows:
         field = None if schema.get_field_index(name) >= 0 else locate(name, schema.names, where)
         if field and (column := field_of(table.column(field.column), field.path)) is not None:
             table = table.append_column(name, column)
+        elif (place := schema.get_field_index(name)) >= 0 and _holds_periods(schema.field(place)):
+            table = table.set_column(place, name, column_at(table, place))
     return table
+
+
+def column_at(table: Rows, place: int) -> arrow.Column:
+    """A table's column, with pandas' periods as text."""
+    field, column = table.schema.field(place), table.column(place)
+    if _holds_periods(field):
+        return period_texts(arrow.chunks_of(column)[0], field.metadata[b"ARROW:extension:metadata"])
+    return column
+
+
+def _holds_periods(field: pa.Field) -> bool:
+    """Until pandas has registered its type, only a note on the field tells its periods from plain numbers."""
+    return field.type == pa.int64() and (field.metadata or {}).get(b"ARROW:extension:name") == arrow.PERIOD.encode()
 
 
 def field_of(column: arrow.Column, path: str) -> arrow.Column | None:

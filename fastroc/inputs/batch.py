@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 FEW_ROWS = 2**15  # chunks of fewer rows are joined: copying them costs less than a batch's Python
 
 Slicing = tuple[int, ...]  # the places of the `by` columns that it crosses
+ClassOrder = tuple[object, ...]  # the categories of an ordered categorical of labels or predictions
 Where = Callable[[int | None], str]  # names a row of a batch, or with None the whole source, for a message
 
 
@@ -42,7 +43,7 @@ class Batch(NamedTuple):
     spans: tuple[tuple[float, float], ...] = ()  # each score's least and greatest; (-inf, inf) for grades
     grades: tuple[list[Any] | None, ...] = ()  # the ordered categories of each score that is their rank
     preds: tuple[Categorical, ...] = ()
-    probas: tuple[np.ndarray, ...] = ()  # float32 or float64 within [0, 1], rows by classes
+    probas: tuple[np.ndarray, ...] = ()  # float32 or float64, rows by classes
     weight: np.ndarray | None = None  # float64
     heaviest: float = 1  # the largest weight
     counts: np.ndarray | None = None  # whole float64
@@ -57,6 +58,8 @@ class Batch(NamedTuple):
         Categorical, ...
     ] = ()  # each `by` column's keys in the rows left out as missing, if there are any
     dropped_counts: np.ndarray | None = None  # with counts and `dropped_by`: how many rows each of those stands for
+    proba_spans: tuple[tuple[float, float], ...] = ()  # as `spans`; (-inf, inf) for margins
+    class_orders: frozenset[ClassOrder] = frozenset()
     partners: np.ndarray | None = None  # with `join`: the rows of that table which were paired, also if left out
     raw: RawRows | None = None  # from one side of a join, in the place of all else
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastroc.inputs import heads, ids, keys, numbers
 from fastroc.inputs.batch import Batch, RawRows
-from fastroc.inputs.categorical import Categorical, Values, code_integers
+from fastroc.inputs.categorical import Categorical, Values, as_list, code_integers
 from fastroc.inputs.classes import MOST_CLASSES, too_many_classes
 from fastroc.inputs.faults import ColumnFault
 from fastroc.inputs.number_columns import read_numbers
@@ -90,6 +90,7 @@ def check(request: Request, given: Sequence[Any], where: Where, passing: np.ndar
             columns.append(_read(request, use, column))
         except ColumnFault as fault:
             raise explain(fault, use, where) from None
+    orders = frozenset(tuple(c.grades) for c in columns if c.grades and c.use.role in CLASS_ROLES)
     kept, missing = _kept_rows(request, columns, where)
     dropped = _dropped(columns, missing, where)
     if request.layout.aggregated:
@@ -97,14 +98,20 @@ def check(request: Request, given: Sequence[Any], where: Where, passing: np.ndar
     elif kept is not None:
         columns = [column.take(kept) for column in columns]
     by_role: dict[str, list[Any]] = {}
+    probas = [column for column in columns if column.use.role == "proba"]
     try:
         for column in columns:
-            by_role.setdefault(column.use.role, []).append(_checked(request, column))
+            checked = _checked(request, column)
+            by_role.setdefault(column.use.role, []).append(checked)
+            if column.use.role in CLASS_ROLES and request.sought_classes:
+                _note_first_rows(request.sought_classes, checked, where if kept is None else _among(kept, where))
         if request.stacked:
-            column = next(column for column in columns if column.use.role == "proba")
-            column = column._replace(use=Use("proba", "proba", "proba"))
             by_role["proba"] = [frozen(np.stack(by_role["proba"], axis=1))]
-            numbers.check_sums(by_role["proba"][0])
+            lows, highs = zip(*(column.span for column in probas), strict=True)
+            probas = [_Column(Use("proba", "proba", "proba"), by_role["proba"][0], None, (min(lows), max(highs)))]
+        proba_spans = []
+        for column in [] if request.layout.multilabel else probas:
+            proba_spans.append(_proba_span(request, column))
     except ColumnFault as fault:
         if kept is not None and fault.row is not None:
             fault.row = int(kept[fault.row])
@@ -128,8 +135,21 @@ def check(request: Request, given: Sequence[Any], where: Where, passing: np.ndar
         dropped=dropped.rows,
         dropped_by=dropped.by,
         dropped_counts=dropped.counts,
+        proba_spans=tuple(proba_spans),
+        class_orders=orders,
     )
     return heads.spread(batch, labels, request.layout.heads) if request.layout.multilabel else batch
+
+
+def _proba_span(request: Request, matrix: _Column) -> tuple[float, float]:
+    """The span of a model's probabilities, which is unbounded if they are margins."""
+    try:
+        numbers.check_probabilities(matrix.data, matrix.span)
+    except ColumnFault:
+        if not request.margins:
+            raise
+        return _UNBOUNDED
+    return matrix.span
 
 
 def _note_list_lengths(request: Request, failing: Sequence[tuple[Use, Any]]) -> None:
@@ -138,6 +158,12 @@ def _note_list_lengths(request: Request, failing: Sequence[tuple[Use, Any]]) -> 
         if use.role == "proba" and not request.stacked and use not in request.failing_lengths:
             with contextlib.suppress(ColumnFault):
                 request.failing_lengths[use] = read_numbers(column[:1]).values.size
+
+
+def _note_first_rows(sought: dict[object, str | None], classes: Categorical, where: Where) -> None:
+    for code, value in enumerate(as_list(classes.values)):
+        if value in sought and sought[value] is None:
+            sought[value] = where(int((classes.codes == code).argmax()))
 
 
 def _among(rows: np.ndarray, where: Where) -> Where:
@@ -189,7 +215,10 @@ def _read(request: Request, use: Use, column: Any) -> _Column:
             cluster, missing, example = ids.read_ids(column)
             return _Column(use, cluster, missing, example=example)
         coded = keys.code_labels(column) if use.role in CLASS_ROLES else keys.code_column(column)
-        return _Column(use, coded, None if use.role == "by" else keys.null_rows(coded))
+        if use.role in SLICE_ROLES:
+            keys.check_slice_keys(coded)
+        order = keys.ordered_categories(column) if use.role in CLASS_ROLES else None
+        return _Column(use, coded, None if use.role == "by" else keys.null_rows(coded), grades=order)
     if use.role == "labels" and type(column) is np.ndarray and column.dtype.kind in "biu":
         _check_shape(request, use, column, None)
         return _Column(use, column, None)  # in their own type, which is often narrow
@@ -295,7 +324,7 @@ def _checked(request: Request, column: _Column) -> Any:
     elif role == "labels":
         data = heads.check_labels(data)
     elif role == "proba" and not request.layout.multilabel:
-        data = numbers.as_probabilities(data, column.span)
-        if data.ndim == 2:
-            numbers.check_sums(data)
+        if request.stacked and not request.margins:  # while a fault can still name the class's own column
+            numbers.check_probabilities(data, column.span)
+        data = numbers.as_floats(data)
     return data

@@ -1,15 +1,16 @@
 """Which classes a log has, in what order, and which is positive."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
 from fastroc.errors import InputError, listing, quoted, unknown
-from fastroc.inputs.batch import Layout
+from fastroc.inputs.batch import ClassOrder, Layout
 from fastroc.inputs.categorical import Values, as_list
 
 MOST_CLASSES = 32_768
@@ -18,6 +19,14 @@ MOST_CLASSES = 32_768
 _NUMBER = re.compile(r"[+-]?(\d{1,40}(e[+-]\d\d?)?|(\d{1,40}\.\d*|\.\d+)(e[+-]?\d{1,3})?)", re.ASCII | re.IGNORECASE)
 _NUMBERED = re.compile(r"(?P<before>|.*\D)(?P<number>\d{1,18})(?P<after>\D*)", re.ASCII)
 _TRUTHS = {"true": True, "false": False}
+
+
+class ClassError(InputError):
+    """A refusal of some labels or predictions, which takes the whole log to see. Their rows are found afterwards."""
+
+    def __init__(self, message: str, values: Sequence[object] = ()) -> None:
+        super().__init__(message)
+        self.values = list(values)
 
 
 def too_many_classes(what: str) -> InputError:
@@ -120,7 +129,8 @@ class _Finder:
                 kinds = {isinstance(name, str) for name in self.names}
                 if isinstance(value, str) not in kinds and not (self.spelled or self.loose):
                     remedy = "Text does not match numbers. " + remedy
-                raise InputError(f"The value {quoted(value)} is not among the classes {listing(self.names)}. {remedy}")
+                message = f"The value {quoted(value)} is not among the classes {listing(self.names)}. {remedy}"
+                raise ClassError(message, [value])
             places.append(place)
         return np.array(places, np.intp)
 
@@ -140,6 +150,7 @@ class Classes:
     _finder: _Finder = field(repr=False, compare=False)
     # The columns of `proba` were taken for classes 0, 1, ..., but 0 has not occurred. More rows may still bring it.
     unconfirmed: bool = False
+    positions: tuple[int, ...] | None = None  # of the classes on a line, if they have an order
 
     def index(self, values: Values) -> np.ndarray:
         """The place in `names` of each of a batch's label or pred values, or of each class in `proba_order`."""
@@ -197,8 +208,18 @@ class ClassRules:
         loose = self.loose and bool(layout.proba_classes or self.classes)
         return _Finder(order, spelled=layout.from_text, loose=loose).index(values, ORDER_THEM)
 
-    def settle(self, label_values: Values, pred_values: Sequence[Values], layout: Layout, width: int | None) -> Classes:
-        """The classes, from the distinct values of the whole log. `width` is that of `proba`, if there is one."""
+    def settle(
+        self,
+        label_values: Values,
+        pred_values: Sequence[Values],
+        layout: Layout,
+        width: int | None,
+        orders: Collection[ClassOrder] = (),
+    ) -> Classes:
+        """The classes, from the distinct values of the whole log. `width` is that of `proba`, if there is one.
+
+        `orders` are the categories of the labels and predictions that are ordered categoricals.
+        """
         columns = [as_list(label_values), *map(as_list, pred_values)]
         seen = list(dict.fromkeys(value for column in columns for value in column))
         if len(seen) > MOST_CLASSES:
@@ -209,11 +230,16 @@ class ClassRules:
         names = self._listed(seen, layout, width) if listed else self._found(seen, layout)
         scored = any(model.score is not None for model in layout.models)
         if scored and not listed and len(names) > 2:
-            raise InputError(
+            strays = [value for value in seen if meaning(value) not in (0, 1)]
+            raise ClassError(
                 f"score ranks two classes, but the log has {len(names):,}: {listing(names)}. For one class against "
                 "the rest, list them all in classes and name it as positive; for all of them, use proba."
-                + _trials_hint(names, layout)
+                + _trials_hint(names, layout),
+                strays,
             )
+        positions = {name: place for place, name in enumerate(names)} if self.classes else _positions(names, orders)
+        if positions:
+            names = sorted(names, key=positions.__getitem__)
         finder = self._finder(names, layout)
         positive = self._positive(finder, layout)
         if positive is None and scored:
@@ -221,7 +247,9 @@ class ClassRules:
                 f"Say which class a high score stands for, with positive: one of {listing(names)}."
                 + _trials_hint(names, layout)
             )
-        return Classes(tuple(names), positive, finder, width is not None and self._lacks_zero(seen, layout, width))
+        unconfirmed = width is not None and self._lacks_zero(seen, layout, width)
+        on_line = tuple(positions[name] for name in names) if positions else None
+        return Classes(tuple(names), positive, finder, unconfirmed, on_line)
 
     def _lacks_zero(self, seen: list[Any], layout: Layout, width: int) -> bool:
         """Whether nobody said that `proba` has a column for the class 0, and the log does not show it either."""
@@ -272,11 +300,12 @@ class ClassRules:
         """The sorted classes of a text file: numbers or bools if all are, and else one spelling of each."""
         meant = list(map(meaning, seen))
         if not any(isinstance(value, str) for value in meant):
-            fractions = [value for value in meant if isinstance(value, Decimal)]
+            fractions = [text for text, value in zip(seen, meant, strict=True) if isinstance(value, Decimal)]
             if fractions:
-                raise InputError(
+                raise ClassError(
                     f"The label column {quoted(layout.label)}, or pred, holds {fractions[0]}, which is not a class. "
-                    "Classes are bool, whole numbers or text. Were label and score swapped?"
+                    "Classes are bool, whole numbers or text. Were label and score swapped?",
+                    fractions[:1],
                 )
             return sorted(set(meant) if all(isinstance(value, bool) for value in meant) else set(map(int, meant)))
         groups: dict[Any, list[str]] = {}
@@ -284,9 +313,10 @@ class ClassRules:
             groups.setdefault(_key(value), []).append(str(value))
         cased = [group for key, group in groups.items() if isinstance(key, str) and len(group) > 1]
         if cased and len(groups) > 2:
-            raise InputError(
+            raise ClassError(
                 f"The classes {listing(sorted(cased[0]))} differ only in case. "
-                "Spell them alike, or list all classes in classes if they are distinct."
+                "Spell them alike, or list all classes in classes if they are distinct.",
+                cased[0],
             )
         names = [
             self.positive if self.positive in group else max(group, key=lambda text: (-len(text), text))
@@ -305,6 +335,19 @@ class ClassRules:
             hint = " Text does not match numbers." * mixed
             raise InputError(f"positive names no class. {unknown('class', self.positive, names)}{hint}")
         return place
+
+
+def _positions(names: Sequence[Any], orders: Collection[ClassOrder]) -> dict[object, int]:
+    """Each class's place on a line, unless they have no order. Numbers in their own order stand for themselves."""
+    ranks = {name: rank for rank, name in enumerate(max(orders, key=len, default=()))}
+    # A part of the log may lack some categories, but must not contradict the others.
+    agreed = all(name in ranks for name in chain(names, *orders)) and all(
+        ranks[lower] < ranks[higher] for order in orders for lower, higher in pairwise(order)
+    )
+    numeric = not any(isinstance(name, str) for name in names)
+    if agreed and not (numeric and sorted(names, key=ranks.__getitem__) == sorted(names)):
+        return ranks
+    return {name: int(name) for name in names} if numeric else {}
 
 
 def _trials_hint(names: Sequence[object], layout: Layout) -> str:

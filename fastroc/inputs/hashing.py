@@ -32,7 +32,11 @@ def from_objects(column: np.ndarray, missing: np.ndarray | None = None) -> Any:
     if missing is None and (column.dtype.kind == "U" or (column.dtype.kind in "OT" and len(column) < LONG)):
         with contextlib.suppress(TypeError):  # not all are text
             return arrow.from_texts(column.tolist())
-    if column.dtype.kind in "UST":
+    if column.dtype.kind == "O" and (kind := _named_by_text(column)):
+        column = np.fromiter(
+            (str(value) if isinstance(value, kind) else value for value in column), object, len(column)
+        )
+    elif column.dtype.kind in "UST":
         column = column.astype(object)  # PyArrow would cut text at a NUL
     elif column.dtype.kind == "M" and (unit := np.datetime_data(column.dtype)[0]) in _ARROW_UNITS:
         column = column.astype(f"M8[{_ARROW_UNITS[unit]}]")
@@ -49,6 +53,13 @@ def from_objects(column: np.ndarray, missing: np.ndarray | None = None) -> Any:
         kinds = {type(value).__name__: value for value in column[::-1] if value is not None}
         found = " and ".join(f"{kind} ({quoted(value)})" for kind, value in list(kinds.items())[:4])
         raise ColumnFault(f"holds values of type {found}", "Give it either text or numbers throughout.") from None
+
+
+def _named_by_text(objects: np.ndarray) -> type | None:
+    """The type of the first object that is not missing, if it is a UUID, or a period or interval of pandas."""
+    absent = ("NoneType", "float", "NAType", "NaTType")
+    kind = next((kind for kind in map(type, objects) if kind.__name__ not in absent), object)
+    return kind if kind.__name__ in ("UUID", "Period", "Interval") else None
 
 
 def _coded(codes: np.ndarray, values: Any) -> Categorical:

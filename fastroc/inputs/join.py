@@ -84,8 +84,11 @@ class Join(NamedTuple):
             return f"{self.table.where(None if row is None else int(rows[row]))}, which has no partner in the data"
 
         nulls, nans = pa.nulls(len(rows)), np.ma.array(np.zeros(len(rows)), mask=True)
+        absent = [use for use in self.request.uses if not use.joined]
+        if all(use.role == "by" for use in absent):  # a missing slice key alone leaves no row out
+            absent.append(self.request.uses[0])
         columns = [
-            self._joined(use, rows) if use.joined else nans if use.role in NUMBER_ROLES else nulls
+            self._joined(use, rows) if use not in absent else nans if use.role in NUMBER_ROLES else nulls
             for use in self.request.uses
         ]
         return check(self.request, columns, where)

@@ -1,5 +1,6 @@
 """The table that `join` names: its columns in use, held in memory, and an index of its ids."""
 
+import contextlib
 import functools
 import threading
 import uuid
@@ -149,10 +150,12 @@ class JoinTable:
     def where(self, row: int | None) -> str:
         """Names a row for a message. Files are read again to find its line."""
         if row is not None and self.portable:
-            for rows in self._raw_rows():
-                if row < rows.count:
-                    return rows.where(row)
-                row -= rows.count
+            first = 0
+            with contextlib.suppress(InputError):  # they may be gone by now
+                for rows in self._raw_rows():
+                    if row < first + rows.count:
+                        return rows.where(row - first)
+                    first += rows.count
         return Rows(self.name, 0)(row)
 
     def _raw_rows(self) -> Iterator[RawRows]:

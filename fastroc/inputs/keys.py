@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 
 from fastroc.inputs.categorical import Categorical, code_integers
+from fastroc.inputs.faults import ColumnFault
+
+_FIRST_SECOND, _LAST_SECOND = np.array(["0001", "10000"], "M8[s]").astype(np.int64)  # of Python's dates
 
 
 def code_column(column: Any) -> Categorical:
@@ -34,6 +37,35 @@ def code_labels(column: Any) -> Categorical:
         if (whole == column).all():
             return code_integers(whole)
     return code_column(column)
+
+
+def check_slice_keys(coded: Categorical) -> None:
+    """Refuse values that a report could not sort or show."""
+    if isinstance(coded.values, np.ndarray):
+        return
+    import pyarrow as pa
+
+    from fastroc.inputs import times
+
+    kind = coded.values.type
+    if pa.types.is_interval(kind):
+        raise ColumnFault(f"holds values of type {kind}", "Convert it to text or numbers.")
+    if times.is_time(kind):
+        moments = times.of_array(coded.values)
+        seconds = moments.clock / moments.per_second
+        outside = (seconds < _FIRST_SECOND) | (seconds >= _LAST_SECOND)
+        if (outside := outside if moments.present is None else outside & moments.present).any():
+            row = int(outside[coded.codes].argmax())
+            raise ColumnFault("holds a time outside the years 1 to 9999", "Check its unit, or slice by text.", row)
+
+
+def ordered_categories(column: Any) -> list[object] | None:
+    """The categories of an ordered categorical, in their order."""
+    if not getattr(getattr(column, "type", None), "ordered", False):
+        return None
+    from fastroc.inputs import arrow
+
+    return max((chunk.dictionary for chunk in arrow.chunks_of(column)), key=len).to_pylist()
 
 
 def null_rows(coded: Categorical) -> np.ndarray | None:

@@ -16,6 +16,9 @@ _BITS: dict[int, Any] = {4: np.int32(2**31 - 1), 8: np.int64(2**63 - 1)}
 # A probability rounded to two decimals is off by this much, and a row's errors add up.
 ROUNDING = 0.005
 MOST_ROUNDING = 0.05  # with many classes the errors mostly cancel
+OVERSHOOT = 1.001e-4  # sums of float32 may pass 0 or 1 by a hair. This is 1e-4, with room for its own rounding
+
+_MARGINS = 'To rank margins as they are, name metrics that need no probabilities, as in metrics=["auc", "accuracy"].'
 
 
 class Numbers(NamedTuple):
@@ -69,22 +72,39 @@ def as_weights(values: np.ndarray, ends: tuple[float, float], *, whole: bool) ->
     return frozen(values.astype(np.float64, copy=False))
 
 
-def as_probabilities(values: np.ndarray, ends: tuple[float, float]) -> np.ndarray:
-    """Probabilities with nothing missing, as floats. `ends` is their span."""
-    if ends[0] < 0 or ends[1] > 1:
-        remedy = "Apply a softmax to logits, or pass one class's column as score."
-        _refuse((values < 0) | (values > 1), values, "which is not a probability", remedy)
+def are_probabilities(ends: tuple[float, float]) -> bool:
+    """Whether numbers of this span can be probabilities."""
+    return ends[0] >= -OVERSHOOT and ends[1] <= 1 + OVERSHOOT
+
+
+def clipped(values: np.ndarray, ends: tuple[float, float]) -> np.ndarray:
+    """Probabilities of this span as floats within [0, 1], for their losses. They are ranked as they were given."""
+    return as_floats(values if ends[0] >= 0 and ends[1] <= 1 else frozen(values.clip(0, 1)))
+
+
+def as_floats(values: np.ndarray) -> np.ndarray:
     return values if values.dtype.kind == "f" else frozen(values.astype(np.float64))
 
 
-def check_sums(matrix: np.ndarray) -> None:
+def check_probabilities(values: np.ndarray, ends: tuple[float, float]) -> None:
+    """Refuse a column or a matrix that holds no probabilities. `ends` is its span."""
+    if not are_probabilities(ends):
+        remedy = f"Apply a softmax to logits, or pass one class's column as score. {_MARGINS}"
+        _refuse(
+            (values < -OVERSHOOT) | (values > np.float64(1 + OVERSHOOT)), values, "which is not a probability", remedy
+        )
+    if values.ndim == 2:
+        _check_sums(values)
+
+
+def _check_sums(matrix: np.ndarray) -> None:
     """Refuse rows of probabilities that miss a sum of 1 by more than rounding can."""
     sums = np.einsum("ij->i", matrix)
     tolerance = min(ROUNDING * matrix.shape[1], MOST_ROUNDING) + 1e-6
     low, high = span(sums)
     if low < 1 - tolerance or high > 1 + tolerance:
         row = int(np.argmax(np.abs(sums - 1) > tolerance))
-        remedy = "Give the probability of every class, or pass one class's column as score."
+        remedy = f"Give the probability of every class, or pass one class's column as score. {_MARGINS}"
         raise ColumnFault(f"has probabilities that sum to {sums[row]:.6g}, not 1", remedy, row)
 
 

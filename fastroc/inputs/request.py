@@ -70,8 +70,10 @@ class Request(NamedTuple):
     list_lengths: dict[Use, int]  # as in each list column's first batch; the rest must agree
     numbered: dict[Use, bool]  # whether the clusters or folds of text files are numbers, once some have been seen
     failing_lengths: dict[Use, int]  # of lists in rows that fail the filter. They only help to guess a row's bytes
+    sought_classes: dict[object, str | None]  # of a refused log that is read again: where each first occurs
     raw: bool = False  # whether it reads one side of a join, whose rows are checked only once they are paired
     list_columns: frozenset[str] = frozenset()  # of such a side: the labels and probabilities that hold lists
+    margins: bool = False  # whether `proba` may hold any numbers, since no metric needs probabilities
 
     @property
     def columns(self) -> list[str]:
@@ -199,6 +201,7 @@ class Draft(NamedTuple):
     by_each: tuple[Slicing, ...] = ()
     keyed_label: bool = False  # whether `label` was a dict
     side_of: tuple[Use, ...] = ()  # if `uses` are those of one side of a join: the uses of the whole job
+    margins: bool = False  # as in the request
 
     def request(self, holds_lists: Callable[[str], bool], *, from_text: bool = False) -> Request:
         """Complete it. `holds_lists` tells whether a column has a row of numbers in each row."""
@@ -212,7 +215,7 @@ class Draft(NamedTuple):
         ]
         layout = self._layout({}, (), from_text)._replace(proba_classes=tuple(use.name for use in probas))
         stacked = not any(use.role == "proba" and use.column in lists for use in uses)
-        return Request(tuple(uses), layout, self.rules, self.drop, stacked, {}, {}, {}, {}, True, lists)
+        return Request(tuple(uses), layout, self.rules, self.drop, stacked, {}, {}, {}, {}, {}, True, lists)
 
     def completed(self, holds_lists: Callable[[Use], bool], *, from_text: bool) -> Request:
         """The request of a whole job."""
@@ -222,7 +225,7 @@ class Draft(NamedTuple):
         if self.keyed_label or ("proba" in names and "label" in names and holds_lists(self.uses[0])):
             uses, heads, models = arrange(self.uses, self.rules.classes, self.keyed_proba, holds_lists)
             layout = self._layout(names, models, from_text)._replace(multilabel=True, heads=heads)
-            return Request(tuple(uses), layout, self.rules, self.drop, False, {}, {}, {}, {})
+            return Request(tuple(uses), layout, self.rules, self.drop, False, {}, {}, {}, {}, {})
         if any(isinstance(name, tuple) for name in names.get("proba", ())):
             raise InputError("proba={model: {head: column}} needs several labels. Give each model a list column.")
         lists = {holds_lists(use) for use in self.uses if use.role == "proba"}
@@ -246,7 +249,9 @@ class Draft(NamedTuple):
             names["proba"] = ["proba"]
         layout = self._layout(names, _models(names), from_text)
         layout = layout._replace(proba_classes=classes, proba_by_name=classes is not None and not keyed)
-        return Request(tuple(self.uses), layout, self.rules, self.drop, stacked, {}, {}, {}, {})
+        return Request(
+            tuple(self.uses), layout, self.rules, self.drop, stacked, {}, {}, {}, {}, {}, margins=self.margins
+        )
 
     def _layout(self, names: Mapping[str, list[Any]], models: tuple[Model, ...], from_text: bool) -> Layout:
         return Layout(

@@ -1,13 +1,14 @@
 """The way in: data and column arguments, opened as a source of checked batches."""
 
+import contextlib
 import functools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from fastroc.errors import InputError, unknown
-from fastroc.inputs.batch import Slicing, Source
-from fastroc.inputs.classes import ORDER_THEM, ClassRules
+from fastroc.errors import InputError, quoted, unknown
+from fastroc.inputs.batch import FEW_ROWS, Slicing, Source
+from fastroc.inputs.classes import ORDER_THEM, ClassError, ClassRules
 from fastroc.inputs.conditions import parse_filter
 from fastroc.inputs.derivations import ColumnNames
 from fastroc.inputs.memory import tables
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from fastroc.inputs.join_sides import JoinSides
 
 _ON_MISSING = ("error", "drop")
+_LOCATED_CLASSES = 3  # enough for a third class, where nothing tells which of three is wrong
 
 
 def open_source(
@@ -46,12 +48,16 @@ def open_source(
     compare: object = None,
     filter: str | Iterable[str] | None = None,
     join: "JoinSides | None" = None,
+    margins: bool = False,
     rules: ClassRules,
     missing: str = "error",
     header: bool = True,
     encoding: str = "utf-8",
 ) -> Source:
-    """Find the columns in use. They are names in `data`, or arrays if it is None. Loaders read and check the rows."""
+    """Find the columns in use. They are names in `data`, or arrays if it is None. Loaders read and check the rows.
+
+    With `margins`, `proba` need not hold probabilities.
+    """
     if label is None:
         raise InputError("label is needed: the column of true classes.")
     if not isinstance(missing, str) or missing not in _ON_MISSING:
@@ -87,6 +93,7 @@ def open_source(
         header,
         slicings,
         isinstance(label, Mapping),
+        margins=margins,
     )
     if data is None:
         if join is not None:
@@ -127,6 +134,27 @@ def open_data(draft: Draft, data: Any, encoding: str, *, skip_rows: bool = True)
             draft = _with_derivations(draft, lambda: names)
         source = tables.open_table(draft, data)
     return draft, source
+
+
+@contextlib.contextmanager
+def locating_classes(source: Source) -> Iterator[None]:
+    """Add to a refusal of some classes where each first occurs, for which the source is read again up to there."""
+    try:
+        yield
+    except InputError as error:
+        refusal = error if isinstance(error, ClassError) else error.__context__  # several labels add the head's name
+        if not isinstance(refusal, ClassError):
+            raise
+        sought = source.request.sought_classes
+        sought.update(dict.fromkeys(refusal.values[:_LOCATED_CLASSES]))
+        loaders = (loader for fragment in source.fragments for loader in fragment.loaders(FEW_ROWS))
+        with contextlib.suppress(InputError):  # as from a stream, which can be read once
+            for loader in () if source.piped else loaders:
+                loader()
+                if all(sought.values()):
+                    break
+        places = [f"{quoted(value)} first occurs at {where}." for value, where in sought.items() if where]
+        raise InputError(" ".join([str(error), *places])) from None
 
 
 def column_names(

@@ -111,7 +111,7 @@ def test_other_arguments(options, kind, on):
         )
     if on and "filter" not in options:
         lost = fr.evaluate(saved(ENTRY[5:], f"c.{kind}"), join=answers, on=on, missing="drop", **options)
-        assert (lost.rows, lost.dropped) == (fr.evaluate(WHOLE[5:], **options).rows, 5)
+        assert lost.rows == fr.evaluate(WHOLE[5:], **options).rows == expected.rows - lost.dropped
 
 
 def test_a_label_may_share_its_name_with_the_model():

@@ -226,7 +226,11 @@ def _named_column(data: Any, keys: list[Any], known: list[str], name: str) -> An
 def _column_at(data: Any, keys: list[Any], place: int) -> Any:
     if belongs(data, "pandas", "DataFrame"):
         return data.iloc[:, place]
-    return data.column(place) if belongs(data, "pyarrow", "Table", "RecordBatch") else data[keys[place]]
+    if belongs(data, "pyarrow", "Table", "RecordBatch"):
+        from fastroc.inputs import arrow_fields
+
+        return arrow_fields.column_at(data, place)
+    return data[keys[place]]
 
 
 def _keys(data: Any) -> list[Any] | None:

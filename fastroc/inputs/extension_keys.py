@@ -1,0 +1,32 @@
+"""UUIDs and pandas' periods, which Arrow stores as bytes and as numbers, as the text by which people know them."""
+
+import json
+
+import numpy as np
+import pyarrow as pa
+
+from fastroc.errors import InputError
+from fastroc.inputs import arrow
+
+_HEX_PAIRS = np.array([f"{byte:02x}" for byte in range(256)], "S2")
+_DASHES = [8, 12, 16, 20]  # the digits of a UUID that follow one
+
+
+def uuid_texts(storage: pa.Array) -> pa.Array:
+    """Values of 16 bytes, written as UUIDs."""
+    rows = len(storage)
+    data = np.frombuffer(storage.buffers()[1] or b"", np.uint8, 16 * rows, 16 * storage.offset)
+    letters = np.insert(_HEX_PAIRS[data].view(np.uint8).reshape(rows, 32), _DASHES, ord("-"), axis=1)
+    buffers = [None, pa.py_buffer(np.arange(rows + 1, dtype=np.int64) * 36), pa.py_buffer(letters.ravel())]
+    return arrow.take(pa.Array.from_buffers(arrow.TEXT, rows, buffers), np.arange(rows), arrow.nulls(storage))
+
+
+def period_texts(ordinals: pa.Array, description: bytes) -> pa.Array:
+    """Periods, such as 2026-01, from their numbers and the JSON in which pandas describes their type."""
+    try:
+        import pandas as pd
+    except ImportError:
+        raise InputError("A column holds pandas' periods, which only pandas can name. Install pandas.") from None
+    coded = ordinals.dictionary_encode()
+    periods = pd.PeriodIndex.from_ordinals(arrow.to_numpy(coded.dictionary), freq=json.loads(description)["freq"])
+    return arrow.from_texts(list(map(str, periods))).take(coded.indices)
