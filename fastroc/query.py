@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from fastroc.engine import batches
+from fastroc.engine.profile import Profile
 from fastroc.errors import InputError, unknown
 from fastroc.estimators.catalog import STANDARD, Metric
 from fastroc.inference.design import Design
@@ -57,12 +58,11 @@ class Task(NamedTuple):
         """The number that scores are compared with, unless a rule has yet to choose it."""
         return None if isinstance(self.cutoff, Rule) else self.cutoff if self.has_cutoff else DEFAULT_CUTOFF
 
-    def has_probabilities(self, spans: tuple[tuple[float, float], ...]) -> bool:
-        """Whether its scores can be probabilities, given the least and the greatest of each score column."""
+    def has_probabilities(self, rows: Batch | Profile) -> bool:
+        """Whether its scores in these rows can be probabilities."""
         if self.model.score is None:
-            return self.model.proba is not None
-        low, high = spans[self.model.score]
-        return self.higher and 0 <= low <= high <= 1
+            return self.model.proba is not None and numbers.are_probabilities(rows.proba_spans[self.model.proba])
+        return self.higher and numbers.are_probabilities(rows.spans[self.model.score])
 
 
 @dataclass(frozen=True, eq=False)

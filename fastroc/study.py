@@ -20,7 +20,9 @@ class Study:
 
     def __init__(self, query: Query, profile: Profile) -> None:
         self.query, self.profile, self.options = query, profile, query.options
-        self.classes = query.rules.settle(profile.label, profile.preds, query.layout, profile.width)
+        self.classes = query.rules.settle(
+            profile.label, profile.preds, query.layout, profile.width, profile.class_orders
+        )
         self.design = query.design.settled(profile, self.classes)
         self.column_classes = np.zeros(0, int)  # the class of each column of probabilities
         if profile.width:
@@ -86,16 +88,12 @@ class Study:
 
     def _classifier(self, task: Task) -> Classifier:
         model, names = task.model, self.classes.names
-        probabilities = task.has_probabilities(self.profile.spans)
+        probabilities = task.has_probabilities(self.profile)
         wanted = self.options.cutoff is not None or any(
             metric.estimator.needs.predictions for metric in self.query.metrics
         )
         given = model.score is None or model.pred is not None or task.has_cutoff
-        positions: np.ndarray | None
-        if self.query.rules.classes is not None:
-            positions = np.arange(len(names), dtype=float)
-        else:
-            positions = None if any(isinstance(name, str) for name in names) else np.array(names, float)
+        positions = None if self.classes.positions is None else np.array(self.classes.positions, float)
         return Classifier(
             model=model,
             higher=task.higher,

@@ -98,7 +98,8 @@ def _joined(batches: Sequence[Batch]) -> Batch:
     keys = map(concatenated, zip(*(_columns(batch, _KEYS) for batch in batches), strict=True))
     arrays = map(np.concatenate, zip(*(_columns(batch, _ARRAYS) for batch in batches), strict=True))
     whole = _mapped(batches[0], lambda _: next(keys), lambda _: next(arrays))
-    return whole._replace(spans=widest([batch.spans for batch in batches]))
+    spans, proba_spans = widest([batch.spans for batch in batches]), widest([batch.proba_spans for batch in batches])
+    return whole._replace(spans=spans, proba_spans=proba_spans)
 
 
 def widest(parts: Sequence[Sequence[tuple[float, float]]]) -> tuple[tuple[float, float], ...]:

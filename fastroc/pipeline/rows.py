@@ -19,7 +19,7 @@ from fastroc.inference.design import Design
 from fastroc.inputs.batch import Batch, Model
 from fastroc.inputs.categorical import Categorical, code_type, recode
 from fastroc.inputs.classes import Classes
-from fastroc.kernels.compiler import frozen
+from fastroc.inputs.numbers import clipped
 from fastroc.query import Query
 from fastroc.stats.logistic import Fitted, logits
 from fastroc.stats.losses import Forecast, probability
@@ -115,13 +115,13 @@ class BatchReader:
     def _forecast(self, model: Model, batch: Batch) -> Forecast | None:
         """None if these scores are no probabilities, in which case no result reads their sums."""
         rules, layout = self.query.rules, self.query.layout
-        if not self.query.tasks[model].has_probabilities(batch.spans):
+        if not self.query.tasks[model].has_probabilities(batch):
             return None
         if model.score is not None:
             score = batch.scores[model.score]
             positive = recode(batch.label.codes, rules.is_positive(batch.label.values, layout), 2)
-            return Forecast(score if score.dtype.kind == "f" else frozen(score.astype(float)), positive)
-        proba = batch.probas[model.proba or 0]
+            return Forecast(clipped(score, batch.spans[model.score]), positive)
+        proba = clipped(batch.probas[model.proba or 0], batch.proba_spans[model.proba or 0])
         column = rules.proba_columns(batch.label.values, layout, proba.shape[1])[batch.label.codes]
         return Forecast(
             proba, column, int(rules.is_positive(rules.proba_order(layout, proba.shape[1]), layout).argmax())
