@@ -1,10 +1,12 @@
 """The errors that users catch, and the phrases that their messages share."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from itertools import islice
 
 LISTED = 20  # more names than this in one message are not read
+SHORTEST_WORD = 6  # letters. Shorter names of metrics often differ in just one
 QUOTED = 80  # characters of one value
 
 
@@ -32,6 +34,25 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
     """The error for a name that is not among the known ones, with the nearest of them."""
     known = list(known)
     spellings = {str(value).casefold()[:QUOTED]: value for value in known[:10_000]}
-    nearest = difflib.get_close_matches(str(name).casefold()[:QUOTED], spellings, n=1, cutoff=0.5)
+    typed = str(name).casefold()[:QUOTED]
+    if kind == "metric":  # a name that is merely near, as fdr is to fpr, is another metric
+        nearest = [spelling for spelling in spellings if _is_misspelling(typed, spelling)]
+        nearest = nearest if len(nearest) == 1 else []
+    else:
+        nearest = difflib.get_close_matches(typed, spellings, n=1, cutoff=0.5)
     hint = f" Did you mean {quoted(spellings[nearest[0]])}?" if nearest else ""
     return InputError(f"There is no {kind} {quoted(name)}.{hint} Choose from: {listing(known) or 'none'}.")
+
+
+def _is_misspelling(typed: str, name: str) -> bool:
+    """Whether two names have the same words, or differ by one slip in a name too long to be an abbreviation."""
+    # scikit-learn's names end in "score", and k and c sound alike.
+    typed_words, words = (
+        re.findall(r"[a-z0-9.]+", text.removesuffix("score").replace("k", "c")) for text in (typed, name)
+    )
+    left, right = "".join(typed_words), "".join(words)
+    if left == right or sorted(typed_words) == sorted(words):
+        return True
+    longest = max(len(left), len(right))
+    shared = sum(block.size for block in difflib.SequenceMatcher(None, left, right).get_matching_blocks())
+    return longest >= SHORTEST_WORD and shared == longest - 1 and re.sub(r"\D", "", left) == re.sub(r"\D", "", right)

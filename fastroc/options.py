@@ -144,6 +144,8 @@ def _metrics(names: Any) -> tuple[Metric, ...]:
 
 
 def _cutoff(value: Any) -> Cutoff:
+    if isinstance(getattr(value, "value", None), Real):  # an `Estimate`, such as another report's cut-off
+        value = value.value
     if isinstance(value, str):
         if not re.fullmatch(rf"[-+]?({NUMBER}|[0-9]{{1,20}}|[0-9]*\.[0-9]{{1,40}}|inf)", value.strip().lower()):
             return parse_rule(value)

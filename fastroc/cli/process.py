@@ -42,7 +42,9 @@ def emit(pieces: Iterable[str]) -> None:
     try:
         for piece in pieces:
             click.echo(piece, nl=False, color=False if os.environ.get("NO_COLOR") else None)
-    except BrokenPipeError:
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError) and error.errno != errno.EINVAL:  # as Windows calls a closed pipe
+            raise
         _discard(sys.stdout)
 
 

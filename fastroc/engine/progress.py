@@ -1,50 +1,99 @@
-"""A progress bar for jobs that pass a second, and a notice while kernels compile. Both go to standard error."""
+"""A progress bar for jobs that pass a second, and a notice while kernels compile. Neither goes to standard output."""
 
 import contextlib
 import functools
+import html
+import math
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import Any
 
 from fastroc.kernels.compiler import on_compile
 
 PATIENCE = 1.0  # seconds
+REDRAW = 0.2  # seconds. Jupyter stops passing on output that comes too fast
 
 
-class _Bar:
+class _TerminalBar:
     def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.text, self.done = "Starting", 0
-        self.total: int | None = None
-        self.display: Any = None
-
-    def show(self) -> None:
         from rich import progress
         from rich.console import Console
 
         rows = progress.TextColumn("{task.completed:,.0f} rows")
         columns = ("{task.description}", progress.BarColumn(), rows, progress.TimeRemainingColumn())
         console = Console(stderr=True)
-        display = progress.Progress(*columns, console=console, transient=console.is_terminal, redirect_stdout=False)
+        self._bar = progress.Progress(*columns, console=console, transient=console.is_terminal, redirect_stdout=False)
+
+    def begin(self, text: str, done: int, total: int | None) -> None:
+        for task in self._bar.task_ids:
+            self._bar.remove_task(task)
+        self._task = self._bar.add_task(text, total=total, completed=done)
+        self._bar.start()
+
+    def update(self, done: int) -> None:
+        self._bar.update(self._task, completed=done)
+
+    def close(self) -> None:
+        self._bar.stop()
+
+
+class _NotebookBar:
+    """HTML's own bar. That of Rich needs ipywidgets, and stays in the notebook when the job is done."""
+
+    def __init__(self) -> None:
+        from IPython.display import display
+
+        self._output = display({"text/plain": ""}, raw=True, display_id=True)
+
+    def begin(self, text: str, done: int, total: int | None) -> None:
+        self._text, self._total, self._drawn_at = text, total, -math.inf
+        self.update(done)
+
+    def update(self, done: int) -> None:
+        if time.monotonic() - self._drawn_at >= REDRAW:
+            self._drawn_at = time.monotonic()
+            share = f' value="{done}" max="{self._total}"' if self._total else ""
+            line = f"{self._text}: {done:,} rows"
+            forms = {"text/plain": line, "text/html": f"<progress{share}></progress> {html.escape(line)}"}
+            self._output.update(forms, raw=True)
+
+    def close(self) -> None:
+        self._output.update({"text/plain": ""}, raw=True)
+
+
+class _Bar:
+    """Keeps the count, and passes it on once the bar is shown."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.text, self.done = "Starting", 0
+        self.total: int | None = None
+        self.display: _TerminalBar | _NotebookBar | None = None
+
+    def show(self) -> None:
+        display = _NotebookBar() if _in_notebook() else _TerminalBar()
         with self.lock:
             self.display = display
-            self.task = display.add_task(self.text, total=self.total, completed=self.done)
-            display.start()
+            display.begin(self.text, self.done, self.total)
 
     def stage(self, text: str, total: int | None) -> None:
         with self.lock:
             self.text, self.total, self.done = text, total, 0
             if self.display:
-                self.display.remove_task(self.task)
-                self.task = self.display.add_task(text, total=total)
+                self.display.begin(text, 0, total)
 
     def advance(self, rows: int) -> None:
         with self.lock:
             self.done += rows
             if self.display:
-                self.display.update(self.task, completed=self.done)
+                self.display.update(self.done)
+
+
+def _in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and getattr(ipython.get_ipython(), "kernel", None) is not None
 
 
 _current: ContextVar[_Bar | None] = ContextVar("progress", default=None)
@@ -76,7 +125,7 @@ def compile_notice() -> contextlib.AbstractContextManager[None]:
 def showing(wanted: bool | None) -> Iterator[None]:
     """Show progress within this, if it is wanted or, by default, on a terminal or in a notebook."""
     if wanted is None:
-        wanted = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+        wanted = _in_notebook() or bool(sys.stderr and sys.stderr.isatty())
     if not wanted:
         yield
         return
@@ -91,4 +140,4 @@ def showing(wanted: bool | None) -> Iterator[None]:
         timer.cancel()
         timer.join()
         if bar.display:
-            bar.display.stop()
+            bar.display.close()

@@ -1,12 +1,31 @@
 """Single figures, as a report hands them out."""
 
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Real
+from typing import TypeVar
 
 from fastroc.report import wording
+
+Outcome = TypeVar("Outcome")
+
+
+def _on_values(operation: Callable[[float, float], Outcome]) -> Callable[["_Figure", "float | _Figure"], Outcome]:
+    """An operator that works on a figure's value, with a number or another figure."""
+
+    def method(self: "_Figure", other: "float | _Figure") -> Outcome:
+        if isinstance(other, _Figure):
+            return operation(self.value, other.value)
+        return operation(self.value, other) if isinstance(other, Real) else NotImplemented
+
+    return method
 
 
 @dataclass(frozen=True, slots=True)
 class _Figure:
+    """It acts as its value in arithmetic and order, and the outcome is a plain number. `==` compares whole figures."""
+
     value: float
     low: float
     high: float
@@ -14,6 +33,29 @@ class _Figure:
 
     def __float__(self) -> float:
         return float(self.value)
+
+    def __int__(self) -> int:
+        return int(self.value)
+
+    def __round__(self, digits: int | None = None) -> float:
+        return round(self.value, digits)
+
+    def __neg__(self) -> float:
+        return -self.value
+
+    def __abs__(self) -> float:
+        return abs(self.value)
+
+    __lt__ = _on_values(operator.lt)
+    __le__ = _on_values(operator.le)
+    __gt__ = _on_values(operator.gt)
+    __ge__ = _on_values(operator.ge)
+    __add__ = __radd__ = _on_values(operator.add)
+    __mul__ = __rmul__ = _on_values(operator.mul)
+    __sub__ = _on_values(operator.sub)
+    __rsub__ = _on_values(lambda value, other: other - value)
+    __truediv__ = _on_values(operator.truediv)
+    __rtruediv__ = _on_values(lambda value, other: other / value)
 
     def __format__(self, spec: str) -> str:
         return format(self.value, spec) if spec else str(self)

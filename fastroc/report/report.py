@@ -129,7 +129,10 @@ class Report:
         return winner
 
     def table(self, kind: str = "metrics") -> "pa.Table":
-        """An Arrow table: metrics, confusion, tests, diffs, slices, slice_diffs, folds, roc, pr, gains, calibration."""
+        """One of the report's tables, in Arrow.
+
+        They are metrics, confusion, tests, diffs, slices, slice_diffs, folds, roc, pr, gains, calibration and decision.
+        """
         from fastroc.report import columns, tables
 
         return columns.to_arrow(tables.build(self._results, kind))
@@ -143,7 +146,7 @@ class Report:
         model: str | None = None,
         slicing: str | None = None,
     ) -> "Axes":
-        """Draw roc, pr, confusion, cutoffs, gains, calibration, slices or folds on `ax`, or on a new figure.
+        """Draw roc, pr, confusion, cutoffs, gains, calibration, decision, slices or folds on `ax`, or on a new figure.
 
         `metric` chooses what the slices and folds plots show, and `model` draws one model alone. With `by_each`,
         `slicing` names the one whose slices are drawn, by default the first.
@@ -163,6 +166,15 @@ class Report:
         from fastroc.report import text
 
         return text.plain(self._results, paint)
+
+    def to_dict(self) -> dict[str, float]:
+        """The overall figures, flat, for experiment trackers: `auc`, `auc/low`, or with several models `new/auc/diff`.
+
+        Keys hold only letters, digits and `_ - . /`. What is undefined is left out, and so are slices and folds.
+        """
+        from fastroc.report import flat
+
+        return flat.flat_values(self._results)
 
     def to_json(self) -> str:
         """The JSON document: what was evaluated, and every table but the curves."""
