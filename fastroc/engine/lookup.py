@@ -112,9 +112,10 @@ class LookupRanking:
         self._above, totals = np.empty((len(self._spans), 2)), self._before.copy()
         kernels.sum_above(self._starts, self._merging.common, self._sums, SPAN, self._above, totals)
         self._totals = context.totals if context else totals
+        self._gaps: _Gaps | None = None  # that were opened, if their rows have places of their own
         self._opened_keys, self._opened_sums = np.empty(0, np.uint64), self._sums[:0]
         if self._merging.needed_apart and len(gaps := np.concatenate(self._each_stretch(self._gaps_to_open))):
-            self._opened_keys, self._opened_sums = self._opened(gaps)
+            self._open(gaps)
 
     def sweep(self, view: Callable[[Steps], Result]) -> list[Result]:
         return self._each_stretch(lambda stretch: view(stretch.steps))
@@ -127,7 +128,7 @@ class LookupRanking:
         assert self._spec.unit_starts is not None
         groups = self._context.group if self._context else 0, len(self._starts) - 2
         task = functools.partial(
-            _sum_units, self._splitters, self._by_place(view, lines), self._spec.unit_starts, groups
+            _sum_units, self._splitters, self._gaps, self._by_place(view, lines), self._spec.unit_starts, groups
         )
         parts = self._rows.map(task, self._task_rows)
         total = next(parts)
@@ -136,11 +137,17 @@ class LookupRanking:
         return total
 
     def _by_place(self, view: StepValues, lines: int) -> np.ndarray:
-        """(place, line): the values that `view` gives the rows at each place."""
-        values, common = np.empty((len(self._sums), lines)), self._merging.common
-        self._each_stretch(
-            lambda part: kernels.spread_to_places(part.entries, part.first, common, view(part.steps), values)
-        )
+        """(place, line): the values that `view` gives the rows at each place. The opened keys' places come last."""
+        values, common = np.empty((len(self._sums) + len(self._opened_keys), lines)), self._merging.common
+        of_splitters, of_opened = np.split(values, [len(self._sums)])
+
+        def spread(stretch: _Stretch) -> None:
+            of_steps = view(stretch.steps)
+            kernels.spread_to_places(stretch.entries, stretch.first, common, of_steps, of_splitters)
+            entries = stretch.steps.points.key[1:].searchsorted(self._opened_keys[stretch.opened]) + 1
+            of_opened[stretch.opened] = of_steps[:, 2 * entries + common].T
+
+        self._each_stretch(spread)
         return values
 
     def _each_stretch(self, function: Callable[["_Stretch"], Result]) -> list[Result]:
@@ -171,7 +178,7 @@ class LookupRanking:
         if stop == len(keys):
             points.key[-1:] = self._last_key
         steps = Steps(points, leads, groups, self._totals[groups], False, scores[: leads[-1]] if len(scores) else None)
-        return _Stretch(steps, first, entries)
+        return _Stretch(steps, first, entries, opened)
 
     def _gaps_to_open(self, stretch: "_Stretch") -> np.ndarray:
         assert self._merging.needed_apart is not None
@@ -181,24 +188,67 @@ class LookupRanking:
         gaps = of_gaps.searchsorted(needed).clip(max=len(of_gaps) - 1)
         return (gaps + stretch.first)[(of_gaps[gaps] == needed) & (self._sums[gaps + stretch.first, 0] > 0)]
 
-    def _opened(self, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The distinct keys in these gaps, sorted, and their sums."""
-        gaps, keys, order = np.resize(gaps, -(-len(gaps) // 3) * 3), self._splitters.keys, self._spec.order
-        lows, highs = np.where(gaps > 0, keys[gaps - 1] + order.step, np.uint64(0)), keys[gaps] - order.step
-        parts = [piece for run in self._rows.map(functools.partial(_pick_between, order, lows, highs)) for piece in run]
+    def _open(self, places: np.ndarray) -> None:
+        """Find the distinct keys in the gaps at these places, and their sums."""
+        gaps = _Gaps.of(self._spec.order, self._splitters.keys, places)
+        parts = [piece for run in self._rows.map(gaps.pick) for piece in run]
         rows = Scored._make(
             None if column[0] is None else frozen(joined(column)) for column in zip(*parts, strict=True)
         )
-        distinct, step = np.unique(order.keys(rows.bits), return_inverse=True)
-        sums = np.zeros((len(distinct), self._sums.shape[1]))
-        _add_sums(step.astype(np.int32), rows, self._spec, sums)
-        return distinct, sums
+        self._opened_keys, step = np.unique(gaps.order.keys(rows.bits), return_inverse=True)
+        self._opened_sums = np.zeros((len(self._opened_keys), self._sums.shape[1]))
+        _add_sums(step.astype(np.int32), rows, self._spec, self._opened_sums)
+        if self._merging.rows_apart:
+            self._gaps = gaps._replace(keys=self._opened_keys, first_place=len(self._sums))
+            if self._places is not None:
+                list(self._rows.map(self._gaps.place_kept_rows))
+
+
+class _Gaps(NamedTuple):
+    """Some gaps between splitters, by the top bits of their first and last keys."""
+
+    order: Order
+    lows: np.ndarray
+    highs: np.ndarray
+    keys: np.ndarray = LAST_KEY  # the distinct ones in them, once those are known,
+    first_place: int = 0  # and the place of the first
+
+    @staticmethod
+    def of(order: Order, splitters: np.ndarray, places: np.ndarray) -> "_Gaps":
+        places, narrow = np.resize(places, -(-len(places) // 3) * 3), np.dtype(f"u{order.dtype.itemsize}")
+        lows, highs = (
+            np.where(places > 0, splitters[places - 1] + order.step, np.uint64(0)),
+            splitters[places] - order.step,
+        )
+        return _Gaps(order, (lows // order.step).astype(narrow), (highs // order.step).astype(narrow))
+
+    def rows_of(self, piece: Scored) -> np.ndarray:
+        inside = np.zeros(len(piece.bits), np.uint8)
+        kernels.mark_between(piece.bits, self.order.floating, self.order.flip, self.lows, self.highs, inside)
+        return _rows_where(frozen(inside), 0)
+
+    def pick(self, run: Run) -> list[Scored]:
+        """Each piece's rows in the gaps."""
+        picked = zip(run.pieces, map(self.rows_of, run.pieces), strict=True)
+        return [
+            Scored._make(None if column is None else column.take(rows) for column in piece) for piece, rows in picked
+        ]
+
+    def place_rows(self, piece: Scored, places: np.ndarray) -> None:
+        """Give the rows in the gaps the places of their own keys."""
+        rows = self.rows_of(piece)
+        places[rows] = self.first_place + self.keys.searchsorted(self.order.keys(piece.bits.take(rows)))
+
+    def place_kept_rows(self, run: Run) -> None:
+        for piece, places in zip(run.pieces, _places(run), strict=True):
+            self.place_rows(piece, places)
 
 
 class _Stretch(NamedTuple):
     steps: Steps
     first: int  # splitter
     entries: np.ndarray  # for each splitter, that of its gap and that of its tie
+    opened: slice  # of the opened keys
 
 
 class _Rare(NamedTuple):
@@ -309,23 +359,19 @@ def _sum_places(splitters: Splitters, spec: RankingSpec, last_group: int, run: R
     return counts[:, None] if columns == 1 else sums, last_key
 
 
-def _pick_between(order: Order, lows: np.ndarray, highs: np.ndarray, run: Run) -> list[Scored]:
-    picked, narrow = [], np.dtype(f"u{order.dtype.itemsize}")
-    lows, highs = ((ends // order.step).astype(narrow) for ends in (lows, highs))
-    for piece in run.pieces:
-        inside = np.zeros(len(piece.bits), np.uint8)
-        kernels.mark_between(piece.bits, order.floating, order.flip, lows, highs, inside)
-        rows = _rows_where(frozen(inside), 0)
-        picked.append(Scored._make(None if column is None else column.take(rows) for column in piece))
-    return picked
-
-
 def _sum_units(
-    splitters: Splitters, values: np.ndarray, unit_starts: np.ndarray, groups: tuple[int, int], run: Run
+    splitters: Splitters,
+    gaps: _Gaps | None,
+    values: np.ndarray,
+    unit_starts: np.ndarray,
+    groups: tuple[int, int],
+    run: Run,
 ) -> UnitSums:
     total = UnitSums.zeros(unit_starts, *groups, values.shape[1])
     for piece, places in zip(run.pieces, _places(run), strict=True):
         if run.places is None:
             kernels.look_up(*piece[:3], splitters, 0, _NO_COUNTS, places)
+            if gaps:
+                gaps.place_rows(piece, places)
         kernels.add_to_units(places, piece.positive, piece.unit, piece.weight, values, total.first, total.sums)
     return total

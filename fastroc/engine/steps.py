@@ -24,6 +24,7 @@ class Merging(NamedTuple):
     needed_apart: Callable[[Steps], np.ndarray] | None = None
     scores: bool = False  # whether the view needs each step's mean score
     cuts: np.ndarray = np.empty(0, np.uint64)  # keys after which the view cuts, so that no step may span one
+    rows_apart: bool = False  # whether the rows of a step that is needed apart may then get different values
 
 
 class RankingSpec(NamedTuple):

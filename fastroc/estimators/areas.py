@@ -23,7 +23,7 @@ class Auc(OfRanking):
     test = "DeLong's paired test"
 
     def shape(self, rankings: Rankings, flat: np.ndarray) -> Shape:
-        return Area(rankings.sizes, flat, is_auc=True)
+        return Area(np.fmax(rankings.sizes / rankings.design_effect, np.fmin(rankings.sizes, 1)), flat, is_auc=True)
 
 
 @dataclass(frozen=True)

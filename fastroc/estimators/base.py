@@ -206,6 +206,9 @@ class Observed(Sums, Protocol):
     def cells(self, classifier: Classifier, predictions: bool = True) -> Cells:
         """The four counts of `tables` with their squared weights, by group and class."""
 
+    def clusters_with_both_classes(self, model: Model) -> int:
+        """How many are behind `within_clusters`."""
+
     def influence(self, trace: Trace) -> Influence: ...
 
 

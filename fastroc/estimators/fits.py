@@ -8,10 +8,12 @@ import numpy as np
 from fastroc.engine.tally import Term
 from fastroc.estimators.base import Classifier, Estimand, Estimator, FitColumn, Needs, Observed, RowColumn, Sums
 from fastroc.inference.intervals import Measure
-from fastroc.inference.shapes import Plain
+from fastroc.inference.shapes import Sandwich
 from fastroc.inference.variance import Influence
 from fastroc.stats import losses
 from fastroc.stats.logistic import Fit, is_certain
+
+UNEVEN = 2  # one class weighs so much more than the other where it was downsampled
 
 
 @dataclass(frozen=True)
@@ -39,12 +41,15 @@ class CalibrationLine(Estimator):
 
     def measure(self, estimand: Estimand, observed: Observed) -> Measure:
         column = FitColumn(estimand.model, observed.grouping, self.fit)
-        value, units = observed.fits[column].value, observed.units
+        (value, _, _, expected), units = observed.fits[column], observed.units
         if not observed.grouping.intervals:
             return Measure(value)
         influence = Influence({column: 1}, samples=estimand.classifier.sides)
-        shape = Plain(estimand.scale.bounds, "sandwich")
-        return Measure(value, units.variance(influence), (influence,), shape, units.widening(influence))
+        # The sandwich misses the heavy rows that the log happens to lack, but the fitted line expects them.
+        variance, weights = units.variance(influence), units.typical_weights(estimand.classifier.sides)
+        unseen = np.fmax((weights * expected).sum(axis=0) - variance, 0)
+        shape = Sandwich(unseen, weights.max(axis=0) > UNEVEN * weights.min(axis=0))
+        return Measure(value, variance, (influence,), shape, units.widening(influence))
 
     def remark(self, estimand: Estimand, observed: Observed) -> str | None:
         clipped = np.sum(observed.entries().sums.get(Term(0, RowColumn(estimand.model, is_certain)), 0))

@@ -1,7 +1,7 @@
 """Metrics that sum a value over the rows, and divide by a sum that depends on the labels alone."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -73,10 +73,13 @@ class MeanOverRows(Estimator):
         of_amounts, of_values = (slope, of_divisor) if self.inverted else (of_divisor, slope)
         slopes: Slopes = {None: of_amounts * amounts, RowColumn(estimand.model, self.row_value): of_values}
         influence, units = Influence(slopes, members=amounts), observed.units
-        unseen = units.heaviest_row / denominator
-        if self.inverted:  # a count of zero has no variance, and a Poisson mean of up to 3.7
-            unseen = np.where(value == 0, 2 * unseen, unseen)
-        shape = Skewed(estimand.scale.bounds[1], not self.is_ratio, unseen)
+        shape = Skewed(estimand.scale.bounds[1], not self.is_ratio, units.heaviest_row / denominator)
+        if self.inverted:
+            negative, positive = np.nan_to_num(units.typical_weights(estimand.classifier.sides)) / denominator
+            unseen = np.where(value == 0, 2 * negative, positive)  # a count of zero may have a Poisson mean of 3.7
+            shape = replace(
+                shape, unseen=unseen, unseen_divisor=negative, row_step=value * np.fmax(negative - positive, 0) / 2
+            )
         variance = units.variance(influence)
         if not self.is_ratio:
             return Measure(value, variance, (influence,), shape, units.widening(influence))

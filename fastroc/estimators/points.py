@@ -12,11 +12,11 @@ from fastroc.estimators.base import Classifier, Estimand, Estimator, Observed, S
 from fastroc.estimators.ranking import OfRanking, Rankings
 from fastroc.inference.cells import Cells, OfCells, Share
 from fastroc.inference.intervals import Measure, Method, Notes, texts
-from fastroc.inference.shapes import InRange, Plain, Shape
+from fastroc.inference.shapes import InRange, Plain, Shape, Spanning
 from fastroc.stats import formulas
 from fastroc.stats.blocks import Blocks
 from fastroc.stats.influences import OnPoint
-from fastroc.stats.points import Along, AtCutoff, AtPoint, AtPrecision, Point
+from fastroc.stats.points import WINDOW, Along, AtCutoff, AtPoint, AtPrecision, Point
 
 NUMBER = r"(?:[0-9]{1,12}\.?[0-9]{0,17}|\.[0-9]{1,17})(?:e[-+]?[0-9]{1,2})?"
 FEWEST_AT_STAKE = 5  # rows of a class beyond a rate. With fewer, the point's own luck cannot be told
@@ -107,11 +107,15 @@ class OfPoint(OfRanking):
         cells = Cells(counts, squares if rankings.weighted else None)
         if isinstance(formula, formulas.Proportion):
             return Share(cells, formula)
-        return OfCells(cells, formula, self.bounds, self.is_ratio)
+        shape, places = OfCells(cells, formula, self.bounds, self.is_ratio), self.formula.point.plausible(blocks)
+        if places is None:
+            return shape
+        return Spanning(shape, self.formula(blocks), self.formula.of_counts(*places), WINDOW, self.bounds)
 
     def unsupported(self, rankings: Rankings) -> tuple[np.ndarray, str] | None:
         point = self.formula.point
-        if point.rows_at_stake(rankings.blocks[0]) is None:
+        is_recall = self.formula.of_counts in (formulas.sensitivity, formulas.sensitivity.complement)
+        if point.rows_at_stake(rankings.blocks[0]) is None or (isinstance(point, AtPrecision) and is_recall):
             return None
         few = rankings.mean(lambda blocks: np.less(point.rows_at_stake(blocks), FEWEST_AT_STAKE - 1e-9)) > 0  # type: ignore[arg-type]
         cls = "negative" if isinstance(point, Along) and point.along == _NEGATIVES else "positive"

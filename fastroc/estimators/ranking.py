@@ -23,6 +23,7 @@ from fastroc.estimators.base import (
     class_forms,
     left_out_notes,
 )
+from fastroc.inference.confidence import Floats
 from fastroc.inference.intervals import Measure, Method, side_by_side
 from fastroc.inference.shapes import NEGLIGIBLE, Shape
 from fastroc.inference.variance import Influence
@@ -155,6 +156,8 @@ class OfRanking(Estimator):
 
     def _measured(self, measure: Measure, influence: Influence, observed: Observed, rankings: "Rankings") -> Measure:
         variance = observed.units.variance(influence)
+        if influence.of_blocks is not None:
+            rankings = rankings._replace(design_effect=observed.units.design_effect(influence, variance))
         shape = self.shape(rankings, flat=~(variance > NEGLIGIBLE**2))
         widening = observed.units.score_widening(influence, variance, shape.uses_variance)
         return measure._replace(
@@ -173,6 +176,7 @@ class Rankings(NamedTuple):
     weighted: bool
     shares: np.ndarray | None = None  # (group, class), for an average
     rows: np.ndarray | None = None  # for a ranking of all pairs of a row and a class: each group's effective rows
+    design_effect: Floats = 1.0  # how many times clusters multiply the variance, where that is known
 
     @property
     def sizes(self) -> np.ndarray:

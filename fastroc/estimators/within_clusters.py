@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastroc.engine.tally import WEIGHT
 from fastroc.estimators.base import Classifier, Estimand, Estimator, Needs, Observed, Sums
 from fastroc.estimators.ranking import REVERSED
 from fastroc.inference.intervals import Measure
@@ -36,4 +37,10 @@ class WithinClusters(Estimator):
         return Measure(value, units.variance(influence), (influence,), shape, units.widening(influence))
 
     def remark(self, estimand: Estimand, observed: Observed) -> str | None:
-        return REVERSED if estimand.model.score is not None and self.value(estimand, observed)[0] < 0.5 else None
+        used, weight = observed.clusters_with_both_classes(estimand.model), observed.within_clusters(estimand.model)[1]
+        if not used:
+            return None
+        share, clusters = weight.sum() / observed.entries().sums[WEIGHT].sum(), "cluster" if used == 1 else "clusters"
+        remark = f"from the {used:,} {clusters} with both classes, which hold {share:.0%} of the rows"
+        reversed_ = estimand.model.score is not None and self.value(estimand, observed)[0] < 0.5
+        return f"{REVERSED}; {remark}" if reversed_ else remark

@@ -113,6 +113,9 @@ class Clusters(IndependentRows):
             self._sizes[key] = sizes
         return self._sizes[key]
 
+    def design_effect(self, influence: Influence, variance: np.ndarray) -> np.ndarray:
+        return np.fmax(_design_effect(variance, super().variance(influence), self.effective_rows(influence, False)), 1)
+
     def widening(self, *influences: Influence) -> Widening:
         return super().widening(*influences)._replace(factor=1.0)  # the leverages have corrected the variance
 

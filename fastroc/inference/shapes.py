@@ -61,6 +61,22 @@ class Plain(Shape):
 
 
 @dataclass(frozen=True)
+class Sandwich(Shape):
+    """For a regression's coefficient: the plain interval, on a variance that has an `unseen` part added."""
+
+    unseen: np.ndarray
+    shifts_differences: np.ndarray  # where what is unseen may differ between two models
+    name = "sandwich"
+
+    def ends(self, value: np.ndarray, se: np.ndarray, critical: Floats) -> Ends:
+        reach = critical * np.sqrt(se * se + self.unseen)
+        return value - reach, value + reach
+
+    def step(self) -> Floats:
+        return np.where(self.shifts_differences, np.sqrt(self.unseen / 2), 0)
+
+
+@dataclass(frozen=True)
 class Skewed(Shape):
     """The log scale, for a ratio or for a mean of losses.
 
@@ -71,13 +87,21 @@ class Skewed(Shape):
     most: float
     is_mean: bool
     unseen: Floats = 0.0  # what that row would add
+    unseen_divisor: Floats = 0.0  # and the share that it would add to what the value is divided by
+    row_step: Floats = 0.0
     name = "delta method, log scale"
 
     def ends(self, value: np.ndarray, se: np.ndarray, critical: Floats) -> Ends:
         relative = np.where(se == 0, 0, se / value)
         above = value * np.expm1(critical * (relative * (1 + relative / 2) if self.is_mean else relative))
         high = value + np.sqrt(above * above + (critical * self.unseen) ** 2)
-        return value * np.exp(-critical * relative), np.minimum(high, self.most)
+        below = np.expm1(critical * relative)
+        if np.any(self.unseen_divisor):
+            below = np.hypot(below, critical * self.unseen_divisor)
+        return value / (1 + below), np.minimum(high, self.most)
+
+    def step(self) -> Floats:
+        return self.row_step
 
 
 @dataclass(frozen=True)
@@ -182,6 +206,33 @@ class SideBySide(Shape):
         columns = zip(self.shapes, value.T, se.T, np.broadcast_to(critical, value.shape).T, strict=True)
         lows, highs = zip(*(shape.ends(*of_class) for shape, *of_class in columns), strict=True)
         return np.stack(lows, axis=1), np.stack(highs, axis=1)
+
+
+@dataclass(frozen=True)
+class Spanning(Shape):
+    """Another shape, widened to reach values that are known to lie within `reach` standard errors."""
+
+    shape: Shape
+    value: np.ndarray
+    plausible: np.ndarray  # (2, group)
+    reach: float
+    bounds: tuple[float, float]
+    uses_variance = False
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.shape.name
+
+    def ends(self, value: np.ndarray, se: np.ndarray, critical: Floats) -> Ends:
+        low, high = self.shape.ends(value, se, critical)
+        reached = (value + (self.plausible - value) * critical / self.reach).clip(*self.bounds)
+        return np.fmin(low, np.fmin.reduce(reached)), np.fmax(high, np.fmax.reduce(reached))
+
+    def step(self) -> Floats:
+        (low, high), (least, most) = (
+            shape.ends(self.value, self.value * 0, self.reach) for shape in (self.shape, self)
+        )
+        return np.fmax(self.shape.step(), np.fmax(low - least, most - high) / 2)
 
 
 def optimism(value: np.ndarray, se: np.ndarray) -> np.ndarray:

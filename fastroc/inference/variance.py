@@ -86,6 +86,17 @@ class IndependentRows:
         np.fmax.at(heaviest, group, sums[SQUARED_WEIGHT] / sums[WEIGHT])
         return heaviest
 
+    def typical_weights(self, sides: np.ndarray) -> np.ndarray:
+        """(side, group): what a typical row weighs among the classes of side 0, and of side 1."""
+        group, label, _, sums = self._tallies.entries()
+        cell = sides[label].astype(np.intp) * self._groups + group
+        square, weight = (np.bincount(cell, sums[term], 2 * self._groups) for term in (SQUARED_WEIGHT, WEIGHT))
+        return (square / weight).reshape(2, -1)
+
+    def design_effect(self, influence: Influence, variance: np.ndarray) -> Floats:
+        """How many times this variance is that of independent rows, if it is more."""
+        return 1.0
+
     def widening(self, *influences: Influence) -> Widening:
         """For an interval that takes the variance at its word: Student's t, and the correction of a mean's variance."""
         degrees = degrees_of(functools.reduce(np.fmin, map(self.effective_units, influences)))

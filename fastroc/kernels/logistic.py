@@ -4,23 +4,26 @@ import numpy as np
 
 from fastroc.kernels.compiler import kernel, part, reduction
 
+SUMS = 8
+
 
 @part
-def _terms(x: float, against: float, label: int, weight: float) -> tuple[float, float, float, float, float]:
+def _terms(x: float, against: float, label: int, weight: float) -> tuple[float, ...]:
     p = 1 / (1 + against)
     residual, spread = weight * (against * p if label else -p), weight * against * p * p
-    return residual, residual * x, spread, spread * x, spread * x * x
+    return residual, residual * x, spread, spread * x, spread * x * x, spread * p, spread * p * x, spread * p * x * x
 
 
 @reduction
 def _sum_one_group(
     x: np.ndarray, against: np.ndarray, label: np.ndarray, weight: np.ndarray | None
-) -> tuple[float, float, float, float, float]:
-    a = b = c = d = e = 0.0
+) -> tuple[float, ...]:
+    a = b = c = d = e = f = g = h = 0.0
     for i in range(len(x)):
         terms = _terms(x[i], against[i], label[i], 1.0 if weight is None else weight[i])
-        a, b, c, d, e = a + terms[0], b + terms[1], c + terms[2], d + terms[3], e + terms[4]
-    return a, b, c, d, e
+        a, b, c, d = a + terms[0], b + terms[1], c + terms[2], d + terms[3]
+        e, f, g, h = e + terms[4], f + terms[5], g + terms[6], h + terms[7]
+    return a, b, c, d, e, f, g, h
 
 
 @kernel
@@ -34,16 +37,17 @@ def add_newton_sums(
 ) -> None:
     """Add to `out[group]` the log likelihood's two derivatives, and the three sums of its information matrix.
 
-    `against` is each row's fitted odds of being negative.
+    The last three are the part of those that negatives are expected to bring. `against` is each row's fitted odds of
+    being negative.
     """
     if group is None:
         sums = _sum_one_group(x, against, label, weight)
-        for k in range(5):
+        for k in range(SUMS):
             out[0, k] += sums[k]
     else:
         for i in range(len(x)):
             terms = _terms(x[i], against[i], label[i], 1.0 if weight is None else weight[i])
-            for k in range(5):
+            for k in range(SUMS):
                 out[np.uint32(group[i]), k] += terms[k]
 
 

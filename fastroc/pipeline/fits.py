@@ -71,17 +71,17 @@ class _Step:
         return _added(imap(self._of_run, runs, threads))
 
     def _of_run(self, run: Sequence[Batch]) -> Sums:
-        sums = np.zeros((len(self.coefficients), self.grouping.size, 5))
+        sums = np.zeros((len(self.coefficients), self.grouping.size, kernels.SUMS))
         spans = np.tile([np.inf, -np.inf], (self.grouping.size if self.with_spans else 0, 2, 1))
         for batch in run:
             probability, label = self.reader.probabilities(self.model, batch)
             weight = self.reader.design.weights(batch, self.reader.coder.labels(batch.label).codes).weight
             group = None if self.grouping.whole else self.grouping.of_rows(batch)
-            columns = [probability, label, weight, group]
+            rows, columns = probability, [probability, label, weight, group]
             if group is not None and not self.searching.all():
                 rows = np.flatnonzero(self.searching[group])
                 columns = [None if column is None else column[rows] for column in columns]
-            for part in stretches(len(columns[0]), AT_ONCE):
+            for part in stretches(len(rows), AT_ONCE):
                 self._add([None if column is None else frozen(column[part]) for column in columns], sums, spans)
         return sums, spans
 

@@ -16,7 +16,7 @@ from fastroc.engine.log import Log, MemoryLog
 from fastroc.engine.numbering import hashed
 from fastroc.engine.profile import Profile
 from fastroc.errors import InputError, quoted, unknown
-from fastroc.estimators.catalog import Metric, split_average
+from fastroc.estimators.catalog import Metric, lookup, split_average
 from fastroc.inference.intervals import withhold
 from fastroc.inference.resampling import GROUPS
 from fastroc.inputs.batch import Batch, Model
@@ -101,6 +101,8 @@ class Heads(Parts):
         )
         plain = tuple(split_average(metric)[0] for metric in (*(options.metrics or ()), *options.also))
         tasks = {model: Task.of(model, options.direction, self._cutoff(head)) for model in query.tasks}
+        if isinstance(options.cutoff, Mapping):  # if one head reports its cut-off, all do
+            plain += (lookup("cutoff"),)
         options = replace(options, metrics=options.metrics and plain, also=() if options.metrics else plain)
         layout = query.layout._replace(label=str(self._names[head]))
         try:

@@ -28,7 +28,7 @@ class ObservedSums:
     cutoffs: Cutoffs
     ranked: dict[Ranked, Blocks] = field(default_factory=dict)
     unit_influences: dict[Trace, np.ndarray] = field(default_factory=dict)  # as `Influence.by_unit`
-    cluster_aucs: dict[Model, np.ndarray] = field(default_factory=dict)  # (2, unit): see `within_clusters`
+    cluster_aucs: dict[Model, np.ndarray] = field(default_factory=dict)  # (3, unit): see `within_clusters`
     fits: dict[FitColumn, Fitted] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -84,5 +84,8 @@ class ObservedSums:
         return Influence({trace: 1})
 
     def within_clusters(self, model: Model) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        weight, weighted_auc = self.cluster_aucs[model]
+        weight, weighted_auc, _ = self.cluster_aucs[model]
         return self.tallies.units.group, weight, weighted_auc
+
+    def clusters_with_both_classes(self, model: Model) -> int:
+        return int(self.cluster_aucs[model][2].sum())

@@ -7,13 +7,15 @@ import numpy as np
 
 from fastroc.estimators.areas import Auc
 from fastroc.estimators.base import Estimand
+from fastroc.estimators.catalog import lookup
 from fastroc.inference import combinations, intervals
 from fastroc.inference.clusters import Clusters
 from fastroc.inference.combinations import Sample
 from fastroc.inference.confidence import degrees_of
-from fastroc.inference.variance import Widening
+from fastroc.inference.shapes import Optimised, optimism
+from fastroc.inference.variance import Influence, Widening
 from fastroc.pipeline.estimates import GroupEstimates
-from fastroc.results import Differences, Scope
+from fastroc.results import Differences, Estimates, Scope
 from fastroc.study import Study
 
 
@@ -41,7 +43,12 @@ class Comparable:
             if _is_procs(study, estimand):
                 sample = sample._replace(degrees=degrees_of(scope.rows))
             elif measure.influences:
-                sample = sample._replace(degrees=degrees_of(units.effective_units(measure.influences[0])))
+                # The far tails of any metric, a loss too, rest on the rarer class.
+                by_class = Influence({}, samples=estimand.classifier.sides)
+                fewest = np.fmin(units.effective_units(measure.influences[0]), units.effective_units(by_class))
+                sample = sample._replace(degrees=degrees_of(fewest))
+            if estimand.rule and estimates.observed.grouping.whole and not isinstance(measure.shape, Optimised):
+                sample = sample._replace(estimates=_with_optimism(sample.estimates, estimand))
             if measure.influences and measure.shape and isinstance(units, Clusters):
                 sample = sample._replace(step=measure.shape.step())
                 comparable.influences[estimand.name] = np.nan_to_num(units.enlarged(measure.influences[0]))
@@ -74,6 +81,14 @@ def differences(study: Study, left: Comparable, right: Comparable) -> dict[str, 
         else:
             tested[name] = Tested(*combinations.difference(ours, theirs, 1.0, level, method))
     return tested
+
+
+def _with_optimism(estimates: Estimates, estimand: Estimand) -> Estimates:
+    """A cut-off flatters the rows that it was chosen on, so that any other sample would seem worse."""
+    better, bias = lookup(estimand.name).better, optimism(estimates.value, estimates.se)
+    return estimates._replace(
+        low=estimates.low - bias * (better == "higher"), high=estimates.high + bias * (better == "lower")
+    )
 
 
 def _is_procs(study: Study, estimand: Estimand) -> bool:

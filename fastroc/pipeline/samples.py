@@ -9,7 +9,7 @@ import numpy as np
 from fastroc.engine import dropped
 from fastroc.engine.log import Log
 from fastroc.engine.profile import Profile
-from fastroc.engine.tally import ROWS, TallySpec
+from fastroc.engine.tally import LABEL, ROWS, TallySpec
 from fastroc.errors import InputError, listing, quoted, unknown
 from fastroc.estimators.stability import Stability
 from fastroc.inference import intervals
@@ -111,7 +111,7 @@ class Samples(Parts):
             task = task.taking(chosen)
         rows = stored = sum(log.sizes)
         if study.design.counts:
-            rows = int(LogReader.of(study).count("Counting", log, [TallySpec((), (ROWS,))])[0].sums[ROWS].sum())
+            rows = int(LogReader.of(study).count("Counting", log, [TallySpec((LABEL,), (ROWS,))])[0].sums[ROWS].sum())
         query = replace(study.query, tasks={task.model: task}, baseline=task.model)
         of_sample = Study(query, replace(study.profile, rows=rows, stored_rows=stored))
         if name != self._baseline:

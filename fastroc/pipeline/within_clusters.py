@@ -70,7 +70,7 @@ def _clusters(part: list[Batch], design: Design) -> np.ndarray:
 
 @np.errstate(all="ignore")
 def _rank_part(tasks: Sequence[_GroupingTask], part: list[Batch], threads: int) -> list[np.ndarray]:
-    """For each grouping and model, as (2, unit): the weight of the clusters with an AUC, and that times their AUC."""
+    """By grouping and model, as (3, unit): the weight of the clusters with an AUC, that times it, and their number."""
     sizes = list(map(batches.size, part))
     cluster, results = _clusters(part, tasks[0].rankers[0].design), []
     for task in tasks:
@@ -87,7 +87,6 @@ def _rank_part(tasks: Sequence[_GroupingTask], part: list[Batch], threads: int) 
             blocks = Blocks.join(ranking.sweep(Summary(len(unit), ranker.order, class_weights=ranker.class_weights)))
             aucs = areas.auc(blocks)
             weight = np.where(np.isnan(aucs), 0, blocks.totals.sum(axis=0))
-            results.append(
-                np.array([add_up(unit, task.units, weight), add_up(unit, task.units, weight, np.nan_to_num(aucs))])
-            )
+            sums = weight, weight * np.nan_to_num(aucs), (weight > 0) * 1.0
+            results.append(np.array([add_up(unit, task.units, of_clusters) for of_clusters in sums]))
     return results

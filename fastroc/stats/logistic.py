@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastroc.kernels.logistic import SUMS
 from fastroc.stats.losses import EPSILON, Forecast, probability
 
 TOLERANCE = 1e-5  # of a step, in logits. The error that it leaves is about its square
@@ -43,6 +44,7 @@ class Fitted(NamedTuple):
     value: np.ndarray  # NaN where there is no fit
     coefficients: np.ndarray  # (2, group): the intercept and the slope
     sensitivity: np.ndarray  # (2, group): the value's row of the inverse information matrix
+    expected: np.ndarray  # (label, group): each class's part of the value's variance if the line is true, at weight 1
 
     def influence(self, x: np.ndarray, label: np.ndarray, group: np.ndarray | None) -> np.ndarray:
         """The derivative of the value by each row's weight."""
@@ -60,6 +62,7 @@ class Newton:
 
     def __post_init__(self) -> None:
         self._converged, self._sensitivity = np.zeros(len(self.searching), bool), np.zeros(self.coefficients.shape)
+        self._sums = np.zeros((SUMS, len(self.searching)))
         self._step, self._promise = np.zeros(self.coefficients.shape), np.zeros(len(self.searching))
 
     @staticmethod
@@ -70,7 +73,8 @@ class Newton:
 
     def advance(self, sums: np.ndarray) -> None:
         """Take a step from the sums of `kernels.logistic.add_newton_sums`."""
-        gradient, (spread, moment, square) = sums.T[:2], sums.T[2:]
+        gradient, (spread, moment, square) = sums.T[:2], sums.T[2:5]
+        self._sums = np.where(self.searching, sums.T, self._sums)
         center = moment / spread
         by_slope = 1 / (square - center * moment) if self.fit.has_slope else np.zeros(len(spread))
         of_slope = by_slope * (gradient[1] - center * gradient[0])
@@ -93,4 +97,7 @@ class Newton:
 
     def result(self) -> Fitted:
         value = np.where(self._converged, self.coefficients[int(self.fit.has_slope)], np.nan)
-        return Fitted(value, self.coefficients, self._sensitivity)
+        constant, slope = self._sensitivity
+        squared = np.array([constant * constant, 2 * constant * slope, slope * slope])
+        both, negatives = ((squared * sums).sum(axis=0) for sums in (self._sums[2:5], self._sums[5:]))
+        return Fitted(value, self.coefficients, self._sensitivity, np.array([negatives, both - negatives]))

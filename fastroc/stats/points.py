@@ -12,7 +12,7 @@ from fastroc.stats.blocks import Blocks, Resolution
 from fastroc.stats.cutoffs import SLACK, Rule
 from fastroc.stats.formulas import OfCounts
 
-WINDOW = 2  # standard errors to each side of a point, between which the curve's direction is taken
+WINDOW = 1.95  # standard errors to each side of a point, between which the curve's direction is taken
 LADDER = np.sin(np.linspace(0, np.pi / 2, 25)) ** 2  # shares of the positives, equally many standard errors apart
 
 
@@ -58,6 +58,10 @@ class Point(ABC):
         """
         return formula
 
+    def plausible(self, blocks: Blocks) -> np.ndarray | None:
+        """(count, place, group): two places where the true point may lie, if sliding might not get so far."""
+        return None
+
     def marks(self, totals: np.ndarray, squares: np.ndarray | None, exponent: int) -> "Marks | None":
         """Where a sweep must cut, from the weights and squared weights by (label, group)."""
         return None
@@ -67,7 +71,7 @@ class Point(ABC):
         return None
 
     def rows_at_stake(self, blocks: Blocks) -> np.ndarray | None:
-        """For a rate, the effective rows of its class on the smaller side of the point."""
+        """The effective rows of the class that pins the point down, on its smaller side. None if no class does."""
         return None
 
     @abstractmethod
@@ -183,22 +187,48 @@ class AtPrecision(Point):
         return None if squares is None else Marks((0, 1), totals[1, :, None] * LADDER[1:] * (1 - SLACK))
 
     def held_in_place(self, formula: OfCounts, blocks: Blocks) -> OfCounts:
-        """The curve's direction is from the last rung that surely meets the precision to the first that cannot."""
-        counts, wanted, unit = self.place(blocks).counts, self.precision, np.nan_to_num(blocks.squares / blocks.totals)
-        before, after, may_meet = np.zeros((2, blocks.groups)), np.zeros((2, blocks.groups)), np.True_
+        (before, _, _, after), wanted = self._rungs(blocks), self.precision
+        binds = (1 - wanted) * after[0] < wanted * after[1]
+        return _Sliding(
+            formula, (1 - wanted, -wanted, 0, 0), self.place(blocks).counts, np.where(binds, after - before, 0)
+        )
+
+    def plausible(self, blocks: Blocks) -> np.ndarray:
+        above = self._rungs(blocks)[1:3].swapaxes(0, 1)
+        return np.concatenate([above, blocks.totals[::-1, None] - above])
+
+    def rows_at_stake(self, blocks: Blocks) -> np.ndarray:
+        """Where hardly a positive is left below, the point is just the last one found, and not set by the precision."""
+        return self.place(blocks).counts[2] * blocks.totals[1] / blocks.squares[1]
+
+    def _rungs(self, blocks: Blocks) -> np.ndarray:
+        """(rung, tp or fp, group): four places among the ladder's, around the point.
+
+        They are the last that surely meets the precision, the first and the last that may be the true point, and the
+        first that surely is past it.
+        """
+        if (self, "rungs") in blocks.derived:
+            return blocks.derived[self, "rungs"]
+        point, wanted, unit = (
+            self.place(blocks).counts[:2],
+            self.precision,
+            np.nan_to_num(blocks.squares / blocks.totals),
+        )
+        before, first, last, after = 0 * point, 0 * point, point, point
+        follows_sure, may_meet = np.False_, np.True_
         for share in LADDER[1:]:
-            fp, tp = rung = blocks.total(
-                blocks.weight * _flagged_up_to(blocks, (0, 1), share * blocks.totals[1], False)
+            tp, fp = rung = blocks.total(
+                blocks.weight[::-1] * _flagged_up_to(blocks, (0, 1), share * blocks.totals[1], False)
             )
             surplus = (1 - wanted) * tp - wanted * fp
-            luck = WINDOW * np.sqrt((1 - wanted) ** 2 * unit[1] * tp + wanted**2 * unit[0] * fp)
-            before, after = (
-                np.where((tp < counts[0]) & (surplus >= luck), rung, before),
-                np.where(may_meet, rung, after),
-            )
-            may_meet = (tp <= counts[0]) | (surplus >= -luck)
-        binds = (1 - wanted) * after[1] < wanted * after[0]
-        return _Sliding(formula, (1 - wanted, -wanted, 0, 0), counts, np.where(binds, after - before, 0)[::-1])
+            luck = WINDOW * np.sqrt((tp + fp) * wanted * (1 - wanted) * ((1 - wanted) * unit[1] + wanted * unit[0]))
+            sure = (tp < point[0]) & (surplus >= luck)
+            before, after = np.where(sure, rung, before), np.where(may_meet, rung, after)
+            first = np.where(sure, point, np.where(follows_sure & (tp < point[0]), rung, first))
+            last = np.where((tp > point[0]) & (surplus >= -luck), rung, last)
+            follows_sure, may_meet = sure, (tp <= point[0]) | (surplus >= -luck)
+        rungs = blocks.derived[self, "rungs"] = np.array([before, first, last, after])
+        return rungs
 
     def _locate(self, blocks: Blocks) -> Place:
         block, counts = self.rule(0).choose(blocks)

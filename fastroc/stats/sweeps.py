@@ -113,7 +113,8 @@ class Summary:
         wanted = self.resolution
         exact_points = self.groups == 1 and (wanted.rules or wanted.limits or wanted.bins or self.marks)
         needed_apart = self._needed_apart if exact_points else None
-        return Merging(self.common, rows[1 - self.common], needed_apart, "scores" in wanted.sums, self._cutoff_keys)
+        with_scores, rows_apart = "scores" in wanted.sums, bool(self.marks)
+        return Merging(self.common, rows[1 - self.common], needed_apart, with_scores, self._cutoff_keys, rows_apart)
 
     @np.errstate(all="ignore")
     def __call__(self, steps: Steps) -> Blocks:

@@ -3,6 +3,7 @@
 Among 2,000 logs, an honest 95% interval covers under 92% or over 99.5% far less than once in a million tries.
 """
 
+import re
 from statistics import NormalDist
 
 import numpy as np
@@ -17,6 +18,8 @@ TABLE = "accuracy,sensitivity,precision,f1,kappa,mcc,balanced_accuracy,lr_plus"
 RANKING = "auc,average_precision,ks,pauc@0.1,ece"
 LOSSES = "log_loss,brier,normalized_entropy,calibration_ratio"
 ALL = f"{TABLE},{RANKING},{LOSSES}"
+POINTS = "sensitivity@fpr=0.05,specificity@sensitivity=0.7,precision@top=10%,sensitivity@precision=0.6,f1@cutoff=0.3"
+CLINICAL = "calibration_slope,calibration_intercept,oe_ratio,net_benefit@cutoff=0.2"
 OF_CLASSES = "accuracy,kappa,f1,precision,balanced_accuracy,auc,average_precision,log_loss"
 
 # Each with its cut-off, and its metrics.
@@ -31,6 +34,9 @@ WORLDS = {
     "lognormal(1.5) weights": (Binary(600, weight_spread=1.5), 0.5, ALL.replace("pauc@0.1,", "")),
     "10 equal users": (Binary(500, users=10), 0.5, ALL),
     "60 lognormal(1.5) users": (Binary(800, users=60, user_spread=1.5), 0.5, ALL),
+    "points and calibration lines, 600 rows": (Binary(600, boldness=1.5), None, f"{POINTS},{CLINICAL}"),
+    "the same, 1 negative in 10 kept": (Binary(1500, 0.03, 2, kept=0.1), None, f"{POINTS},{CLINICAL}"),
+    "the same, 40 lognormal(1) users": (Binary(800, users=40, user_spread=1), None, f"{POINTS},{CLINICAL}"),
     "3 classes, 200 rows": (Classes(200, 3), None, OF_CLASSES),
     "20 unequal classes, 400 rows": (Classes(400, 20), None, OF_CLASSES),
 }
@@ -56,10 +62,12 @@ def truth_of(report, metric):
     return round(report[metric].value, 6)  # the quadrature leaves a calibrated model an error of 1e-8
 
 
-def singly(world, rng, kind="metrics", models=("score",), **options):
+def singly(world, rng, kind="metrics", halves=False, **options):
     def table(seed):
-        log = world.draw(rng, 1, models)
+        log = world.draw(rng, 1)
         del log["by"]
+        if halves:
+            log["compare"] = np.arange(world.rows) % 2
         return worlds.evaluate(log, seed=seed, resamples=300, threads=1, **world.options, **options).table(kind)
 
     return pa.concat_tables(map(table, range(LOGS_CALLED_SINGLY)))
@@ -135,6 +143,73 @@ def test_what_a_chosen_cutoff_will_do_on_new_rows(rule):
     assert_rates(
         f"cut-off by {rule}", {metric: coverage(table, metric, truth) for metric, truth in truths.items()}, 0.9, 0.99
     )
+
+
+def two_samples(world, rng, smaller, shared_users=False):
+    """Two samples of one population in each log. The second has a share of the rows of the first."""
+    log = world.draw(rng, LOGS)
+    if world.users and not shared_users:
+        return log | {"compare": log["cluster"] % 2}
+    return log | {"compare": (rng.random(len(log["by"])) < smaller).astype(int)}
+
+
+@pytest.mark.parametrize(
+    ("name", "world", "smaller", "shared_users"),
+    [
+        ("two samples of 300 rows", Binary(600), 0.5, False),
+        ("a sample of 10 positives against one of 90", Binary(1000, 0.1, 1.8), 0.1, False),
+        ("two samples, 1 negative in 20 kept", Binary(1000, 0.03, 2, kept=0.05), 0.5, False),
+        ("two samples of 25 unequal users", Binary(800, users=50, user_spread=1), 0.5, False),
+        ("two samples of the same 40 users", Binary(800, users=40, user_spread=1), 0.5, True),
+    ],
+)
+def test_samples_of_one_population_seldom_differ(name, world, smaller, shared_users):
+    log, metrics = two_samples(world, np.random.default_rng(8), smaller, shared_users), f"{ALL},selection_rate"
+    table = worlds.evaluate(log, metrics=metrics, cutoff=0.3, **world.options).table("slice_diffs")
+    rates = {metric: np.mean(worlds.column(table, metric, "p_value") < 0.05) for metric in metrics.split(",")}
+    assert_rates(f"false alarms, {name}", rates, 0, 0.07)
+    assert max(rates.values()) > 0.035 and np.count_nonzero(table["p_holm"].to_numpy() < 0.01) <= 1
+    assert_rates(name, {metric: coverage(table, metric, 0) for metric in ("auc", "f1", "log_loss")}, 0.92, 0.995)
+
+
+@pytest.mark.parametrize(
+    "options", [{"cutoff": "youden"}, {"cutoff": "specificity>=0.9"}, {"ci": "bootstrap"}], ids=str
+)
+def test_samples_at_the_baselines_cutoff_or_resampled_seldom_differ(options):
+    metrics = "auc,sensitivity,specificity,youden"
+    table = singly(Binary(600), np.random.default_rng(9), "diffs", halves=True, metrics=metrics, **options)
+    rates = {metric: np.mean(worlds.column(table, metric, "p_value") < 0.05) for metric in metrics.split(",")}
+    assert max(rates.values()) < 0.09
+
+
+def several_labels(world, rng, heads, models=("proba",)):
+    """Labels that mostly agree, and whose scores share much of their noise."""
+    first, other = world.draw(rng, LOGS, models), [world.draw(rng, LOGS, models) for _ in range(heads)]
+    copies = [rng.random(len(first["by"])) < 0.7 for _ in other]
+    pairs = list(zip(copies, other, strict=True))
+    return first | {
+        name: np.stack([np.where(copy, first[name], head[name]) for copy, head in pairs], axis=1)
+        for name in ("label", *models)
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "world", "heads"),
+    [("3 labels", Binary(300), 3), ("8 labels of 12 positives", Binary(300, 0.04, 2), 8)],
+)
+def test_averages_over_labels_that_share_rows(name, world, heads):
+    log = several_labels(world, np.random.default_rng(10), heads, ("old", "new"))
+    plain, options = "auc,average_precision,f1,log_loss", {"proba": ["old", "new"], "cutoff": 0.3}
+    metrics = f"{plain},auc_weighted,auc_micro,f1_micro"
+    report, truths = worlds.evaluate(log, metrics=metrics, **options), worlds.truths(world, plain, 0.3)
+    table, diffs = report.table("slices"), report.table("slice_diffs")
+    rates = {
+        metric: coverage(table, metric, truths[re.sub("_weighted|_micro", "", metric)].value)
+        for metric in metrics.split(",")
+    }
+    assert_rates(name, rates, 0.92, 0.999)
+    rates = {metric: np.mean(worlds.column(diffs, metric, "p_value") < 0.05) for metric in metrics.split(",")}
+    assert_rates(f"false alarms, {name}", rates, 0, 0.07)
 
 
 def test_within_clusters():

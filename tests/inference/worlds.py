@@ -8,7 +8,7 @@ from scipy.special import expit, logit, softmax
 
 import fastroc as fr
 
-ROLES = ("label", "pred", "proba", "weight", "cluster", "by")
+ROLES = ("label", "pred", "proba", "weight", "cluster", "by", "compare")
 
 
 @dataclass(frozen=True)

@@ -107,7 +107,7 @@ def open_columns(draft: Draft, given: Mapping[str, Any]) -> Source:
     """The source of arrays, by the names that the job's uses give them."""
     columns = as_columns(given)
     request = draft.request(lambda name: _word_for(columns[name]) == "list")
-    used = [columns[use.column] for use in draft.uses]
+    used = [columns[use.column] for use in request.uses]
     fragment = Columns(request, used)
     learn_list_lengths(request, fragment.loaders(FIRST_ROWS))
     return Source(request.layout, [fragment])
