@@ -67,6 +67,13 @@ def race(job, ours, peers, target=None, *, scale=1, agree=None):
     return ROWS[-1]
 
 
+def share_of(job, ours, nearest, unit, target):
+    """Time a job beside the nearest one without its feature, note its share of that speed, and return both answers."""
+    (seconds, answer), (their_seconds, theirs) = best_times([ours, nearest])
+    FIGURES.append((job, f"{seconds:.2f} s, {their_seconds / seconds:.2f} of the speed of {unit}", f"{target:g}"))
+    return answer, theirs
+
+
 def add_geometric_mean(job, rows, target=None):
     ours = statistics.geometric_mean(row.ours for row in rows)
     ROWS.append(Row(job, ours, "each one's", statistics.geometric_mean(row.theirs for row in rows), target))

@@ -1,4 +1,4 @@
-"""Periods, several slicings and a filter on 10 million rows from Parquet, each beside the nearest job without it.
+"""Two arms, periods, slicings and a filter on 10 million rows from Parquet, each beside the nearest job without it.
 
 A figure is the feature's speed as a share of that job's, so more is better.
 """
@@ -11,7 +11,7 @@ import pytest
 
 import fastroc as fr
 from benchmarks import logs, peers
-from benchmarks.conftest import FIGURES, best_times
+from benchmarks.conftest import share_of
 
 ROWS, DAYS = 10**7, 50  # as many days as countries
 JOB = {"label": "y", "score": "new"}
@@ -24,7 +24,9 @@ def path(tmp_path_factory):
     rng, path = np.random.default_rng(1), tmp_path_factory.mktemp("clicks") / "log.parquet"
     times = START + np.sort(rng.integers(DAYS * 86_400 * 10**6, size=ROWS)).astype("m8[us]")
     devices = pa.array([f"D{number}" for number in range(10)]).take(rng.integers(10, size=ROWS))
-    pq.write_table(logs.clicks(ROWS, 10**6).append_column("ts", [times]).append_column("device", devices), path)
+    arms = pa.array(["control", "treatment"]).take(rng.integers(2, size=ROWS))
+    log = logs.clicks(ROWS, 10**6).append_column("ts", [times]).append_column("device", devices)
+    pq.write_table(log.append_column("arm", arms), path)
     yield path
     path.unlink()
 
@@ -32,13 +34,6 @@ def path(tmp_path_factory):
 def auc_where(path, condition):
     rows = pq.read_table(path, columns=["y", "new"], filters=condition)
     return pytest.approx(peers.numpy_auc(rows["y"].to_numpy(), rows["new"].to_numpy()), rel=1e-9)
-
-
-def share_of(job, ours, nearest, unit, target):
-    """Time both, note the share, and return both answers."""
-    (seconds, answer), (their_seconds, theirs) = best_times([ours, nearest])
-    FIGURES.append((job, f"{seconds:.2f} s, {their_seconds / seconds:.2f} of the speed of {unit}", f"{target:g}"))
-    return answer, theirs
 
 
 def test_by_day(path):
@@ -70,3 +65,14 @@ def test_a_filter_that_keeps_a_tenth(path):
         1,
     )
     assert report["auc"].value == auc_where(path, pc.field("device") == "D3")
+
+
+def test_two_arms(path):
+    report, _ = share_of(
+        "two arms",
+        lambda: fr.evaluate(path, **JOB, compare="arm"),
+        lambda: fr.evaluate(path, **JOB),
+        "the plain report",
+        0.6,
+    )
+    assert report.get("auc", model="treatment").value == auc_where(path, pc.field("arm") == "treatment")

@@ -12,6 +12,7 @@ import numpy as np
 from fastroc.inference import intervals
 from fastroc.inference.confidence import Degrees, Floats, critical_value, p_value
 from fastroc.inference.intervals import add_note, texts
+from fastroc.inference.shapes import NEGLIGIBLE
 from fastroc.results import Differences, Estimates
 
 _PART_LACKS_ONE = "no interval: one of its parts has none"
@@ -79,7 +80,7 @@ def average(
     se = _root_sum(shares, np.where(np.isnan(parts.low), np.nan, np.nan_to_num(parts.se)), dependence)
     least = critical_value(level) * se
     down, up = (np.maximum(_root_sum(shares, end - parts.value, dependence), least) for end in (parts.low, parts.high))
-    missing = np.isnan(value + down + up)
+    missing = np.isnan(value) | ~(down + up > NEGLIGIBLE)
     low, high = np.where(missing, np.nan, [np.maximum(value - down, bounds[0]), np.minimum(value + up, bounds[1])])
     method, note = texts(value.shape, "the labels' intervals combined"), texts(value.shape)
     method[missing] = ""

@@ -120,7 +120,8 @@ class HeadAverages:
         weights, fill = np.stack(self._weights, axis=1), lookup(name).estimator.fill
         if not np.isnan(fill):  # as for precision, a label that was never predicted counts as so much
             filled = np.isnan(parts.value) & (weights > 0)
-            parts.value[filled] = parts.low[filled] = parts.high[filled] = fill
+            parts.value[filled] = fill
+            parts.low[filled], parts.high[filled] = lookup(name).bounds
         parts.value[np.isinf(parts.value)] = np.nan
         return parts, class_shares(parts.value, weights, "weighted" if weighted else "macro")
 

@@ -12,10 +12,10 @@ from tests import naive
 from tests.kernels.test_ranking_kernels import SHAPES
 
 ROWS = 150_000
-ALL = "auc,average_precision,ks,pauc@0.05,ece,log_loss"
+ALL = "auc,average_precision,ks,pauc@0.05,log_loss,f1@fpr=0.01,recall@top=5%,f1@cutoff=0.4"
 JOBS = {
     "standard": {"score": "a"},
-    "points": {"score": "a", "metrics": ALL, "resamples": 50},
+    "points": {"score": "a", "metrics": f"{ALL},ece", "resamples": 50},
     "bootstrap": {"score": "a", "ci": "bootstrap", "resamples": 50},
     "class weights": {"score": ["a", "b"], "weight": {0: 7}, "metrics": ALL, "resamples": 50},
     "weights and counts": {"score": ["a", "b"], "weight": "w", "count": "count", "by": "site"},

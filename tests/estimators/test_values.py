@@ -213,7 +213,8 @@ def test_random_folds_keep_clusters_whole():
 @pytest.mark.parametrize("y", [[0] * 6 + [1] * 6, [1] * 6 + [0] * 6, [0] * 12, [1] * 12, [0] * 11 + [1], [0, 1] * 6])
 @pytest.mark.parametrize("s", [np.linspace(0, 1, 12), np.full(12, 0.5)])
 def test_degenerate_logs_get_a_real_interval_or_a_reason(s, y, extra, ci):
-    names = [m.name for m in METRICS if m.name not in ("cost", "auc_ovo", "gauc")] + ["pauc@0.5"]
+    names = [m.name for m in METRICS if m.name not in ("cost", "auc_ovo", "gauc", "psi")]
+    names += ["pauc@0.5", "f1@top=3", "recall@precision=0.5", "lr_plus@fpr=0.5", "npv@cutoff=0.3"]
     report = fr.evaluate(label=y, score=s, metrics=names, ci=ci, resamples=50, **extra)
     for row in report.table().to_pylist():
         estimate = report[row["metric"]]

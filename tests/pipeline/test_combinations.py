@@ -11,6 +11,7 @@ from fastroc.estimators.catalog import METRICS
 
 NAMES = [metric.name for metric in METRICS if metric.name != "cost"]
 NAMES += ["f2", "pauc@0.3", "f1_micro", "auc_macro", "auc_micro", "gini_weighted", "ks_macro", "npv_weighted"]
+NAMES += ["mcc@top=2", "recall@fpr=0.4", "fp@recall=0.5", "f1@precision=0.5", "cutoff@top=50%", "f1_macro@cutoff=0.4"]
 RULES = [0.4, "youden", "f1", "cost(fn=2,fp=1)", "precision>=0.9", "sensitivity>=1", "top=30%"]
 
 
@@ -43,6 +44,11 @@ def arguments(seed):
         maybe(0.3, by=rng.integers(4, size=rows)) | maybe(0.15, folds=rng.integers(3, size=rows)) | maybe(0.05, folds=2)
     )
     found |= maybe(0.6, also=list(rng.choice(NAMES, 2))) | maybe(0.3, metrics=list(rng.choice(NAMES, 2)))
+    if "folds" not in found and models == 1:
+        found |= maybe(0.5, compare=rng.integers(3, size=rows))
+    if kind == "proba" and rng.random() < 0.5:
+        found = {name: found[name] for name in found.keys() - {"pred", "positive", "compare", "folds", "stratify"}}
+        found |= {"label": rng.random((rows, classes)) < 0.3} | maybe(0.5, cutoff=RULES[rng.integers(len(RULES))])
     return (
         found
         | {"ci": rng.choice(["auto", "bootstrap", "bca", "delong", None]), "resamples": 40}
@@ -63,9 +69,12 @@ def check(seed):
         if row["low"] is not None and row["high"] is not None:
             assert row["low"] < row["high"] and row["method"], (seed, row)
             assert row["value"] is not None or row["metric"] == "cutoff", (seed, row)
+    for row in document.get("diffs", []) + document.get("slice_diffs", []):
+        if None not in (row["low"], row["high"], row["p_value"]) and "bootstrap" not in row["method"]:
+            assert (row["p_value"] < 0.05) == (row["low"] > 0 or row["high"] < 0), (seed, row)
     return True
 
 
 @pytest.mark.filterwarnings("error")
 def test_combinations():
-    assert sum(map(check, range(500))) > 200
+    assert sum(map(check, range(800))) > 300

@@ -32,6 +32,13 @@ JOBS = {
     "logged folds": {"score": "a", "folds": "day", "by": "site"},
     "random folds": {"score": "b", "folds": 4},
     "classes": {"label": "grade", "proba": "p", "metrics": "auc,auc_ovo,auc_micro,average_precision,f1,log_loss"},
+    "points": {
+        "score": ["a", "lumpy"],
+        "by": "site",
+        "metrics": "f1@top=1%,recall@precision=0.5,calibration_slope,ece",
+    },
+    "samples": {"score": "a", "compare": "day", "by": "site", "cluster": "user", "metrics": "auc,f1,psi"},
+    "labels": {"label": {"x": "y", "z": "flag"}, "proba": {"x": "a", "z": "b"}, "by": "site", "also": ["auc_micro"]},
     "no ranking": {"label": "grade", "pred": {"one": "y", "two": "guess"}, "cluster": "user", "by": "site"},
 }
 
@@ -51,6 +58,7 @@ def part(index, rows=70_000):
         "site": rng.choice(["x", "y", f"only {index}"], rows),
         "day": rng.integers(index, index + 3, rows),
         "user": np.char.add("u", rng.integers(3_000 * index, 3_000 * index + 6_000, rows).astype(str)),
+        "flag": grade == 1,
         "grade": grade,
         "guess": p.argmax(axis=1),
         "p": pa.FixedSizeListArray.from_arrays(p.ravel(), 3),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fastroc as fr
-from fastroc.pipeline import run
+from fastroc.pipeline import passes, run
 from tests import naive
 
 
@@ -19,8 +19,11 @@ def log():
 @pytest.fixture
 def plans(monkeypatch):
     """The plans that have been run."""
-    seen, run_plan = [], run.run_plan
-    monkeypatch.setattr(run, "run_plan", lambda study, plan, *rest: seen.append(plan) or run_plan(study, plan, *rest))
+    seen, run_plan = [], passes.run_plan
+    for module in (run, passes):
+        monkeypatch.setattr(
+            module, "run_plan", lambda study, plan, *rest: seen.append(plan) or run_plan(study, plan, *rest)
+        )
     return seen
 
 
@@ -60,6 +63,8 @@ def test_a_slice_of_the_last_round_is_as_if_evaluated_alone(log, plans):
         ({"metrics": "auc", "score": ["a", "b"]}, ["rank a", "rank b", "tally"]),
         ({"metrics": "auc", "by": "site"}, ["tally", "rank a", "rank a"]),
         ({"metrics": "tp", "cutoff": "youden", "ci": None}, ["rank a", "tally"]),
+        ({"metrics": "calibration_slope"}, ["fit a", "tally"]),
+        ({"metrics": "f1@top=5,recall@fpr=0.1"}, ["rank a"]),
         ({"metrics": "gauc", "cluster": "user"}, ["tally", "rank within clusters"]),
         ({"metrics": "f1", "weight": "w", "ci": "bootstrap", "resamples": 20}, ["tally groups to resample 1 "]),
     ],
