@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -103,7 +104,7 @@ class Classifier:
         """The classes of its confusion table: all, or two where a score sets the positive class against the rest."""
         return 2 if self.by_cutoff else self.classes
 
-    @property
+    @cached_property
     def sides(self) -> np.ndarray:
         """For each class, 1 if it is the positive one, or without any such the second; else 0."""
         return (np.arange(self.classes) == (1 if self.positive is None else self.positive)).view(np.uint8)
@@ -156,7 +157,7 @@ class Estimand:
     per_class: bool = False
     overall_only: bool = False  # whether it is left out of slices and differences, since nobody asked for it
 
-    @property
+    @cached_property
     def is_compared(self) -> bool:
         """Whether it gets differences between models."""
         is_setting = self.scale.method is None and not self.estimator.is_count

@@ -58,15 +58,17 @@ class OfTables(Estimator):
         if not observed.grouping.intervals:
             return Measure(value)
         tables = self._tables(estimand, observed)
-        influence = Influence({None: self.gradient(tables)}, self._table(estimand))
-        if (formula := self.of_four_counts(tables.shape[1])) is None:
-            return self._measure_many_classes(estimand, observed, value, influence)
-        positive = 1 if tables.positive is None else tables.positive
+        table, formula = self._table(estimand), self.of_four_counts(tables.shape[1])
+        if formula is None:
+            return self._measure_many_classes(
+                estimand, observed, value, Influence({None: self.gradient(tables)}, table)
+            )
+        cells = observed.cells(estimand.classifier, self.needs.predictions).of_class(tables.leading)
+        gradient = self.gradient(tables) if self.average else cells.derivatives(formula).take(tables.place_of_entries)
         if isinstance(formula, Proportion):
-            influence = influence._replace(members=_members(formula)[tables.cell_of_entries(positive)])
+            influence = Influence({None: gradient}, table, members=_members(formula)[tables.cell_of_entries])
         else:
-            influence = influence._replace(samples=estimand.classifier.sides)
-        cells = observed.cells(estimand.classifier, self.needs.predictions).of_class(positive)
+            influence = Influence({None: gradient}, table, samples=estimand.classifier.sides)
         return _measured(value, influence, self._shape(estimand, cells, formula), observed)
 
     def _measure_many_classes(
@@ -243,10 +245,8 @@ class OfClass(OfTables):
         value = self.value(estimand, observed)
         if not observed.grouping.intervals:
             return Measure(value)
-        slopes, cells = (
-            derivatives(self.formula, tables.counts),
-            observed.cells(estimand.classifier, self.needs.predictions),
-        )
+        cells = observed.cells(estimand.classifier, self.needs.predictions)
+        slopes = cells.derivatives(self.formula)
         variance, widening = observed.units.class_spread(tables, self._table(estimand), slopes, _members(self.formula))
         return Measure(value, variance, (), self._shape(estimand, cells, self.formula), widening)
 

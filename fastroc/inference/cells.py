@@ -1,7 +1,7 @@
 """Score intervals for formulas of one class's four counts. They exist where a count is zero, and under any weights."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from fastroc.inference.confidence import Floats
 from fastroc.inference.shapes import Ends, Shape, wilson
 from fastroc.stats.formulas import FN, FP, TN, TP, OfCounts, Proportion
+from fastroc.stats.tables import derivatives
 
 PSEUDO_ROWS = 2  # of a class's typical weight, which stand for the rows that a cell might have had
 
@@ -19,6 +20,7 @@ class Cells:
 
     weight: np.ndarray
     square: np.ndarray | None = None  # of the weights; None if every row weighs 1
+    _of_classes: dict[int, "Cells"] = field(default_factory=dict, init=False)
 
     @cached_property
     def unit(self) -> Floats:
@@ -50,6 +52,12 @@ class Cells:
             counts[(TP, FP, FN, TN), (TP, FP, FN, TN), place] = replacement
         return formula(*counts)
 
+    def derivatives(self, formula: OfCounts) -> np.ndarray:
+        """The formula's by each cell, along the first axis."""
+        if isinstance(formula, Proportion):
+            return formula.derivatives(self.weight)
+        return derivatives(formula, list(self.weight))
+
     def step(self, formula: OfCounts) -> np.ndarray:
         """How far the formula moves, at most, if one row's prediction changes."""
         tp, fp, fn, tn = self.with_each_replaced(formula, self.weight + self.further_unit)[:, 0]
@@ -57,7 +65,10 @@ class Cells:
 
     def of_class(self, cls: int) -> "Cells":
         """From cells by group and class."""
-        return Cells(self.weight[:, :, cls], None if self.square is None else self.square[:, :, cls])
+        if cls not in self._of_classes:
+            square = None if self.square is None else self.square[:, :, cls].copy()
+            self._of_classes[cls] = Cells(self.weight[:, :, cls].copy(), square)
+        return self._of_classes[cls]
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ Floats = np.ndarray | float
 Degrees = np.ndarray | None  # of freedom, in each group; None or infinite for the normal distribution
 
 SERIES_DEGREES = 30  # from here on, the series for Student's t is exact to seven digits at the usual levels
+HILL_LIMIT = 8  # with so many degrees or more, and a statistic up to this, a p-value is exact to five digits
 
 
 def critical_value(level: float, degrees: Degrees = None) -> Floats:
@@ -33,7 +34,17 @@ def p_value(statistic: np.ndarray, degrees: Degrees = None) -> np.ndarray:
     """The chance of a statistic that lies as far from zero, on either side."""
     from scipy.special import ndtr, stdtr
 
-    return 2 * (ndtr(-np.abs(statistic)) if degrees is None else stdtr(degrees, -np.abs(statistic)))
+    distance = np.abs(statistic)
+    if degrees is None:
+        return 2 * ndtr(-distance)
+    # Hill's (1970) transformation to a normal deviate is several times quicker than the distribution function.
+    degrees = np.minimum(degrees, 1e15)
+    scale, y = 48 * (degrees - 0.5) ** 2, (degrees - 0.5) * np.log1p(distance * distance / degrees)
+    correction = ((((-0.4 * y - 3.3) * y - 24) * y - 85.5) / (0.8 * y * y + 100 + scale) + y + 3) / scale
+    tail = ndtr(-(1 + correction) * np.sqrt(y))
+    if (beyond := (degrees < HILL_LIMIT) | (distance > HILL_LIMIT)).any():
+        tail[beyond] = stdtr(degrees[beyond], -distance[beyond])
+    return 2 * tail
 
 
 def degrees_of(units: np.ndarray) -> np.ndarray:

@@ -44,6 +44,13 @@ class Proportion:
     def trials(self) -> Total:
         return Total(self.hits + self.misses)
 
+    def derivatives(self, counts: np.ndarray) -> np.ndarray:
+        """By each of the four `counts`, which lie along the first axis. This is several times quicker than a step."""
+        trials = self.trials(*counts)
+        share, slopes = self._hits(*counts) / trials, np.zeros(counts.shape)
+        slopes[self.hits, ...], slopes[self.misses, ...] = (1 - share) / trials, -share / trials
+        return slopes
+
     @property
     def complement(self) -> "Proportion":
         return Proportion(self.misses, self.hits)

@@ -103,9 +103,20 @@ class Tables:
         """Whether a class occurs in a group, as a label or a prediction."""
         return self.margins[0] + self.margins[1] > 0
 
-    def cell_of_entries(self, cls: int) -> np.ndarray:
-        """Which of tp, fp, fn and tn each entry adds to, as 0 to 3, for one class against the rest."""
-        return (self.actual != cls).view(np.uint8) + 2 * (self.predicted != cls).view(np.uint8)
+    @property
+    def leading(self) -> int:
+        """The class whose four counts stand for a table: the positive one, or without any such the second."""
+        return 1 if self.positive is None else self.positive
+
+    @cached_property
+    def cell_of_entries(self) -> np.ndarray:
+        """Which of the leading class's tp, fp, fn and tn each entry adds to, as 0 to 3."""
+        return (self.actual != self.leading) + 2 * (self.predicted != self.leading).astype(np.intp)
+
+    @cached_property
+    def place_of_entries(self) -> np.ndarray:
+        """Each entry's place in a flat array by cell and group."""
+        return self.cell_of_entries * self.shape[0] + self.group
 
     def by_entry(self, slopes: np.ndarray, by_actual: np.ndarray | float = 0) -> np.ndarray:
         """A metric's derivative by each entry's weight, from those by each class's four counts and true rows."""

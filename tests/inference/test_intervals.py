@@ -6,7 +6,7 @@ from scipy import optimize, special, stats
 
 import fastroc as fr
 from fastroc.inference import intervals, shapes
-from fastroc.inference.confidence import critical_value
+from fastroc.inference.confidence import critical_value, p_value
 from fastroc.inference.variance import Widening
 from tests import naive
 
@@ -34,6 +34,14 @@ def scipy_wilson(successes, trials, level=0.95):
 def test_critical_values_are_students(level):
     degrees = np.array([1, 2.5, 29.9, 30, 41.3, 1e4, np.inf])
     assert critical_value(level, degrees) == close(stats.t.ppf((1 + level) / 2, degrees.clip(max=1e15)), 1e-5)
+
+
+def test_p_values_are_students():
+    statistic, degrees = (
+        grid.ravel() for grid in np.meshgrid([0, -1, 2, 7.9, 8.1, 30], [1, 7.9, 8, 40.5, 1e5, np.inf])
+    )
+    expected = 2 * stats.t.sf(np.abs(statistic), degrees.clip(max=1e15))
+    np.testing.assert_allclose(p_value(statistic, degrees), expected, rtol=2e-5)
 
 
 @pytest.mark.parametrize(
@@ -152,7 +160,7 @@ def test_a_difference_of_means_is_the_paired_t_test():
     test = stats.ttest_rel((s**2 - y) ** 2, (s - y) ** 2)
     for options in ({}, {"cluster": np.arange(12)}):
         gap = fr.evaluate(label=y, score={"a": s, "b": s**2}, level=0.9, **options).diff("brier", "b")
-        assert (*ends(gap), gap.p_value) == close((*test.confidence_interval(0.9), test.pvalue))
+        assert (*ends(gap), gap.p_value) == close((*test.confidence_interval(0.9), test.pvalue), 1e-6)
 
 
 def test_differences_that_are_plain_absent_constant_and_undefined():
