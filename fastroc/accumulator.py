@@ -84,6 +84,9 @@ class Accumulator:
             query, source = prepare(data, self._given, self._join_sides)
         except NoRowsPass:  # other rows may
             return
+        join = self._join_sides.join if self._join_sides else None
+        if join and self._join and not join.table.equals(self._join.table):
+            raise InputError("The rows that were merged into this accumulator were joined with another table.")
         scanner, profiles = QueryScanner(query), Profiles()
 
         def rows() -> Iterator[Batch]:
@@ -97,7 +100,7 @@ class Accumulator:
 
         with locating_classes(source):
             self._add(scanner, rows(), profiles)
-        self._join = source.join
+        self._join = join
         self._provenance = merged(self._provenance, provenance_of(data, source))
 
     def merge(self, other: "Accumulator") -> None:

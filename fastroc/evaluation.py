@@ -10,8 +10,8 @@ from fastroc.engine import dask, dask_scan, memory, scan
 from fastroc.engine.progress import showing
 from fastroc.errors import InputError
 from fastroc.estimators.catalog import Metric
-from fastroc.inputs.batch import Source
 from fastroc.inputs.classes import ClassRules
+from fastroc.inputs.fragments import Source
 from fastroc.inputs.source import locating_classes, open_source
 from fastroc.options import FoldDesign, check_options
 from fastroc.pipeline.first_pass import QueryScanner
@@ -102,21 +102,24 @@ def evaluate_arguments(
     `loose` lets text name classes that are numbers, as on a command line. `fold_design` tells how the folds were made.
     """
     given = {"data": None, **DEFAULTS, **arguments}
-    query, source = prepare(given["data"], given, join_sides(given), loose, fold_design)
+    sides = join_sides(given)
+    query, source = prepare(given["data"], given, sides, loose, fold_design)
     scanner, options, client = QueryScanner(query), query.options, given["client"]
     threads, limit = options.threads or usable_cores(), options.memory_limit or memory.default_limit()
     with showing(given["progress"]), locating_classes(source), contextlib.ExitStack() as cleanup:
         scanned, why_here = None, None
         if client is not None:
             dask.check_client(client)
-            why_here = "Dask's workers can only read files" + (", and join them by id" if source.join else "")
+            why_here = "Dask's workers can only read files" + (", and join them by id" if sides else "")
             if all(piece.portable for piece in source.fragments):
                 scanned = dask_scan.scan(scanner, source.fragments, options.memory_limit, dask.DaskBackend(client))
                 why_here = (
                     None if scanned else "a large file can only be read from its start, so workers cannot share it"
                 )
         scanned = scanned or scan.scan(scanner, source.fragments, limit, threads, cleanup)
-        results = evaluate_scanned(scanner, scanned.with_unpaired(scanner, source.join), limit, threads)
+        results = evaluate_scanned(
+            scanner, scanned.with_unpaired(scanner, sides.join if sides else None), limit, threads
+        )
     results.provenance = provenance_of(given["data"], source, given["join"])
     if why_here:
         results.notes.append(f"The rows were evaluated in this process: {why_here}.")
@@ -151,7 +154,9 @@ def prepare(
     rules = ClassRules(given["classes"], given["positive"], loose)
     reading = {name: given[name] for name in ("filter", "missing", "header", "encoding")}
     margins = options.metrics is not None and not any(map(_needs_probabilities, (*options.metrics, *options.also)))
-    source = open_source(data, rules=rules, join=join, margins=margins, **columns, **reading)
+    source = open_source(
+        data, rules=rules, open_joined=join.open if join else None, margins=margins, **columns, **reading
+    )
     return Query.of(options, source.layout, rules), source
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from importlib import metadata
 
-from fastroc.inputs.batch import Source
+from fastroc.inputs.fragments import Source
 from fastroc.inputs.source import names_files
 from fastroc.results import Provenance
 

@@ -18,7 +18,7 @@ from fastroc.engine import dealing
 from fastroc.engine.merging import Merger
 from fastroc.errors import InputError, quoted
 from fastroc.inputs import arrow
-from fastroc.inputs.batch import FEW_ROWS, Batch, Source
+from fastroc.inputs.batch import FEW_ROWS, Batch
 from fastroc.inputs.categorical import Categorical, cross, locate, recode, unify
 from fastroc.inputs.classes import ClassRules
 from fastroc.inputs.files import ipc, parquet
@@ -30,6 +30,7 @@ from fastroc.inputs.files.opening import open_files
 from fastroc.inputs.files.parquet_reader import ParquetReader
 from fastroc.inputs.files.paths import find_files
 from fastroc.inputs.files.text import TextFile
+from fastroc.inputs.fragments import Source
 from fastroc.inputs.request import Draft, named_uses
 from fastroc.options import whole_number
 from fastroc.splits import DEFAULT_SHARES, checked_shares, filled_quotas, fold_shares

@@ -50,6 +50,7 @@ def test_figures_act_as_numbers():
         round(new.value, 2),
     )
     assert new - old == pytest.approx(gain.value) and abs(gain) == abs(gain.value) and -gain == -gain.value
+    assert new == new.value and new != old and {new: 1}[report.get("auc", model="new")] == 1
     with pytest.raises(TypeError):
         new + "1"
     cutoff = report.get("cutoff", model="new")

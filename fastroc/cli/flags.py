@@ -49,10 +49,10 @@ def evaluation_arguments(flags: dict[str, Any], columns: ColumnNames) -> dict[st
     given, columns = common_arguments(flags), functools.cache(columns)
     for name in given.keys() & {"score", "pred"}:
         given[name] = _models(_columns(given[name], columns), f"--{name}", columns)
-    labels = _columns(given["label"], columns)
+    labels = _columns(given.get("label", ()), columns)
     if len(labels) > 1:
         given["label"] = _models(labels, "--label", columns)
-    else:
+    elif labels:
         (given["label"],) = labels
     if "proba" in given:
         heads = list(given["label"]) if len(labels) > 1 else None

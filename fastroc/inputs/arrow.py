@@ -8,7 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastroc.errors import InputError, listing, quoted
+from fastroc.inputs import extension_keys
 from fastroc.inputs.faults import ColumnFault
+from fastroc.inputs.zones import local_ticks
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 
@@ -203,8 +205,6 @@ def chunks_of(column: Column) -> list[pa.Array]:
 
 
 def _without_extension(array: pa.ExtensionArray) -> pa.Array:
-    from fastroc.inputs import extension_keys
-
     if array.type.extension_name == PERIOD:
         return extension_keys.period_texts(array.storage, array.type.__arrow_ext_serialize__())
     return extension_keys.uuid_texts(array.storage) if array.type.extension_name == UUID else array.storage
@@ -237,7 +237,7 @@ def widened(columns: Sequence[Any]) -> list[pa.Array]:
     try:
         kind = _widest(_in_one_zone(kinds, arrays))
         return [array.cast(kind) if array.type in samples else pa.nulls(len(array), kind) for array in arrays]
-    except pa.ArrowException:
+    except (pa.ArrowException, ColumnFault):
         found = " and ".join(f"{word_for(k)} ({quoted(array.drop_null()[0].as_py())})" for k, array in samples.items())
         raise InputError(
             f"A column holds {found} in different parts of the log, and such values cannot be matched. "
@@ -250,10 +250,8 @@ def _in_one_zone(kinds: set[pa.DataType], arrays: Sequence[pa.Array]) -> set[pa.
     zones = sorted({getattr(kind, "tz", None) or "" for kind in kinds}, key=lambda zone: (zone != "UTC", zone))
     if len(zones) < 2 or "" in zones:
         return kinds
-    from fastroc.inputs import times
-
     for array in (array.drop_null() for array in arrays if array.type in kinds):
-        clocks = [times.of_array(array.cast(pa.timestamp(array.type.unit, zone))).clock for zone in zones]
+        clocks = [local_ticks(array.cast(pa.timestamp(array.type.unit, zone))) for zone in zones]
         if not all(np.array_equal(clock, clocks[0]) for clock in clocks):
             raise InputError(
                 f"A column has the time zones {listing(zones)} in different parts of the log. Give it one."

@@ -1,17 +1,12 @@
 """What the engine receives: a source of checked batches, and what their columns mean."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from fastroc.inputs.categorical import Categorical, Values
 from fastroc.inputs.derivations import Derivation
-
-if TYPE_CHECKING:
-    from fastroc.inputs.join import Join
-    from fastroc.inputs.operands import RawColumn
-    from fastroc.inputs.request import Request
 
 FEW_ROWS = 2**15  # chunks of fewer rows are joined: copying them costs less than a batch's Python
 
@@ -23,7 +18,7 @@ Where = Callable[[int | None], str]  # names a row of a batch, or with None the 
 class RawRows(NamedTuple):
     """Rows of one side of a join as they were read, with a column for each use."""
 
-    columns: Sequence["RawColumn"]
+    columns: Sequence[Any]  # NumPy arrays, Arrow columns, or the coded cells of text
     where: Where
 
     @property
@@ -144,17 +139,3 @@ class Fragment(Protocol):
 
         This may read through the file once, to find where its rows end. Only a fragment whose `rows` is None divides.
         """
-
-
-class Source(NamedTuple):
-    """A log, ready to be read."""
-
-    request: "Request"
-    fragments: Sequence[Fragment]
-    columns: tuple[tuple[str, str], ...] = ()  # each role and its column, for the report. Arrays have no names
-    join: "Join | None" = None
-    piped: bool = False  # whether it names a pipe, which must not be opened again
-
-    @property
-    def layout(self) -> Layout:
-        return self.request.layout

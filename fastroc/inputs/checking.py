@@ -209,14 +209,14 @@ def _read(request: Request, use: Use, column: Any) -> _Column:
 
         column = derive(column, use.derivation)
     if use.role not in NUMBER_ROLES:
-        if isinstance(column, np.ndarray) and column.ndim > 1:
-            raise ColumnFault(f"holds {column.shape[1]} values in each row", "Give a column of single values.")
         if use.role == "cluster":
             cluster, missing, example = ids.read_ids(column)
             return _Column(use, cluster, missing, example=example)
         coded = keys.code_labels(column) if use.role in CLASS_ROLES else keys.code_column(column)
-        if use.role in SLICE_ROLES:
-            keys.check_slice_keys(coded)
+        if use.role in SLICE_ROLES and not isinstance(coded.values, np.ndarray):
+            from fastroc.inputs.times import check_keys
+
+            check_keys(coded)
         order = keys.ordered_categories(column) if use.role in CLASS_ROLES else None
         return _Column(use, coded, None if use.role == "by" else keys.null_rows(coded), grades=order)
     if use.role == "labels" and type(column) is np.ndarray and column.dtype.kind in "biu":

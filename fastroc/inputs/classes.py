@@ -339,7 +339,8 @@ class ClassRules:
 
 def _positions(names: Sequence[Any], orders: Collection[ClassOrder]) -> dict[object, int]:
     """Each class's place on a line, unless they have no order. Numbers in their own order stand for themselves."""
-    ranks = {name: rank for rank, name in enumerate(max(orders, key=len, default=()))}
+    longest: ClassOrder = max(orders, key=len, default=())
+    ranks = {name: rank for rank, name in enumerate(longest)}
     # A part of the log may lack some categories, but must not contradict the others.
     agreed = all(name in ranks for name in chain(names, *orders)) and all(
         ranks[lower] < ranks[higher] for order in orders for lower, higher in pairwise(order)

@@ -4,9 +4,9 @@ import json
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fastroc.errors import InputError
-from fastroc.inputs import arrow
 
 _HEX_PAIRS = np.array([f"{byte:02x}" for byte in range(256)], "S2")
 _DASHES = [8, 12, 16, 20]  # the digits of a UUID that follow one
@@ -18,7 +18,8 @@ def uuid_texts(storage: pa.Array) -> pa.Array:
     data = np.frombuffer(storage.buffers()[1] or b"", np.uint8, 16 * rows, 16 * storage.offset)
     letters = np.insert(_HEX_PAIRS[data].view(np.uint8).reshape(rows, 32), _DASHES, ord("-"), axis=1)
     buffers = [None, pa.py_buffer(np.arange(rows + 1, dtype=np.int64) * 36), pa.py_buffer(letters.ravel())]
-    return arrow.take(pa.Array.from_buffers(arrow.TEXT, rows, buffers), np.arange(rows), arrow.nulls(storage))
+    texts = pa.Array.from_buffers(pa.large_string(), rows, buffers)
+    return pc.if_else(storage.is_valid(), texts, pa.nulls(rows, texts.type)) if storage.null_count else texts
 
 
 def period_texts(ordinals: pa.Array, description: bytes) -> pa.Array:
@@ -28,5 +29,5 @@ def period_texts(ordinals: pa.Array, description: bytes) -> pa.Array:
     except ImportError:
         raise InputError("A column holds pandas' periods, which only pandas can name. Install pandas.") from None
     coded = ordinals.dictionary_encode()
-    periods = pd.PeriodIndex.from_ordinals(arrow.to_numpy(coded.dictionary), freq=json.loads(description)["freq"])
-    return arrow.from_texts(list(map(str, periods))).take(coded.indices)
+    periods = pd.PeriodIndex.from_ordinals(coded.dictionary.to_numpy(), freq=json.loads(description)["freq"])
+    return pa.array(map(str, periods), pa.large_string()).take(coded.indices)

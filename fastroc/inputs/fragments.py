@@ -1,17 +1,31 @@
-"""What the fragments of all kinds of source have in common."""
+"""What all kinds of source, and their fragments, have in common."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
-from fastroc.inputs.batch import Fragment, Loader
+from fastroc.inputs.batch import Fragment, Layout, Loader
 from fastroc.inputs.request import NUMBER_ROLES, Request
 
 NUMBER_BYTES = 8
 KEY_BYTES = 24  # of a label or a key, which may be text with its offset
 FIRST_ROWS = 64  # read at a time to learn the length of lists, which may be long
 FIRST_BATCHES = 64  # if so many hold only nulls, the length stays unknown
+
+
+class Source(NamedTuple):
+    """A log, ready to be read."""
+
+    request: Request
+    fragments: Sequence[Fragment]
+    columns: tuple[tuple[str, str], ...] = ()  # each role and its column, for the report. Arrays have no names
+    piped: bool = False  # whether it names a pipe, which must not be opened again
+
+    @property
+    def layout(self) -> Layout:
+        return self.request.layout
 
 
 @dataclass

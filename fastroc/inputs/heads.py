@@ -5,7 +5,7 @@ within each model head by head. So each head can be evaluated as a binary log, w
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,10 +15,8 @@ from fastroc.inputs.batch import Batch, Model
 from fastroc.inputs.categorical import code_integers
 from fastroc.inputs.classes import class_list
 from fastroc.inputs.faults import ColumnFault
+from fastroc.inputs.use import Use
 from fastroc.kernels.compiler import frozen
-
-if TYPE_CHECKING:
-    from fastroc.inputs.request import Use
 
 TRANSPOSED_AT_ONCE = 2**15  # numbers, so that the rows stay in the cache while each column is taken from them
 
@@ -26,13 +24,13 @@ Head = bool | int | str
 
 
 class Arrangement(NamedTuple):
-    uses: list["Use"]
+    uses: list[Use]
     heads: tuple[Head, ...] | None  # None if they are numbered from 0, as many as a row of labels has
     models: tuple[Model, ...]
 
 
 def arrange(
-    uses: Sequence["Use"], classes: tuple[Head, ...] | None, keyed_proba: bool, holds_lists: Callable[["Use"], bool]
+    uses: Sequence[Use], classes: tuple[Head, ...] | None, keyed_proba: bool, holds_lists: Callable[[Use], bool]
 ) -> Arrangement:
     """The uses of a job with several labels, in the order in which a batch holds their columns."""
     labels, probas = ([use for use in uses if use.role == role] for role in ("label", "proba"))
@@ -62,7 +60,7 @@ def arrange(
     )
 
 
-def _in_order(uses: Sequence["Use"], names: Sequence[Hashable], heads: Sequence[Head], argument: str) -> list["Use"]:
+def _in_order(uses: Sequence[Use], names: Sequence[Hashable], heads: Sequence[Head], argument: str) -> list[Use]:
     by_name = dict(zip(map(str, names), uses, strict=True))
     if len(names) != len(heads) or set(by_name) != set(map(str, heads)):
         raise InputError(

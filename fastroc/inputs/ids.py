@@ -26,7 +26,7 @@ class Ids(NamedTuple):
 
 
 def read_ids(column: "np.ndarray | Categorical | pa.Array | pa.ChunkedArray") -> Ids:
-    if type(column) is np.ndarray and column.dtype.kind in "biu":
+    if type(column) is np.ndarray and column.dtype.kind in "biu" and column.ndim == 1:
         numbers = frozen(column.astype(np.int64, copy=False))
         return Ids(numbers, None, numbers[:1].copy())
     if not isinstance(column, np.ndarray | Categorical):

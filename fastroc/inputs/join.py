@@ -15,18 +15,18 @@ import pyarrow.compute as pc
 
 from fastroc.errors import InputError, quoted
 from fastroc.inputs import arrow, filtering
-from fastroc.inputs.batch import Batch, Fragment, Loader, RawRows, Source
+from fastroc.inputs.batch import Batch, Fragment, Loader, RawRows
 from fastroc.inputs.checking import check
 from fastroc.inputs.classes import meaning
 from fastroc.inputs.files.cells import MISSING
-from fastroc.inputs.fragments import FIRST_ROWS, BasePiece, learn_list_lengths
+from fastroc.inputs.fragments import FIRST_ROWS, BasePiece, Source, learn_list_lengths
 from fastroc.inputs.join_table import NO_PARTNER, JoinTable, as_one_id, id_texts
 from fastroc.inputs.request import CLASS_ROLES, NUMBER_ROLES, Draft, Request, Use
 
 _GIVE_ON = "Name the column of ids that pairs them, with on (--on)."
 
 
-def joined_source(draft: Draft, data: Source, table: JoinTable, first_row: int) -> Source:
+def joined_source(draft: Draft, data: Source, table: JoinTable, first_row: int) -> tuple[Source, "Join"]:
     """The source of the data's rows with their partners. By position, the first pairs with the table's `first_row`."""
     sides = {False: data.request, True: table.request}
     from_text = any(side.layout.from_text for side in sides.values() if any(u.role in CLASS_ROLES for u in side.uses))
@@ -38,7 +38,7 @@ def joined_source(draft: Draft, data: Source, table: JoinTable, first_row: int) 
         fragments = [_ById(request, fragment, join) for fragment in data.fragments]
     if all(fragment.portable or fragment.rows is not None for fragment in data.fragments):  # not streams or pipes
         learn_list_lengths(request, (loader for fragment in fragments for loader in fragment.loaders(FIRST_ROWS)))
-    return Source(request, fragments, join=join, piped=data.piped)
+    return Source(request, fragments, piped=data.piped), join
 
 
 class Join(NamedTuple):

@@ -1,15 +1,17 @@
 """Which columns of a join come from the data, and which from the table that `join` names."""
 
-from collections.abc import Iterable, Mapping
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
 
 from fastroc.errors import InputError, quoted
 from fastroc.inputs import fields
-from fastroc.inputs.batch import Source
 from fastroc.inputs.files import opening, partitions, paths
 from fastroc.inputs.files.header import loose
-from fastroc.inputs.join import joined_source
-from fastroc.inputs.join_table import JoinTable
+from fastroc.inputs.fragments import Source
+from fastroc.inputs.join import Join, joined_source
+from fastroc.inputs.join_table import SHARED, JoinTable
 from fastroc.inputs.memory import tables
+from fastroc.inputs.memory.arrays import check_indexes
 from fastroc.inputs.request import Draft, Use, refuse_label_as_model, with_derivations
 from fastroc.inputs.source import names_files, open_data
 
@@ -25,6 +27,7 @@ class JoinSides:
             raise InputError(f"on names the column of ids, or lists several, but is {quoted(on)}.")
         self.on = tuple(dict.fromkeys(map(str, listed)))
         self.first_row = 0  # of the table, with which the next data's first row pairs by position
+        self.join: Join | None = None  # once some data is opened
         self._given = table
         self._names: Names | None = None
         self._table: JoinTable | None = None
@@ -34,7 +37,8 @@ class JoinSides:
         """The draft with each use's side and derived key, and the source of the paired rows."""
         data, data_names = _described(data, draft, encoding, draft.uses if self.on else [])
         if self._table is None:
-            self._given, self._names = _described(self._given, draft, encoding, [])
+            with _in_join():
+                self._given, self._names = _described(self._given, draft, encoding, [])
         table_names = self._names
         known = [*(data_names or ()), *(table_names or ())]
 
@@ -47,7 +51,10 @@ class JoinSides:
 
         uses = [use._replace(joined=is_joined(use)) for use in with_derivations(draft.uses, lambda: known)]
         refuse_label_as_model(uses)
-        ids = [Use("on", name, name) for name in self.on or _shared(data_names, table_names, uses)]
+        ids = [Use("on", column, "id") for column in self.on]
+        if not self.on:
+            check_indexes({"data": data, "join": self._given})
+            ids = [Use("on", column, SHARED) for column in _shared(data_names, table_names, uses)]
         data_uses, table_uses = ([*(use for use in uses if use.joined == side), *ids] for side in (False, True))
         if not data_uses:
             raise InputError("Every column in use is in join, and none in the data. Evaluate that table itself.")
@@ -55,22 +62,30 @@ class JoinSides:
         side = draft._replace(side_of=tuple(uses))
         table = self._read_table(side._replace(uses=table_uses), encoding)
         _, source = open_data(side._replace(uses=data_uses), data, encoding, skip_rows=bool(self.on))
-        return draft, joined_source(draft, source, table, self.first_row)
+        source, self.join = joined_source(draft, source, table, self.first_row)
+        return draft, source._replace(columns=tuple(("on", column) for column in self.on))
 
     def _read_table(self, draft: Draft, encoding: str) -> JoinTable:
         if self._table is None:
             name = "the joined table"
             if names_files(self._given) and len(files := paths.find_files(self._given)) == 1:  # type: ignore[arg-type]
                 name = str(files[0])
-            try:
+            with _in_join():
                 _, source = open_data(draft, self._given, encoding, skip_rows=False)
                 self._table = JoinTable(source, name, by_id=bool(self.on))
-            except InputError as error:
-                raise InputError(f"In join: {error}") from None
             self._table_uses, self._given = draft.uses, None
         elif draft.uses != self._table_uses:
             raise InputError("These rows do not have the columns of the earlier ones, so join cannot complete them.")
         return self._table
+
+
+@contextlib.contextmanager
+def _in_join() -> Iterator[None]:
+    """Say which side a refusal is about, since readers call any table "the data"."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"In join: {str(error).removeprefix(f'In {tables.DATA}: ')}") from None
 
 
 def _described(data: object, draft: Draft, encoding: str, filters: list[Use]) -> tuple[object, Names | None]:

@@ -13,10 +13,11 @@ import pyarrow.compute as pc
 
 from fastroc.errors import InputError, quoted
 from fastroc.inputs import arrow, filtering, ids, keys
-from fastroc.inputs.batch import RawRows, Source
+from fastroc.inputs.batch import RawRows
 from fastroc.inputs.categorical import Categorical, unify
 from fastroc.inputs.checking import Rows
 from fastroc.inputs.faults import ColumnFault
+from fastroc.inputs.fragments import Source
 from fastroc.inputs.number_columns import read_numbers
 from fastroc.inputs.numbers import Numbers
 from fastroc.inputs.operands import RawColumn
@@ -24,6 +25,7 @@ from fastroc.inputs.request import NUMBER_ROLES, Use, explain
 
 READ_ROWS = 2**18
 NO_PARTNER = -1
+SHARED = "shared"  # the name of a use of the role `on` that is no id, but a column that both sides happen to have
 _SEPARATOR = "\x1f"  # ASCII's, between the parts of an id that has several columns
 
 
@@ -35,7 +37,9 @@ def id_texts(uses: Sequence[Use], rows: RawRows) -> list[pa.Array]:
             if use.role == "on":
                 texts.append(_as_text(column))
         except ColumnFault as fault:
-            raise explain(fault, use, rows.where) from None
+            if use.name != SHARED:
+                raise explain(fault, use, rows.where) from None
+            texts.append(pa.nulls(rows.count, arrow.TEXT))  # such as lists, which are not compared
     return texts
 
 
@@ -142,6 +146,8 @@ class JoinTable:
 
     def equals(self, other: "JoinTable") -> bool:
         """Whether both hold the same ids and labels, in the same order."""
+        if self is other:
+            return True
         mine, theirs, rows = self.contents, other.contents, np.arange(self.rows)
         if self.rows != other.rows or mine.texts != theirs.texts or list(mine.columns) != list(theirs.columns):
             return False

@@ -7,11 +7,11 @@ import numpy as np
 from fastroc.inputs.categorical import Categorical, code_integers
 from fastroc.inputs.faults import ColumnFault
 
-_FIRST_SECOND, _LAST_SECOND = np.array(["0001", "10000"], "M8[s]").astype(np.int64)  # of Python's dates
-
 
 def code_column(column: Any) -> Categorical:
     """Code a NumPy array or an Arrow column. Plain NumPy numbers need no PyArrow."""
+    if isinstance(column, np.ndarray) and column.ndim > 1:
+        raise ColumnFault(f"holds {column.shape[1]} values in each row", "Give a column of single values.")
     if isinstance(column, Categorical):
         return column
     if type(column) is np.ndarray and column.dtype.kind in "biu" and _fits_int64(column):
@@ -31,32 +31,12 @@ def code_labels(column: Any) -> Categorical:
         from fastroc.inputs import arrow
 
         column = arrow.to_numpy(*arrow.chunks_of(column))
-    if type(column) is np.ndarray and column.dtype.kind == "f":
+    if type(column) is np.ndarray and column.dtype.kind == "f" and column.ndim == 1:
         with np.errstate(invalid="ignore"):
             whole = column.astype(np.int32)
         if (whole == column).all():
             return code_integers(whole)
     return code_column(column)
-
-
-def check_slice_keys(coded: Categorical) -> None:
-    """Refuse values that a report could not sort or show."""
-    if isinstance(coded.values, np.ndarray):
-        return
-    import pyarrow as pa
-
-    from fastroc.inputs import times
-
-    kind = coded.values.type
-    if pa.types.is_interval(kind):
-        raise ColumnFault(f"holds values of type {kind}", "Convert it to text or numbers.")
-    if times.is_time(kind):
-        moments = times.of_array(coded.values)
-        seconds = moments.clock / moments.per_second
-        outside = (seconds < _FIRST_SECOND) | (seconds >= _LAST_SECOND)
-        if (outside := outside if moments.present is None else outside & moments.present).any():
-            row = int(outside[coded.codes].argmax())
-            raise ColumnFault("holds a time outside the years 1 to 9999", "Check its unit, or slice by text.", row)
 
 
 def ordered_categories(column: Any) -> list[object] | None:

@@ -10,10 +10,11 @@ from fastroc.errors import InputError, listing, quoted, unknown
 from fastroc.inputs.batch import Layout, Model, Slicing, Where
 from fastroc.inputs.classes import ORDER_THEM, ClassRules, class_list, classes_from_names
 from fastroc.inputs.conditions import Condition
-from fastroc.inputs.derivations import ColumnNames, Derivation, parse_key
+from fastroc.inputs.derivations import ColumnNames, parse_key
 from fastroc.inputs.faults import ColumnFault
 from fastroc.inputs.heads import arrange
 from fastroc.inputs.slicings import is_array
+from fastroc.inputs.use import Use
 
 CLASS_ROLES = ("label", "pred")
 ID_ROLES = ("cluster", "folds", "group")  # a split's groups take the place of folds in a batch
@@ -23,32 +24,6 @@ COUNT_ROLES = ("count", "trials")  # how many rows a row stands for
 # With trials the label's role is `positives`, and where it has a list in each row `labels`.
 NUMBER_ROLES = ("score", "proba", "weight", "positives", "labels", *COUNT_ROLES)
 SLICE_ROLES = ("by", "compare")  # a batch holds both as `by`
-
-
-class Use(NamedTuple):
-    """A column in one role. A column may have several."""
-
-    role: str  # the argument that gave it
-    column: str
-    name: Any  # of the model, the class or the slice column
-    derivation: Derivation | None = None  # of a key that is a period or a bin of the column
-    condition: Condition | None = None  # of the role `filter`
-    joined: bool = False  # whether it is read from the table that `join` names
-
-    @property
-    def argument(self) -> str:
-        """The argument of `evaluate` that names the column."""
-        return "label" if self.role in ("positives", "labels") else self.role
-
-    @property
-    def spelling(self) -> str:
-        """The column with its derivation, as an argument names them."""
-        return self.column if self.derivation is None else f"{self.column}:{self.derivation}"
-
-    def __str__(self) -> str:
-        if self.column == self.argument or self.column.startswith(f"{self.role}["):
-            return f"The column {self.column}"
-        return f"The {self.argument} column {quoted(self.column)}"
 
 
 def explain(fault: ColumnFault, use: Use, where: Where) -> InputError:

@@ -3,14 +3,15 @@
 import contextlib
 import functools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from fastroc.errors import InputError, quoted, unknown
-from fastroc.inputs.batch import FEW_ROWS, Slicing, Source
+from fastroc.inputs.batch import FEW_ROWS, Slicing
 from fastroc.inputs.classes import ORDER_THEM, ClassError, ClassRules
 from fastroc.inputs.conditions import parse_filter
 from fastroc.inputs.derivations import ColumnNames
+from fastroc.inputs.fragments import Source
 from fastroc.inputs.memory import tables
 from fastroc.inputs.memory.arrays import belongs
 from fastroc.inputs.request import (
@@ -23,9 +24,6 @@ from fastroc.inputs.request import (
     with_derivations,
 )
 from fastroc.inputs.slicings import split_by_each
-
-if TYPE_CHECKING:
-    from fastroc.inputs.join_sides import JoinSides
 
 _ON_MISSING = ("error", "drop")
 _LOCATED_CLASSES = 3  # enough for a third class, where nothing tells which of three is wrong
@@ -47,7 +45,7 @@ def open_source(
     by_each: object = None,
     compare: object = None,
     filter: str | Iterable[str] | None = None,
-    join: "JoinSides | None" = None,
+    open_joined: Callable[[Draft, object, str], tuple[Draft, Source]] | None = None,
     margins: bool = False,
     rules: ClassRules,
     missing: str = "error",
@@ -56,7 +54,7 @@ def open_source(
 ) -> Source:
     """Find the columns in use. They are names in `data`, or arrays if it is None. Loaders read and check the rows.
 
-    With `margins`, `proba` need not hold probabilities.
+    With `margins`, `proba` need not hold probabilities. With `join`, `open_joined` takes the place of `open_data`.
     """
     if label is None:
         raise InputError("label is needed: the column of true classes.")
@@ -77,7 +75,7 @@ def open_source(
     uses, arrays = array_uses(arguments) if data is None else (named_uses(arguments), {})
     if not any(use.role in MODEL_ROLES for use in uses):
         raise InputError("There is nothing to evaluate. Give score, pred or proba.")
-    if join is None:
+    if open_joined is None:
         refuse_label_as_model(uses)
     if trials is not None:
         uses[0] = uses[0]._replace(role="positives")
@@ -96,16 +94,13 @@ def open_source(
         margins=margins,
     )
     if data is None:
-        if join is not None:
+        if open_joined is not None:
             raise InputError("join adds columns to data, but there is no data. Pass it, and name the columns.")
         return tables.open_columns(draft, arrays)
-    if join is None:
-        draft, source = open_data(draft, data, encoding)
-    else:
-        draft, source = join.open(draft, data, encoding)
+    draft, source = (open_joined or open_data)(draft, data, encoding)
     renamed = {"by": "by_each"} if slicings else {}
     named = [(renamed.get(use.role, use.argument), use.spelling) for use in draft.uses if use.condition is None]
-    return source._replace(columns=(*named, *(("on", column) for column in (join.on if join else ()))))
+    return source._replace(columns=(*named, *source.columns))
 
 
 def open_data(draft: Draft, data: Any, encoding: str, *, skip_rows: bool = True) -> tuple[Draft, Source]:

@@ -1,7 +1,6 @@
 """Dates, timestamps and ISO 8601 text as integers, and the periods that they fall in."""
 
 import datetime
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -12,15 +11,14 @@ from fastroc.inputs import arrow, hashing
 from fastroc.inputs.categorical import Categorical, code_integers
 from fastroc.inputs.derivations import Period
 from fastroc.inputs.faults import ColumnFault
+from fastroc.inputs.zones import OFFSET, PER_SECOND, local_ticks, offset_seconds, ticks
 
 HOUR, DAY = 3600, 86_400  # seconds
-_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _FIRST_MONDAY = 4  # in days since Thursday, 1 January 1970
 _YEARS = range(1, 10_000)  # those of Python's dates, which a report's keys become
 
-_OFFSET = r"[+-](?:[01]\d|2[0-3])(?::?[0-5]\d)?"
 _TIME = r"(?:[01]\d|2[0-3])(?::[0-5]\d(?::[0-5]\d(?:\.\d{1,9})?)?)?"
-_ISO = rf"^\d{{4}}-\d\d-\d\d(?:[T ]{_TIME}(?:Z| ?UTC| ?{_OFFSET})?)?$"
+_ISO = rf"^\d{{4}}-\d\d-\d\d(?:[T ]{_TIME}(?:Z| ?UTC| ?{OFFSET})?)?$"
 _CLOCK_AND_ZONE = r"^(.{10}(?:.[\d:.]+)?) ?(.*)$"
 # Shorter ways to write a date, as in the names of folders, and their full forms.
 _SHORT_DATES = {r"^(\d{4})(\d\d)(\d\d)$": r"\1-\2-\3", r"^(\d{4}-\d\d)$": r"\1-01"}
@@ -48,18 +46,9 @@ def of_array(array: pa.Array) -> Times:
     if kind == pa.date32():
         seconds = arrow.to_numpy(array.view(pa.int32())) * np.int64(DAY)
         return Times(seconds, seconds, 1, None, present)
-    instants, zone = _ticks(array), getattr(kind, "tz", None)
-    per_second = _PER_SECOND[getattr(kind, "unit", "ms")]
-    if zone is None or zone == "UTC":
-        clock = instants
-    elif re.fullmatch(_OFFSET, zone):
-        clock = instants + _offset_seconds(zone) * per_second
-    else:
-        try:
-            clock = _ticks(pc.local_timestamp(array))
-        except pa.ArrowInvalid:
-            raise ColumnFault(f"has the zone {zone!r}, which is not known here", "Convert it to UTC.") from None
-    return Times(clock, instants, per_second, zone, present)
+    instants, zone = ticks(array), getattr(kind, "tz", None)
+    per_second = PER_SECOND[getattr(kind, "unit", "ms")]
+    return Times(local_ticks(array), instants, per_second, zone, present)
 
 
 def of_texts(texts: pa.Array) -> Times:
@@ -83,7 +72,7 @@ def of_texts(texts: pa.Array) -> Times:
         return local
     if "" in spellings:
         raise ColumnFault("holds times both with and without an offset from UTC", "Write them all in one way.")
-    offsets = np.array([_offset_seconds(zone or "Z") * local.per_second for zone in spellings], np.int64)
+    offsets = np.array([offset_seconds(zone or "Z") * local.per_second for zone in spellings], np.int64)
     return local._replace(instants=local.clock - offsets[zones.codes], zone="UTC")
 
 
@@ -130,8 +119,15 @@ def _check_years(days: np.ndarray) -> None:
         raise ColumnFault(f"holds a time in the year {outside[0]}", "Was it written in another unit?")
 
 
-def _ticks(array: pa.Array) -> np.ndarray:
-    return arrow.to_numpy(array.view(pa.int64()))
+def check_keys(keys: Categorical) -> None:
+    """Refuse times and lengths of time that a report could not sort or show as slice keys."""
+    kind = keys.values.type
+    if pa.types.is_interval(kind):
+        raise ColumnFault(f"holds values of type {kind}", "Convert it to text or numbers.")
+    if is_time(kind):
+        times = of_array(keys.values)
+        clock = times.clock if times.present is None else times.clock[times.present]
+        _check_years(clock // (times.per_second * DAY))
 
 
 def _only(texts: pa.Array, kept: np.ndarray) -> pa.Array:
@@ -154,10 +150,3 @@ def _timestamps(clocks: pa.Array) -> Times:
         except pa.ArrowInvalid:
             continue
     return of_array(pc.utf8_slice_codeunits(clocks, 0, len("2026-01-01T00:00:00.000000")).cast(pa.timestamp("us")))
-
-
-def _offset_seconds(zone: str) -> int:
-    if zone in ("Z", "UTC"):
-        return 0
-    digits = zone[1:].replace(":", "")
-    return (-1 if zone[0] == "-" else 1) * (int(digits[:2]) * HOUR + int(digits[2:] or 0) * 60)

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from numbers import Real
 from typing import TypeVar
 
@@ -22,9 +22,9 @@ def _on_values(operation: Callable[[float, float], Outcome]) -> Callable[["_Figu
     return method
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class _Figure:
-    """It acts as its value in arithmetic and order, and the outcome is a plain number. `==` compares whole figures."""
+    """It acts as its value in arithmetic and comparisons, except that two figures are equal only in all fields."""
 
     value: float
     low: float
@@ -33,6 +33,14 @@ class _Figure:
 
     def __float__(self) -> float:
         return float(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, _Figure):
+            return astuple(self) == astuple(other)
+        return self.value == other if isinstance(other, Real) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self.value)
 
     def __int__(self) -> int:
         return int(self.value)
@@ -61,7 +69,7 @@ class _Figure:
         return format(self.value, spec) if spec else str(self)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Estimate(_Figure):
     """A metric's value and interval. What is undefined or was not computed is NaN, and `note` says why."""
 
@@ -75,7 +83,7 @@ class Estimate(_Figure):
         return " ".join(wording.with_interval(self.value, self.low, self.high)).strip()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Difference(_Figure):
     """A model's metric minus the baseline's, on the same rows, with a two-sided test of no difference."""
 

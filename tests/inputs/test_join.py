@@ -202,6 +202,18 @@ def test_refusals(answers, options, message):
         fr.evaluate(ENTRY, **{"join": saved(answers, "b.csv"), **BASIC, **options})
 
 
+def test_frames_whose_indexes_disagree_do_not_pair_by_position():
+    with pytest.raises(fr.InputError, match="indexes of data and join"):
+        fr.evaluate(ENTRY[["p"]], join=SHUFFLED[["y"]], **BASIC)
+
+
+def test_lists_are_neither_compared_nor_ids():
+    entry, answers = {"p": [0.1, 0.2], "x": [[1, 2], [3, 4]]}, {"y": [0, 1], "x": [[1.0, 2.0], [3.0, 4.0]]}
+    assert fr.evaluate(entry, join=answers, **BASIC)["auc"].value == 1
+    with pytest.raises(fr.InputError, match="2 values in each row"):
+        fr.evaluate(entry, join=answers, on="x", **BASIC)
+
+
 def test_shared_columns_agree_however_they_are_spelled():
     shared = {"ok": WHOLE.z == 1, "x": WHOLE.z.where(WHOLE.y == 1) * 1.0, "ts": pd.to_datetime(WHOLE.day)}
     report = fr.evaluate(ENTRY.assign(**shared), join=saved(ANSWERS.assign(**shared), "b.csv"), **BASIC)
@@ -229,6 +241,10 @@ def test_merged_accumulators():
         total.update(rows)
     with pytest.raises(fr.InputError, match="the same table"):
         first.merge(other)
+    empty = fr.Accumulator(join=SHUFFLED, on="id", **BASIC)
+    empty.merge(other)
+    with pytest.raises(fr.InputError, match="another table"):
+        empty.update(ENTRY[:150])
     first.merge(second)
     assert_same(first.report(), fr.evaluate(WHOLE, **BASIC))
 

@@ -6,13 +6,12 @@ import pyarrow as pa
 
 from fastroc.errors import InputError, quoted
 from fastroc.inputs import arrow, arrow_fields
-from fastroc.inputs.batch import Source
 from fastroc.inputs.classes import meaning
 from fastroc.inputs.faults import reading
 from fastroc.inputs.files import cells, delimited, ipc, json_files, json_records, number_text, numpy_files, parquet
 from fastroc.inputs.files.file import File
 from fastroc.inputs.files.paths import Paths, find_files
-from fastroc.inputs.fragments import FIRST_ROWS, BasePiece, learn_list_lengths
+from fastroc.inputs.fragments import FIRST_ROWS, BasePiece, Source, learn_list_lengths
 from fastroc.inputs.numbers import widest_type, working_type
 from fastroc.inputs.request import CLASS_ROLES, ID_ROLES, Draft, Request, column_list
 

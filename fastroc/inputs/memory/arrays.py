@@ -30,7 +30,7 @@ def as_columns(given: Mapping[str, Any]) -> dict[str, Any]:
     if len(set(map(len, columns.values()))) > 1:
         lengths = ", ".join(f"{name} has {len(column):,}" for name, column in columns.items())
         raise InputError(f"The columns differ in length: {lengths}. Each needs one value for every row.")
-    _check_indexes({name: value for name, value in given.items() if type(value) is not np.ndarray})
+    check_indexes({name: value for name, value in given.items() if type(value) is not np.ndarray})
     return columns
 
 
@@ -133,7 +133,8 @@ def _from_pandas(values: Any) -> Any:
     return pa.array(values, from_pandas=True)
 
 
-def _check_indexes(columns: Mapping[str, Any]) -> None:
+def check_indexes(columns: Mapping[str, Any]) -> None:
+    """Refuse pandas objects whose rows would pair differently by position and by index."""
     indexes = [
         (name, value.index) for name, value in columns.items() if belongs(value, "pandas", "Series", "DataFrame")
     ]

@@ -9,10 +9,10 @@ import numpy as np
 
 from fastroc.errors import InputError, unknown
 from fastroc.inputs import fields
-from fastroc.inputs.batch import FEW_ROWS, Batch, Source
+from fastroc.inputs.batch import FEW_ROWS, Batch
 from fastroc.inputs.checking import Rows, check, check_intact
 from fastroc.inputs.faults import ColumnFault, reading
-from fastroc.inputs.fragments import FIRST_ROWS, BasePiece, learn_list_lengths
+from fastroc.inputs.fragments import FIRST_ROWS, BasePiece, Source, learn_list_lengths
 from fastroc.inputs.memory.arrays import as_column, as_columns, belongs, nested_field
 from fastroc.inputs.request import Draft, Request, column_list
 
