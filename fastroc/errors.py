@@ -55,4 +55,5 @@ def _is_misspelling(typed: str, name: str) -> bool:
         return True
     longest = max(len(left), len(right))
     shared = sum(block.size for block in difflib.SequenceMatcher(None, left, right).get_matching_blocks())
-    return longest >= SHORTEST_WORD and shared == longest - 1 and re.sub(r"\D", "", left) == re.sub(r"\D", "", right)
+    is_word = longest >= SHORTEST_WORD - (len(left) != len(right))  # a dropped letter is the likelier slip
+    return is_word and shared == longest - 1 and re.sub(r"\D", "", left) == re.sub(r"\D", "", right)

@@ -72,6 +72,7 @@ def test_reset():
     [
         ("calibration_slop", "calibration_slope"),
         ("f1_score", "f1"),
+        ("kapa", "kappa"),
         ("precison", "precision"),
         ("auc_pr", "pr_auc"),
         ("roc-auc-score", "roc_auc"),
