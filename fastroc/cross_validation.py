@@ -46,7 +46,7 @@ def cross_validate(model: Any, X: Any, y: Any, *, cv: Any = 10, groups: Any = No
     """
     if refused := [name for name in NOT_OPTIONS if name in options]:
         raise InputError(f"cross_validate makes the predictions and folds itself. Leave out {listing(refused)}.")
-    if refused := [name for name in ("filter", "trials", "compare") if options.get(name) is not None]:
+    if refused := [name for name in ("filter", "trials", "compare", "join", "on") if options.get(name) is not None]:
         raise InputError(f"cross_validate fits on every row of X and y, as it is. Leave out {listing(refused)}.")
     inspect.signature(evaluate).bind_partial(**options)
     models, X = _named(model), _indexable(X)

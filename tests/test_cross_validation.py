@@ -197,6 +197,7 @@ def test_groups_reach_any_splitter():
         ({"cv": [([0, 1], [])]}, "test part 0 is empty"),
         ({"folds": 3}, "Leave out 'folds'"),
         ({"positive": "Yes"}, "Did you mean 'yes'"),
+        ({"join": "answers.csv"}, "join"),
         ({"cutoff": 0.3}, "needs the positive class"),
         ({"cutoff": "youden", "positive": "yes"}, "cutoff rule and folds"),
         ({"metrics": ["kapa"]}, "kappa"),
