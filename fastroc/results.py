@@ -155,6 +155,15 @@ class Decisions(NamedTuple):
     high: np.ndarray
 
 
+class CalibrationCurve(NamedTuple):
+    """The observed rate as a smooth function of the score, at some rising scores. Empty if none could be fitted."""
+
+    score: np.ndarray
+    observed_rate: np.ndarray
+    low: np.ndarray  # NaN for no band
+    high: np.ndarray
+
+
 class Bins(NamedTuple):
     """Up to ten bins of equal size by score, the likeliest positives first. Sums are weighted, if the rows are."""
 
@@ -187,6 +196,9 @@ class Deferred(Mapping[Name, Value]):
         if key not in self._made:
             self._made[key] = self._makers[key]()
         return self._made[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._makers
 
     def __iter__(self) -> Iterator[Name]:
         return iter(self._makers)
@@ -228,6 +240,7 @@ class Results:
     curves: Mapping[tuple[str, ClassName], Curve] = field(default_factory=dict)  # by (model, the class that is ranked)
     bins: Mapping[tuple[str, ClassName], Bins] = field(default_factory=dict)  # likewise
     decisions: Mapping[tuple[str, ClassName], Decisions] = field(default_factory=dict)  # likewise, for probabilities
+    calibration_curves: Mapping[tuple[str, ClassName], CalibrationCurve] = field(default_factory=dict)  # likewise
     compared: bool = False  # whether the models are samples of the rows
     baseline_named: bool = True  # for samples, whether the user said which is the baseline
     multilabel: bool = False  # whether the classes are labels, any number of which a row may have

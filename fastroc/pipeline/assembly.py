@@ -19,6 +19,7 @@ from fastroc.pipeline.observed import ObservedSums
 from fastroc.pipeline.rankings import fineness
 from fastroc.pipeline.rounds import joined_scopes
 from fastroc.pipeline.slice_keys import joined_keys
+from fastroc.pipeline.smooth_calibration import calibration_curve
 from fastroc.results import Cells, Deferred, LostSlices, Results, Scope
 from fastroc.stats.decisions import THRESHOLDS
 from fastroc.stats.sweeps import tail_shares
@@ -138,11 +139,18 @@ def _add_curves(results: Results, study: Study, observed: ObservedSums) -> None:
     if not ranked:
         return
     shares = tail_shares(study.profile.rows, fineness(study))
-    independent = study.options.ci and not study.design.clustered  # the curves' bands assume so
-    critical = float(critical_value(study.options.level)) if independent else np.nan
+    independent = not (study.design.clustered or study.options.repeats_rows)  # the curves' bands assume so
+    critical = float(critical_value(study.options.level)) if study.options.ci and independent else np.nan
     results.curves = Deferred({key: partial(curves.curve, blocks, shares, critical) for key, blocks in ranked.items()})
     results.bins = Deferred({key: partial(curves.bins, blocks, critical) for key, blocks in ranked.items()})
     with_thresholds = {key: blocks for key, blocks in ranked.items() if blocks.resolution.cutoffs >= set(THRESHOLDS)}
     results.decisions = Deferred(
         {key: partial(curves.decisions, blocks, critical) for key, blocks in with_thresholds.items()}
+    )
+    results.calibration_curves = Deferred(
+        {
+            key: partial(calibration_curve, blocks, shares, critical)
+            for key, blocks in with_thresholds.items()
+            if "scores" in blocks.sums
+        }
     )

@@ -85,6 +85,7 @@ class Heads(Parts):
             curves=by_head("curves"),
             bins=by_head("bins"),
             decisions=by_head("decisions"),
+            calibration_curves=by_head("calibration_curves"),
             multilabel=True,
         )
 

@@ -92,6 +92,7 @@ class Samples(Parts):
             curves=Deferred.joined([part.curves for part in parts]),
             bins=Deferred.joined([part.bins for part in parts]),
             decisions=Deferred.joined([part.decisions for part in parts]),
+            calibration_curves=Deferred.joined([part.calibration_curves for part in parts]),
             notes=[*dict.fromkeys(note for part in parts for note in part.notes), *self._cutoff_notes()],
             compared=True,
             baseline_named=self.study.options.baseline is not None,

@@ -17,7 +17,7 @@ from fastroc.results import Results
 
 SCHEMA = 1
 _CHUNK = 20_000  # rows that are Python objects at one time
-_CURVES = ("roc", "pr", "decision")
+_CURVES = ("roc", "pr", "decision", "calibration_curve")
 _ALWAYS = ("metrics", "confusion", "tests")
 _FORMULA = re.compile(r"\s*[=+\-@]")
 _NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")

@@ -10,7 +10,7 @@ from fastroc.errors import InputError, unknown
 from fastroc.report import sizes
 from fastroc.report.columns import Columns, Picked
 from fastroc.report.selection import metric_names
-from fastroc.results import Bins, Curve, Decisions, Differences, Estimates, Results, Scope
+from fastroc.results import Bins, CalibrationCurve, Curve, Decisions, Differences, Estimates, Results, Scope
 from fastroc.stats import significance
 from fastroc.stats.formulas import NetBenefit
 
@@ -259,6 +259,11 @@ TABLES = {
         probability_bins,
         "probabilities, and a metric of the ranking such as auc",
         lambda results: _by_ranking(probability_bins(results), calibration_points),
+    ),
+    "calibration_curve": Kind(
+        lambda results: results.calibration_curves,
+        "probabilities, and the standard metrics or both auc and log_loss",
+        lambda results: _by_ranking(results.calibration_curves, CalibrationCurve._asdict),
     ),
     "decision": Kind(
         lambda results: results.decisions,
