@@ -1,23 +1,36 @@
 """What a report shows to people, whatever the format."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from fastroc.estimators.catalog import lookup
-from fastroc.report import emphasis, figures, groups, tables, wording
+from fastroc.estimators.catalog import lookup, split_average
+from fastroc.report import (
+    emphasis,
+    figures,
+    groups,
+    notes,
+    sample_sections,
+    samples,
+    summary,
+    tables,
+    top_scores,
+    wording,
+)
 from fastroc.report.layout import Cell, Document, Headline, Section
-from fastroc.report.selection import challengers, group_key, metric_names
+from fastroc.report.selection import challengers, metric_names, model_noun
 from fastroc.results import Cells, Results
 from fastroc.stats import significance
 
-_LISTED_CLASSES = 8  # named in the summary
 _WHOLE_CONFUSION = 10  # classes; a wider table is not read, so its most frequent errors stand for it
 _FREQUENT_ERRORS = 10
 _HEADLINES = 4
-_LISTED_LOST_SLICES = 5
-_LISTED_SOURCES = 3
-_SOURCE_LENGTH = 200  # characters of a path or a filter
+_AVERAGES = {
+    "macro": "Macro: the mean over the labels.",
+    "weighted": "Weighted: each label counts by its positives.",
+    "micro": "Micro: all labels pooled.",
+}
 _TESTS = {
     "kappa": "Kappa against chance (z)",
     "chi2": "Independence (chi-square)",
@@ -29,55 +42,31 @@ _TESTS = {
 def describe(results: Results, *, wide: bool) -> Document:
     """The report's content. A `wide` medium gets more columns than a terminal, and the tests too."""
     results, room = emphasis.shown(results), 4 if wide else 3
-    confusion, metrics = _confusion(results), _metrics(results, room)
-    sections = (
-        [*metrics, *_differences(results), *confusion] if wide else [*confusion, *metrics, *_differences(results)]
-    )
-    sections += groups.class_sections(results, room)
-    for scope, noun in ((results.slices, "slice"), (results.folds, "fold")):
-        if scope is not None:
-            sections += groups.scope_sections(results, scope, noun, room)
+    featured, on_featured = samples.featured(results)
+    in_detail = replace(results, confusion={m: cells for m, cells in results.confusion.items() if m in featured})
+    at_cutoffs = [*_confusion(in_detail), *top_scores.sections(results, featured)]
+    if samples.are_many(results):
+        metrics = list(sample_sections.overall(results, room))
+    else:
+        metrics = [*_metrics(results, room), *_differences(results)]
+    sections = [*metrics, *at_cutoffs] if wide else [*at_cutoffs, *metrics]
+    sections += groups.class_sections(results, featured, room)
+    if results.slices is not None and samples.are_many(results):
+        sections += sample_sections.in_slices(results, results.slices, room)
+    elif results.slices is not None:
+        sections += groups.scope_sections(results, results.slices, "slice", room)
+    if results.folds is not None:
+        sections += groups.scope_sections(results, results.folds, "fold", room)
     if wide or not results.curves:
-        sections += _tests(results)
+        sections += _tests(in_detail)
     return Document(
-        _summary(results), _headlines(results), sections, _notes(results), _methods(results), _origin(results)
+        [*summary.lines(results), *filter(None, [on_featured])],
+        _headlines(results, featured),
+        sections,
+        notes.notes(results),
+        notes.methods(results),
+        summary.origin(results),
     )
-
-
-def _origin(results: Results) -> list[tuple[str, str]]:
-    """The source, the columns and the version, as far as they are known. The summary has the filter."""
-    provenance = results.provenance
-    sources = [wording.label(source, _SOURCE_LENGTH) for source in provenance.sources[:_LISTED_SOURCES]]
-    if more := len(provenance.sources) - len(sources):
-        sources.append(f"and {more:,} more")
-    columns = [f"{role} {', '.join(map(wording.label, names))}" for role, names in provenance.by_argument.items()]
-    entries = {
-        "Source": ", ".join(sources),
-        "Columns": "; ".join(columns),
-        "Version": f"fastroc {provenance.version}" if provenance.version else "",
-    }
-    return [(heading, text) for heading, text in entries.items() if text]
-
-
-def _summary(results: Results) -> list[str]:
-    rows = wording.plural(results.rows, "weighted row" if results.weighted else "row")
-    if results.clusters is not None:
-        about = "about " if results.clusters_estimated else ""
-        rows += f" in {about}{wording.plural(results.clusters, 'cluster')}"
-    if results.dropped:
-        rows += f" ({results.dropped:,} more dropped for missing values)"
-    classes = ", ".join(map(wording.label, results.classes[:_LISTED_CLASSES]))
-    more = ", ..." if len(results.classes) > _LISTED_CLASSES else ""
-    positive = "" if results.positive is None else f" (positive: {wording.label(results.positive)})"
-    lines = [f"{rows}; {wording.plural(len(results.classes), 'class', 'classes')}: {classes}{more}{positive}"]
-    if filters := results.provenance.filters:
-        lines.append(f"Filter: {' and '.join(wording.label(text, _SOURCE_LENGTH) for text in filters)}")
-    if len(results.models) > 1:
-        others = ", ".join(map(wording.label, challengers(results)))
-        lines.append(f"Models: {others} against the baseline {wording.label(results.baseline)}")
-    if results.pooled is not None and results.folds is not None:
-        lines.append(f"Values are means over {wording.plural(len(results.folds.rows), 'fold')}, and counts are sums")
-    return lines
 
 
 def _difference_cells(results: Results) -> dict[tuple[str, str], Cell]:
@@ -89,7 +78,7 @@ def _difference_cells(results: Results) -> dict[tuple[str, str], Cell]:
     return cells
 
 
-def _headlines(results: Results) -> list[Headline]:
+def _headlines(results: Results, models: Sequence[str]) -> list[Headline]:
     held, diffs = results.overall.estimates, _difference_cells(results)
     return [
         Headline(
@@ -100,7 +89,7 @@ def _headlines(results: Results) -> list[Headline]:
                     figures.estimate_cell(name, held[model, name]),
                     diffs.get((model, name)),
                 )
-                for model in results.models
+                for model in models
                 if (model, name) in held
             ],
         )
@@ -126,23 +115,8 @@ def _confusion(results: Results) -> list[Section]:
         header = ["actual", "predicted", "count", "of the actual class"]
     title += " (weighted)" if results.weighted else ""
     return (
-        [Section(title, ["model", *header] if several else header, rows, labels + several, _cutoffs(results))]
-        if rows
-        else []
+        [Section(title, [model_noun(results), *header] if several else header, rows, labels + several)] if rows else []
     )
-
-
-def _cutoffs(results: Results) -> str:
-    """The cut-offs that the table of metrics has to round, in full: a rounded one would flag other rows."""
-    full = {
-        model: wording.exact(held.value.item(0))
-        for (model, name), held in results.overall.estimates.items()
-        if name == "cutoff"
-    }
-    if all(len(text) <= figures.EXACT_LENGTH for text in full.values()):
-        return ""
-    owner = {model: f" for {wording.label(model)}" if len(results.models) > 1 else "" for model in full}
-    return f"The cut-off is exactly {', '.join(text + owner[model] for model, text in full.items())}"
 
 
 def _table_rows(cells: Cells) -> Iterator[list[Cell]]:
@@ -158,13 +132,9 @@ def _error_rows(cells: Cells) -> Iterator[list[Cell]]:
         yield [*names, Cell(wording.count(count)), Cell(f"{count / totals[actual]:.1%}")]
 
 
-def _with_level(results: Results, title: str) -> str:
-    return title if results.ci is None else f"{title}, with {wording.percent(results.level)} intervals"
-
-
 def _metrics(results: Results, room: int) -> Iterator[Section]:
     held = results.overall.estimates
-    names = metric_names(held)
+    names = [name for name in metric_names(held) if not emphasis.is_default_point(results, name)]
     if results.confusion and all(len(cells.classes) == 2 for cells in results.confusion.values()):
         # The confusion table has the counts.
         names = [name for name in names if name in results.named or not lookup(name).estimator.is_count]
@@ -183,11 +153,18 @@ def _metrics(results: Results, room: int) -> Iterator[Section]:
                     [[*row, Cell(grade)] for row, grade in zip(rows, grades, strict=True)],
                 )
         yield Section(
-            "Metrics, continued" if start else _with_level(results, "Metrics"),
+            "Metrics, continued" if start else figures.with_level(results, "Metrics"),
             header,
             rows,
+            caption=" ".join(filter(None, [_on_averages(results, names), figures.exact_cutoffs(results, models)])),
             remarks=len(header) - 1 - len(models),
         )
+
+
+def _on_averages(results: Results, names: Sequence[str]) -> str:
+    """What the averages among these metrics mean, where there are several labels."""
+    averages = {split_average(lookup(name))[1] or "macro" for name in names} if results.multilabel else set()
+    return " ".join(meaning for average, meaning in _AVERAGES.items() if average in averages)
 
 
 def _differences(results: Results) -> Iterator[Section]:
@@ -196,7 +173,7 @@ def _differences(results: Results) -> Iterator[Section]:
     if results.ci is not None:
         header += ["p (Holm)" if len(results.models) > 2 else "p", "verdict"]
     for model in challengers(results):
-        names = [name for owner, name in cells if owner == model and _is_compared(results, name)]
+        names = [name for owner, name in cells if owner == model and emphasis.is_compared(results, name)]
         if not names:
             continue
         rows = []
@@ -206,15 +183,9 @@ def _differences(results: Results) -> Iterator[Section]:
             rows.append(row[: len(header)])
         caption = ""
         if results.ci and any(emphasis.at_unchosen_cutoff(results, name, model, results.baseline) for name in names):
-            caption = "No verdict at the default cut-off of 0.5: give a cutoff, or name the metric."
-        title = _with_level(results, f"{wording.label(model)} minus {wording.label(results.baseline)}")
+            caption = emphasis.NO_VERDICT
+        title = figures.with_level(results, f"{wording.label(model)} minus {wording.label(results.baseline)}")
         yield Section(title, header, rows, caption=caption, remarks=int(results.ci is not None))
-
-
-def _is_compared(results: Results, name: str) -> bool:
-    """Whether the table of differences lists a metric. Counts and the labels' own prevalence must be named."""
-    metric = lookup(name)
-    return name in results.named or not (metric.estimator.is_count or name == "prevalence")
 
 
 def _tests(results: Results) -> list[Section]:
@@ -228,49 +199,5 @@ def _tests(results: Results) -> list[Section]:
         ]
         for (model, test), outcome in tables.outcomes(results).items()
     ]
-    header = [*(["model"] if several else []), "test", "statistic", "p"]
+    header = [*([model_noun(results)] if several else []), "test", "statistic", "p"]
     return [Section("Tests of the confusion table", header, rows, 1 + several)] if rows else []
-
-
-def _remarks(results: Results, field: str) -> Iterator[tuple[str, str, str]]:
-    """Each text in the overall `note` or `method` arrays, with the metric and the model that it is about."""
-    for (model, name), held in results.overall.estimates.items():
-        yield getattr(held, field).item(0), figures.title(results, name), model
-    for (model, name), held in results.overall.per_class.items():
-        for text in dict.fromkeys(getattr(held, field).ravel().tolist()):
-            yield text, f"{lookup(name).title} per class", model
-    for (model, name), diffs in tables.baseline_diffs(results, results.overall).items():
-        yield getattr(diffs, field).item(0), f"difference in {figures.title(results, name)}", model
-
-
-def _grouped(remarks: Iterable[tuple[str, str, str]]) -> dict[str, tuple[list[str], list[str]]]:
-    """Each distinct text, with the metrics and the models that share it."""
-    found: dict[str, tuple[list[str], list[str]]] = {}
-    for text, metric, model in remarks:
-        if text:
-            for subjects, subject in zip(found.setdefault(text, ([], [])), (metric, model), strict=True):
-                if subject not in subjects:
-                    subjects.append(subject)
-    return found
-
-
-def _notes(results: Results) -> list[str]:
-    notes = []
-    for text, (metrics, models) in _grouped(_remarks(results, "note")).items():
-        owners = "" if len(models) == len(results.models) else f" ({', '.join(map(wording.label, models))})"
-        more = f" and {len(metrics) - 5} more" if len(metrics) > 6 else ""
-        notes.append(f"{'; '.join(metrics[:5] if more else metrics)}{more}{owners} - {text}")
-    return [wording.printable(note) for note in (*notes, *_lost_slices(results), *results.notes)]
-
-
-def _lost_slices(results: Results) -> list[str]:
-    if (lost := results.lost_slices) is None:
-        return []
-    listed = np.argsort(-lost.dropped, kind="stable")[:_LISTED_LOST_SLICES].tolist()
-    names = [f"{wording.slice_label(group_key(lost, group))} ({lost.dropped[group]:,})" for group in listed]
-    more = "; ..." if len(lost.dropped) > len(listed) else ""
-    return [f"Every row was dropped in {wording.plural(len(lost.dropped), 'slice')}: {'; '.join(names)}{more}"]
-
-
-def _methods(results: Results) -> list[str]:
-    return [f"{text}: {'; '.join(metrics)}" for text, (metrics, _) in _grouped(_remarks(results, "method")).items()]

@@ -346,7 +346,9 @@ def _by_group(ax: Axes, subject: Subject, slicing: SlicingView, series: dict[str
     largest = extremes.largest(sizes)
     if slicing.span.timed or slicing.span.binned:
         largest.sort()
-    worst = extremes.worst(sizes, extremes.ranked_by(results, scope, judged, name, estimates), name)
+    worst = extremes.worst(
+        sizes, extremes.ranked_by(name, estimates, scope.diffs.get((judged, results.baseline, name))), name
+    )
     shown = list(dict.fromkeys([*largest, *reversed(worst)]))
     for position, (model, (_, _, held)) in enumerate(series.items()):
         colour = _COLOURS[results.models.index(model) % len(_COLOURS)]

@@ -3,13 +3,16 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+import numpy as np
+
 from fastroc.estimators.catalog import RARE, lookup
 from fastroc.report import wording
 from fastroc.report.layout import Tone
-from fastroc.results import Cells, Results, Scope
+from fastroc.results import Results, Scope
 from fastroc.stats import significance
 
 FEW_FLAGGED = 0.2  # a cut-off that flags under this many rows for each positive one is not where the model is used
+NO_VERDICT = "No verdict at the default cut-off of 0.5: give a cutoff, or name the metric."
 
 # What people look at first: of a whole model, of one whose positives are rare, and of one class.
 _LEADING = ("auc", "average_precision", "accuracy", "kappa", "f1", "log_loss", "sensitivity", "specificity")
@@ -18,6 +21,7 @@ _LEADING_IF_RARE = (
     *("f1", "precision", "sensitivity", "kappa", "log_loss"),
 )
 _LEADING_PER_CLASS = ("auc", "sensitivity", "precision", "f1", "specificity")
+_LEADING_PER_LABEL = ("auc", "average_precision", "sensitivity", "precision", "f1")
 # Predicted rates can be far off in one slice while its ranking is sound.
 _WATCHED_IF_RARE = ("normalized_entropy", "calibration_ratio")
 
@@ -37,7 +41,7 @@ def leading(results: Results, names: Iterable[str], *, per_class: bool = False) 
     """The metrics, those that say most about a model first."""
     preferred: tuple[str, ...] = _LEADING_IF_RARE if has_rare_positives(results) else _LEADING
     if per_class:
-        preferred = _LEADING_PER_CLASS
+        preferred = _LEADING_PER_LABEL if results.multilabel else _LEADING_PER_CLASS
 
     def rank(name: str) -> tuple[int, bool, bool]:
         metric = lookup(name)
@@ -55,6 +59,18 @@ def is_essential(results: Results, name: str) -> bool:
     return name in results.named or (name in _WATCHED_IF_RARE and has_rare_positives(results))
 
 
+def is_default_point(results: Results, name: str) -> bool:
+    """Whether a metric is at one of the operating points that the standard set has for rare positives, and unnamed."""
+    return "@top=" in name and name not in results.named
+
+
+def is_compared(results: Results, name: str) -> bool:
+    """Whether tables of differences list a metric. Counts must be named, and the prevalence unless samples differ."""
+    if name in results.named:
+        return True
+    return not lookup(name).estimator.is_count and (results.compared or name != "prevalence")
+
+
 def at_unchosen_cutoff(results: Results, name: str, *models: str) -> bool:
     """Whether a metric that nobody named rests on the default cut-off in any of these models."""
     if name in results.named or not lookup(name).estimator.needs.predictions:
@@ -62,17 +78,22 @@ def at_unchosen_cutoff(results: Results, name: str, *models: str) -> bool:
     return any(model in results.default_cutoff for model in models)
 
 
+def is_significant(results: Results, model: str, name: str, p_holm: float) -> bool:
+    """Whether a model surely differs from the baseline in a metric that can bear a verdict, by the adjusted test."""
+    return p_holm < 1 - results.level and not at_unchosen_cutoff(results, name, model, results.baseline)
+
+
 def verdict(results: Results, model: str, name: str, difference: float, p_holm: float) -> Tone:
     """Whether a model is better or worse than the baseline in a metric, by the adjusted test."""
     better = lookup(name).better
-    if better is None or not p_holm < 1 - results.level or at_unchosen_cutoff(results, name, model, results.baseline):
+    if better is None or not is_significant(results, model, name, p_holm):
         return ""
     return "better" if (difference > 0) == (better == "higher") else "worse"
 
 
 def shown(results: Results) -> Results:
     """The results without those at a default cut-off that flags next to nothing, and with a note that says so."""
-    idle = [model for model in results.default_cutoff if _flags_few(results, results.confusion.get(model))]
+    idle = dict.fromkeys(_idle_models(results))
     if not idle:
         return results
 
@@ -91,7 +112,7 @@ def shown(results: Results) -> Results:
             },
         )
 
-    whose = "" if len(idle) == len(results.models) else f" for {', '.join(map(wording.label, idle))}"
+    whose = "" if len(idle) == len(results.models) else f" for {wording.first_few([*map(wording.label, idle)], 8)}"
     note = (
         f"Left out{whose}: the confusion table and its metrics, unless named (the default cut-off of 0.5 flags under a "
         'fifth as many rows as are positive). To get them, give a score with a cutoff, such as 0.5 or "top=1%".'
@@ -106,9 +127,25 @@ def shown(results: Results) -> Results:
     )
 
 
-def _flags_few(results: Results, cells: Cells | None) -> bool:
+def _idle_models(results: Results) -> list[str]:
+    """The models whose default cut-off flags next to nothing: for every label, or over all samples together."""
+    tallies = {model: tally for model in results.default_cutoff if (tally := _flagged(results, model)) is not None}
+    if results.compared and tallies:
+        tallies = dict.fromkeys(tallies, np.sum(list(tallies.values()), axis=0))
+    return [model for model, (flagged, positives) in tallies.items() if np.all(flagged < FEW_FLAGGED * positives)]
+
+
+def _flagged(results: Results, model: str) -> np.ndarray | None:
+    """The weight of the rows that a model flags, and that of the positives; for each label if there are several."""
+    if results.multilabel:
+        held = results.overall.per_class
+        if any((model, name) not in held for name in ("tp", "fp", "fn")):
+            return None
+        tp, fp, fn = (held[model, name].value[0] for name in ("tp", "fp", "fn"))
+        return np.array([tp + fp, tp + fn])[:, tp + fp + fn > 0]
+    cells = results.confusion.get(model)
     if cells is None or results.positive is None:
-        return False
+        return None
     actual, predicted = significance.margins(cells)
     positive = cells.classes.index(results.positive)
-    return predicted[positive] < FEW_FLAGGED * actual[positive]
+    return np.array([predicted[positive], actual[positive]])

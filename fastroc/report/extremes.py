@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastroc.estimators.catalog import lookup
+from fastroc.estimators.catalog import lookup, split_average
 from fastroc.report import sizes
 from fastroc.results import Differences, Estimates, Results, Scope
 
 ALL_GROUPS = 20  # up to this many groups are all shown
 EXTREMES = 8  # past that, this many of the largest and of the worst
+_BEST_AT_ONE = ("calibration_ratio", "oe_ratio", "calibration_slope")
+_BEST_AT_ZERO = ("calibration_intercept",)
 _PRIOR_ROWS = 4  # about 1.96 squared: the rows' worth of doubt that Wilson's 95% interval adds to a share of 0
 
 
@@ -22,7 +24,8 @@ class GroupSizes(NamedTuple):
 
     @staticmethod
     def of(results: Results, scope: Scope) -> "GroupSizes":
-        return GroupSizes(scope.rows, sizes.minority_rows(results, scope), sizes.is_small(results, scope))
+        small = sizes.is_small_for(results, scope, results.models)
+        return GroupSizes(scope.rows, sizes.minority_rows(results, scope), small)
 
 
 def largest(groups: GroupSizes) -> list[int]:
@@ -32,20 +35,24 @@ def largest(groups: GroupSizes) -> list[int]:
     return np.argsort(-groups.size.astype(np.float64), kind="stable")[:EXTREMES].tolist()
 
 
-def ranked_by(results: Results, scope: Scope, model: str, name: str, held: Estimates) -> Estimates | Differences:
+def ranked_by(name: str, held: Estimates, paired: Differences | None) -> Estimates | Differences:
     """What tells a model's worst groups: its difference from the baseline if that can be worse, or else `held`."""
-    paired = scope.diffs.get((model, results.baseline, name))
     return paired if paired is not None and lookup(name).better else held
 
 
-@np.errstate(all="ignore")
 def worst(groups: GroupSizes, held: Estimates | Differences, name: str) -> list[int]:
-    """The worst of many groups by a metric, or none if no value of it is worse than another.
+    """The worst groups by a metric, where they are too many to be all shown."""
+    return worst_first(groups, held, name, EXTREMES) if len(groups.size) > ALL_GROUPS else []
+
+
+@np.errstate(all="ignore")
+def worst_first(groups: GroupSizes, held: Estimates | Differences, name: str, count: int) -> list[int]:
+    """The `count` worst groups by a metric, or none if no value of it is worse than another.
 
     Groups that are undefined though not small come first, in up to half of the places: they are broken. The others
     are ranked by their interval's better end, since by value, groups of two rows would always take the places.
     """
-    if len(groups.size) <= ALL_GROUPS or (merits := _merits(held, name)) is None:
+    if (merits := _merits(held, name)) is None:
         return []
     value, merit = merits
     if np.isfinite(merit).any():
@@ -58,9 +65,9 @@ def worst(groups: GroupSizes, held: Estimates | Differences, name: str) -> list[
     else:
         merit = value
     by_size = np.argsort(-groups.size.astype(np.float64), kind="stable")
-    broken = by_size[(np.isnan(held.value) & ~groups.small)[by_size]][: EXTREMES // 2]
+    broken = by_size[(np.isnan(held.value) & ~groups.small)[by_size]][: count // 2]
     ranked = by_size[~np.isnan(merit[by_size])]
-    return [*broken.tolist(), *ranked[np.argsort(merit[ranked], kind="stable")[: EXTREMES - len(broken)]].tolist()]
+    return [*broken.tolist(), *ranked[np.argsort(merit[ranked], kind="stable")[: count - len(broken)]].tolist()]
 
 
 def _ceiling(held: Estimates | Differences, name: str) -> float:
@@ -73,8 +80,12 @@ def _ceiling(held: Estimates | Differences, name: str) -> float:
 
 def _merits(held: Estimates | Differences, name: str) -> tuple[np.ndarray, np.ndarray] | None:
     """The values and their intervals' better ends, on a scale where more is better."""
-    if name == "calibration_ratio":  # best at 1. Half is as far off as double
-        return np.minimum(held.value, 1 / held.value), np.minimum(held.high, 1 / held.low)
+    plain = split_average(lookup(name))[0].name
+    if plain in _BEST_AT_ONE:  # half is as far off as double, and a slope under 0 further than any
+        value, low = np.maximum([held.value, held.low], 0)
+        return np.minimum(held.value, 1 / np.abs(value)), np.minimum(held.high, 1 / np.abs(low))
+    if plain in _BEST_AT_ZERO:
+        return -np.abs(held.value), np.minimum(held.high, -held.low)
     if lookup(name).better == "higher":
         return held.value, held.high
     if lookup(name).better == "lower":

@@ -8,7 +8,7 @@ import numpy as np
 from fastroc.errors import InputError
 from fastroc.report import sizes, wording
 from fastroc.report.rules import Rule, parse_rule
-from fastroc.report.selection import challengers, find_differences, find_metric, group_key, spans_of
+from fastroc.report.selection import challengers, find_differences, find_metric, group_key, is_macro, spans_of
 from fastroc.results import Differences, Estimates, Results, Scope
 
 LISTED_SLICES = 200  # per rule and model, the worst first; the rest are counted
@@ -57,8 +57,15 @@ def check(results: Results, texts: Iterable[str], slices: bool) -> Verdict:
                 lines += slice_lines
                 if unjudged.any():
                     skipped[text] = unjudged | skipped.get(text, False)
-            misses += [f"{text}: {wording.label(model)} {line}" for line in lines]
+            misses += [f"{text}: {_subject(results, rule, model)} {line}" for line in lines]
     return Verdict(misses, _skipped_line(results, scope, skipped) if scope and skipped else "")
+
+
+def _subject(results: Results, rule: Rule, model: str) -> str:
+    """Who misses a rule. With several labels, a plain metric is their mean, and one label may be far under it."""
+    if results.multilabel and is_macro(results, rule.subject):
+        return f"{wording.label(model)}, in the mean over the labels,"
+    return wording.label(model)
 
 
 def _log_misses(results: Results, rule: Rule) -> list[str]:
@@ -99,8 +106,12 @@ def _check_slices(results: Results, scope: Scope, rule: Rule, model: str) -> tup
 
     def describe(group: int) -> str:
         rows = wording.plural(int(scope.of_model(model).rows[group]), "row")
+        if results.compared and rule.diff:
+            rows += (
+                f" against {scope.sample_rows[results.baseline][group].sum():,} of {wording.label(results.baseline)}"
+            )
         if results.slice_dropped is not None and results.slice_dropped[group]:
-            rows += f", and {results.slice_dropped[group]:,} dropped"
+            rows += f", and {results.slice_dropped[group]:,} dropped{' from all samples' if results.compared else ''}"
         return _miss(rule, figures, group, f" where {wording.slice_label(group_key(scope, group))} ({rows})")
 
     lines = _lost_slices(results) + _listed(missed, describe, "misses")

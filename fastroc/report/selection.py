@@ -17,16 +17,28 @@ def find_model(results: Results, model: str | None) -> str:
     """The model of that name, or the only one."""
     if model is None:
         if len(results.models) > 1:
-            raise InputError(f"The report has several models. Pass model= as one of: {listing(results.models)}.")
+            raise InputError(
+                f"The report has several {model_noun(results)}s. Pass model= as one of: {listing(results.models)}."
+            )
         return results.models[0]
     if model not in results.models:
-        raise unknown("model", model, results.models)
+        raise unknown(model_noun(results), model, results.models)
     return model
 
 
 def challengers(results: Results) -> list[str]:
     """Every model but the baseline."""
     return [model for model in results.models if model != results.baseline]
+
+
+def model_noun(results: Results) -> str:
+    """What the report's models are to a reader."""
+    return "sample" if results.compared else "model"
+
+
+def class_nouns(results: Results) -> tuple[str, str]:
+    """What the report's classes are to a reader: one, and several."""
+    return ("label", "labels") if results.multilabel else ("class", "classes")
 
 
 def metric_names(held: Mapping[tuple[str, str], Estimates], model: str | None = None) -> list[str]:
@@ -56,9 +68,10 @@ def find_metric(results: Results, scope: Scope, model: str, metric: str) -> str:
         if (model, twin) in scope.estimates and is_macro(results, plain):
             return twin
     if (model, name) in scope.per_class:
+        otherwise = "" if results.multilabel else "; or name the positive class when evaluating"
         raise InputError(
-            f"This report has {name} only per class. Pass cls= as one of: {listing(results.classes)}; "
-            "or name the positive class when evaluating."
+            f"This report has {name} only per {class_nouns(results)[0]}. "
+            f"Pass cls= as one of: {listing(results.classes)}{otherwise}."
         )
     raise _lacking(results, scope, model, name)
 
@@ -67,7 +80,7 @@ def find_per_class(results: Results, scope: Scope, model: str, metric: str, cls:
     """A metric's name, and its estimates for one class."""
     name = _canonical(scope, model, metric)
     if cls not in results.classes:
-        raise unknown("class", cls, results.classes)
+        raise unknown(class_nouns(results)[0], cls, results.classes)
     if (model, name) in scope.per_class:
         column = results.classes.index(cls)
         return name, Estimates(*(field[:, column] for field in scope.per_class[model, name]))
@@ -112,7 +125,7 @@ def _canonical(scope: Scope, model: str, metric: str) -> str:
 
 
 def _lacking(results: Results, scope: Scope, model: str, name: str) -> InputError:
-    owner = "This report" if len(results.models) == 1 else f"The model {quoted(model)}"
+    owner = "This report" if len(results.models) == 1 else f"The {model_noun(results)} {quoted(model)}"
     held = ", ".join(metric_names(scope.estimates | scope.per_class, model)) or "none"
     return InputError(f"{owner} has no {name}: ask for it with metrics= when evaluating. It has: {held}.")
 

@@ -14,11 +14,20 @@ def positives(results: Results, scope: Scope) -> np.ndarray | None:
     return None if results.positive is None else scope.class_rows[:, results.classes.index(results.positive)]
 
 
+def counts(results: Results, scope: Scope) -> list[tuple[str, np.ndarray]]:
+    """The columns that tell a reader each group's size: its rows, and its positives where there is such a class."""
+    of_class = positives(results, scope)
+    return [("rows", scope.rows)] if of_class is None else [("rows", scope.rows), ("positives", of_class)]
+
+
 def minority_rows(results: Results, scope: Scope) -> np.ndarray:
     """The rows on the smaller side of each group: the positive class, or else the largest, against the rest.
 
-    A group of one class has only one side, which is all of its rows.
+    A group of one class has only one side, which is all of its rows. Of several labels, the most one-sided counts.
     """
+    if results.multilabel:
+        sides = np.minimum(scope.class_rows, scope.rows[:, None] - scope.class_rows)
+        return np.where(sides > 0, sides, scope.rows[:, None]).min(axis=1)
     side = positives(results, scope)
     if side is None:
         side = scope.class_rows.max(axis=1)
@@ -46,6 +55,8 @@ def is_small_for(results: Results, scope: Scope, models: Sequence[str]) -> np.nd
 def is_small(results: Results, scope: Scope) -> np.ndarray:
     """Whether each group, with its dropped rows, would hold under `SMALL` rows of some class at the log's rates."""
     totals = results.overall.class_rows[0].astype(float)
+    if results.multilabel:  # each label's negatives are a class too
+        totals = np.append(totals, results.overall.rows[0] - totals)
     return with_dropped(results, scope) * totals.min(where=totals > 0, initial=np.inf) < SMALL * float(
         results.overall.rows[0]
     )

@@ -2,6 +2,7 @@
 
 import math
 import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,18 @@ def slice_label(key: dict[str, Any]) -> str:
 def plural(number: int, one: str, many: str = "") -> str:
     """A number of things."""
     return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def series(items: Sequence[str]) -> str:
+    """Items as in a sentence: "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def first_few(items: Sequence[str], most: int, separator: str = ", ") -> str:
+    """Up to `most` items, or fewer and the number of the others."""
+    if len(items) <= most:
+        return separator.join(items)
+    return f"{separator.join(items[: most - 1])} and {len(items) - most + 1:,} more"
 
 
 def percent(share: float) -> str:

@@ -1,0 +1,165 @@
+"""The sections of a report on many samples, such as days. Each sample gets a row, where a model would get a column."""
+
+import functools
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from fastroc.report import emphasis, extremes, figures, groups, samples, sizes, tables, wording
+from fastroc.report.extremes import GroupSizes
+from fastroc.report.groups import Comparison, Groups, Series
+from fastroc.report.layout import Cell, Section
+from fastroc.report.selection import challengers, metric_names
+from fastroc.report.slicings import SlicingView, slicings_of
+from fastroc.results import Results, Scope
+from fastroc.stats import significance
+
+_WATCHED = ("prevalence",)  # a change in it explains many another
+_AT_A_CHOSEN_CUTOFF = ("sensitivity", "precision", "fpr")
+
+
+def overall(results: Results, room: int) -> Iterator[Section]:
+    """Each sample's leading and named metrics, and then their differences from the baseline's."""
+    names = emphasis.leading(results, metric_names(results.overall.estimates))
+    offered = [
+        Series(figures.title(results, name), name, samples.estimates(results, name))
+        for name in names
+        if not emphasis.is_default_point(results, name)
+    ]
+    wanted = _WATCHED if results.default_cutoff else (*_WATCHED, *_AT_A_CHOSEN_CUTOFF)
+    series = groups.fitting(results, offered, room, wanted)
+    essential = [one.name for one in series if one is series[0] or emphasis.is_essential(results, one.name)]
+    listed, on_listed = samples.listed(results, essential)
+    counts = sizes.counts(results, samples.as_groups(results.overall, results.models))
+    rows = Groups(
+        "sample",
+        "samples",
+        [wording.label(samples.column(results))],
+        lambda place: [Cell(wording.label(results.models[place]))],
+        counts,
+        samples.group_sizes(results),
+        listed,
+        "",
+    )
+    if (results.baseline, "cutoff") in results.overall.estimates and not results.default_cutoff:
+        series += [one for one in offered if one.name == "cutoff" and one.name not in results.named]
+    for start in range(0, len(series), room):
+        title = "By sample, continued" if start else figures.with_level(results, "By sample")
+        columns = groups.estimate_columns(series[start : start + room], listed)
+        yield rows.section(title, listed, columns, "" if start else on_listed)
+
+    p_holm = tables.holm_over_models(results)
+    paired = {name for _, name in p_holm}
+    compared = [one for one in series if one.name in paired and emphasis.is_compared(results, one.name)]
+    for start in range(0, len(compared), room):
+        title = f"Each sample minus {wording.label(results.baseline)}"
+        title = f"{title}, continued" if start else figures.with_level(results, title)
+        yield _differences(results, title, compared[start : start + room], listed, p_holm)
+
+
+def _differences(
+    results: Results, title: str, series: list[Series], listed: list[int], p_holm: Mapping[tuple[str, str], float]
+) -> Section:
+    """A row for each listed sample but the baseline. Its last cell names the differences that are significant."""
+    models = results.models
+    held = [samples.differences(results, one.name) for one in series]
+    verdicts = [
+        [_verdict(results, model, one.name, value, p_holm) for model, value in zip(models, diffs.value, strict=True)]
+        for one, diffs in zip(series, held, strict=True)
+    ]
+    rows = []
+    for place in (place for place in listed if models[place] != results.baseline):
+        row, words = [Cell(wording.label(models[place]))], []
+        for one, diffs, of_metric in zip(series, held, verdicts, strict=True):
+            verdict = of_metric[place]
+            row.append(figures.difference_cell(one.name, diffs, verdict.tone, place, groups.DECIMALS))
+            if verdict.text:
+                words.append(f"{one.heading} {verdict.text}")
+        rows.append([*row, Cell(", ".join(words))] if results.ci else row)
+    header = [wording.label(samples.column(results)), *(one.heading for one in series)]
+    if not results.ci:
+        return Section(title, header, rows)
+    caption = [f"Verdicts allow for all {len(models) - 1:,} comparisons (Holm); the intervals do not."]
+    for one, of_metric in zip(series, verdicts, strict=True):
+        tally = Counter(verdict.text for verdict in of_metric if verdict.text)
+        if tally and len(listed) < len(models):
+            caption.append(f"{one.heading} is {wording.series([f'{word} in {n:,}' for word, n in tally.items()])}.")
+    if any(emphasis.at_unchosen_cutoff(results, one.name, *models) for one in series):
+        caption.append(emphasis.NO_VERDICT)
+    return Section(title, [*header, "verdict"], rows, caption=" ".join(caption), remarks=1)
+
+
+def _verdict(results: Results, model: str, name: str, value: float, p_holm: Mapping[tuple[str, str], float]) -> Cell:
+    """A word for a significant difference: better or worse, or for a metric that has no direction higher or lower."""
+    adjusted = p_holm.get((model, name), np.nan)
+    if not emphasis.is_significant(results, model, name, adjusted):
+        return Cell("")
+    tone = emphasis.verdict(results, model, name, value, adjusted)
+    return Cell(tone or ("higher" if value > 0 else "lower"), tone=tone)
+
+
+def in_slices(results: Results, scope: Scope, room: int) -> Iterator[Section]:
+    """Tables with a row for each slice of each sample but the baseline. Of many such rows, they show the worst."""
+    others, baseline = challengers(results), results.baseline
+
+    @functools.cache
+    def p_holm(name: str) -> np.ndarray:
+        """(sample, slice): adjusted over all of them, or some sample would always seem worse somewhere."""
+        p_values = np.array([scope.diffs[model, baseline, name].p_value for model in others])
+        return significance.holm(p_values.ravel()).reshape(p_values.shape)
+
+    for slicing in slicings_of(results, scope):
+        part, span = slicing.scope, slicing.span.groups
+        rows, series = _slices_of_samples(results, slicing, others), _stacked_series(results, part, others)
+        paired = [one for one in series if all((model, baseline, one.name) in part.diffs for model in others)]
+        for heading, name, estimates in groups.fitting(results, paired, 1):
+            comparison = Comparison(
+                heading,
+                name,
+                [model for model in others for _ in span],
+                "each sample",
+                samples.stacked([part.estimates[baseline, name]] * len(others)),
+                estimates,
+                samples.stacked([part.diffs[model, baseline, name] for model in others]),
+                p_holm(name)[:, span.start : span.stop].ravel(),
+                "Here p is adjusted over the samples as well as the slices.",
+            )
+            yield from groups.paired_sections(results, rows, comparison)
+        if paired:
+            series = [one for one in series if one.name in results.named and all(one is not other for other in paired)]
+        yield from groups.estimate_sections(results, rows, "", groups.fitting(results, series, room), room)
+
+
+def _stacked_series(results: Results, scope: Scope, models: Sequence[str]) -> list[Series]:
+    """The series that all these samples have, with the groups of one sample after those of the other."""
+    offered = [{one.heading: one for one in groups.group_series(results, scope, model)} for model in models]
+    return [
+        one._replace(estimates=samples.stacked([of_model[heading].estimates for of_model in offered]))
+        for heading, one in offered[0].items()
+        if all(heading in of_model for of_model in offered)
+    ]
+
+
+def _slices_of_samples(results: Results, slicing: SlicingView, models: Sequence[str]) -> Groups:
+    """One group for each slice of each of these samples."""
+    slices, count = groups.groups_of(results, slicing, "slice"), len(slicing.span.groups)
+    scope = samples.as_groups(slicing.scope, models)
+    small = np.concatenate([sizes.is_small_for(results, slicing.scope, [model, results.baseline]) for model in models])
+    of_groups = GroupSizes(scope.rows, sizes.minority_rows(results, scope), small)
+    listed, choice = extremes.largest(of_groups), "largest"
+    if len(listed) == len(scope.rows):
+        choice = ""
+    elif samples.times(results):
+        listed, choice = [len(scope.rows) - count + group for group in slices.listed], "latest"
+    return Groups(
+        "sample and slice",
+        "samples' slices",
+        [wording.label(samples.column(results)), *slices.header],
+        lambda group: [Cell(wording.label(models[group // count])), *slices.keys(group % count)],
+        sizes.counts(results, scope),
+        of_groups,
+        listed,
+        choice,
+        slices.slicing,
+    )
