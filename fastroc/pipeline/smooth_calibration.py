@@ -54,7 +54,8 @@ def calibration_curve(blocks: Blocks, shares: np.ndarray, critical_value: float)
         basis = _spline_basis(cells.logit, knots)
         if (coefficients := _fit(basis, cells.weight)) is None:
             continue
-        logits = np.linspace(*cells.quantiles(np.array([_UNDRAWN, 1 - _UNDRAWN])), POINTS)
+        first, last = cells.quantiles(np.array([_UNDRAWN, 1 - _UNDRAWN]))
+        logits = np.linspace(first, last, POINTS)
         drawn = _spline_basis(logits, knots)
         fitted = drawn @ coefficients
         margin = critical_value * _standard_errors(cells, basis, coefficients, drawn)

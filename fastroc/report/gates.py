@@ -107,9 +107,8 @@ def _check_slices(results: Results, scope: Scope, rule: Rule, model: str) -> tup
     def describe(group: int) -> str:
         rows = wording.plural(int(scope.of_model(model).rows[group]), "row")
         if results.compared and rule.diff:
-            rows += (
-                f" against {scope.sample_rows[results.baseline][group].sum():,} of {wording.label(results.baseline)}"
-            )
+            of_baseline = scope.sample_rows[results.baseline][group].sum()
+            rows += f" against {of_baseline:,} of {wording.label(results.baseline)}"
         if results.slice_dropped is not None and results.slice_dropped[group]:
             rows += f", and {results.slice_dropped[group]:,} dropped{' from all samples' if results.compared else ''}"
         return _miss(rule, figures, group, f" where {wording.slice_label(group_key(scope, group))} ({rows})")

@@ -13,8 +13,14 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.text import Text
 
 from fastroc.errors import InputError, quoted, unknown
-from fastroc.report import drawing, emphasis, groups, tables
-from fastroc.report.selection import find_model, spans_of
+from fastroc.report import emphasis, groups, samples, tables
+from fastroc.report.drawing import ranking
+from fastroc.report.drawing.calibration import calibration
+from fastroc.report.drawing.confusion import confusion
+from fastroc.report.drawing.decision import decision
+from fastroc.report.drawing.groups import by_sample, folds, slices
+from fastroc.report.drawing.subject import Subject
+from fastroc.report.selection import find_model, model_noun, spans_of
 from fastroc.results import Results, Scope
 
 _PANEL = (4.8, 4.2)  # inches
@@ -28,11 +34,11 @@ _FALLBACK_FONTS = (
 
 
 class Plot(NamedTuple):
-    """A kind of plot: the models that have it, the table that it shows, and how it is drawn."""
+    """A kind of plot: the models that have it, what it takes to get it, and how it is drawn."""
 
     models: Callable[[Results], Collection[str]]
-    table: str
-    draw: Callable[[Axes, drawing.Subject], None]
+    needs: str
+    draw: Callable[[Axes, Subject], None]
 
 
 def _ranked(results: Results) -> set[str]:
@@ -43,17 +49,24 @@ def _grouped(results: Results, scope: Scope | None) -> set[str]:
     return {model for model in results.models if scope and groups.group_series(results, scope, model)}
 
 
+def _sampled(results: Results) -> Collection[str]:
+    return results.models if results.compared and results.overall.estimates else ()
+
+
+_NEEDS = {name: kind.needs for name, kind in tables.TABLES.items()}
 PLOTS = {
-    "roc": Plot(_ranked, "roc", drawing.roc),
-    "pr": Plot(_ranked, "pr", drawing.precision_recall),
-    "confusion": Plot(lambda results: results.confusion, "confusion", drawing.confusion),
-    "slices": Plot(lambda results: _grouped(results, results.slices), "slices", drawing.slices),
-    "folds": Plot(lambda results: _grouped(results, results.folds), "folds", drawing.folds),
-    "cutoffs": Plot(_ranked, "roc", drawing.cutoffs),
-    "gains": Plot(lambda results: {model for model, _ in results.bins}, "gains", drawing.gains),
+    "samples": Plot(_sampled, "compare=", by_sample),
+    "roc": Plot(_ranked, _NEEDS["roc"], ranking.roc),
+    "pr": Plot(_ranked, _NEEDS["pr"], ranking.precision_recall),
+    "confusion": Plot(lambda results: results.confusion, _NEEDS["confusion"], confusion),
+    "slices": Plot(lambda results: _grouped(results, results.slices), _NEEDS["slices"], slices),
+    "folds": Plot(lambda results: _grouped(results, results.folds), _NEEDS["folds"], folds),
     "calibration": Plot(
-        lambda results: {model for model, _ in tables.probability_bins(results)}, "calibration", drawing.calibration
+        lambda results: {model for model, _ in tables.probability_bins(results)}, _NEEDS["calibration"], calibration
     ),
+    "decision": Plot(lambda results: {model for model, _ in results.decisions}, _NEEDS["decision"], decision),
+    "cutoffs": Plot(_ranked, _NEEDS["roc"], ranking.cutoffs),
+    "gains": Plot(lambda results: {model for model, _ in results.bins}, _NEEDS["gains"], ranking.gains),
 }
 
 
@@ -68,8 +81,10 @@ def plot(
     """Draw one plot. Without axes it opens a pyplot figure, so that `plt.show()` and notebooks display it."""
     if not isinstance(kind, str) or kind not in PLOTS:
         raise unknown("plot", kind, kinds(results))
-    if metric is not None and kind not in ("slices", "folds"):
-        raise InputError(f"metric= is for the slices and folds plots, not for {kind}.")
+    if metric is not None and kind not in ("slices", "folds", "samples"):
+        raise InputError(f"metric= is for the slices, folds and samples plots, not for {kind}.")
+    if model is not None and kind == "samples":
+        raise InputError("The samples plot shows every sample: leave out model=.")
     if slicing is not None and kind != "slices":
         raise InputError(f"slicing= is for the slices plot, not for {kind}.")
     subject = _subject(results, kind, model, metric)._replace(slicing=slicing)
@@ -86,8 +101,8 @@ def plot(
 
 
 def sheet(results: Results, image_format: str) -> bytes:
-    """All the plots in one image."""
-    names = _panels(results)
+    """The page's plots in one image."""
+    names = _panels(emphasis.shown(results)) or _panels(results)
     if not names:
         raise InputError("This report has nothing to plot. Save it as .html, .md, .json, .csv or .parquet.")
     columns = 2 if len(names) == 4 else min(len(names), _SHEET_COLUMNS)
@@ -108,29 +123,30 @@ def vector_images(results: Results) -> Iterator[tuple[str, bytes]]:
 
 
 def _panels(results: Results) -> list[tuple[str, str | None]]:
-    """Each plot that the results allow, and that of the slices once for each slicing."""
+    """Each plot that the results allow, that of the slices once for each slicing, and that of samples if many."""
     slicings = [span.name for span in spans_of(results.slices)] if results.slices else []
-    return [(kind, slicing) for kind in kinds(results) for slicing in (slicings if kind == "slices" else [None])]
+    shown = [kind for kind in kinds(results) if kind != "samples" or samples.are_many(results)]
+    return [(kind, slicing) for kind in shown for slicing in (slicings if kind == "slices" else [None])]
 
 
-def _subject(results: Results, kind: str, model: str | None = None, metric: str | None = None) -> drawing.Subject:
-    wanted = results.models if model is None else (find_model(results, model),)
+def _subject(results: Results, kind: str, model: str | None = None, metric: str | None = None) -> Subject:
+    wanted = samples.featured(results)[0] if model is None else (find_model(results, model),)
     able = PLOTS[kind].models(results)
     if not (models := tuple(name for name in wanted if name in able)):
-        owner = "This report" if model is None else f"The model {quoted(model)}"
+        owner = "This report" if model is None else f"The {model_noun(results)} {quoted(model)}"
         raise InputError(
-            f"{owner} has no {kind} plot, which needs {tables.TABLES[PLOTS[kind].table].needs}. "
+            f"{owner} has no {kind} plot, which needs {PLOTS[kind].needs}. "
             f"The report's plots are: {', '.join(kinds(results)) or 'none'}."
         )
     asked_for_cutoff = kind == "confusion" or metric is not None
-    return drawing.Subject(results if asked_for_cutoff else emphasis.shown(results), models, metric)
+    return Subject(results if asked_for_cutoff else emphasis.shown(results), models, metric)
 
 
 def _fill(figure: Figure | SubFigure, results: Results, kind: str, slicing: str | None) -> Axes:
     return _drawn(figure.add_subplot(), kind, _subject(results, kind)._replace(slicing=slicing))
 
 
-def _drawn(ax: Axes, kind: str, subject: drawing.Subject) -> Axes:
+def _drawn(ax: Axes, kind: str, subject: Subject) -> Axes:
     PLOTS[kind].draw(ax, subject)
     if foreign := [text for text in ax.findobj(Text) if not text.get_text().isascii()]:
         installed = set(font_manager.get_font_names())

@@ -240,7 +240,9 @@ class Kind(NamedTuple):
 _RANKING = "score= or proba=, and a metric of the ranking such as auc"
 TABLES = {
     "metrics": Kind(lambda _: True, "", lambda results: _estimates(results, results.overall)),
-    "confusion": Kind(lambda results: results.confusion, "pred= or a cutoff, and a metric of that table", _confusion),
+    "confusion": Kind(
+        lambda results: results.confusion, "one label, pred= or a cutoff, and a metric of that table", _confusion
+    ),
     "tests": Kind(lambda _: True, "", _tests),
     "diffs": Kind(
         lambda results: baseline_diffs(results, results.overall),

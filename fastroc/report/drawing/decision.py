@@ -1,0 +1,43 @@
+"""The decision curve (Vickers and Elkin, 2006): the net benefit of acting on a model, on every row, or on none."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from fastroc.report import tables
+from fastroc.report.drawing.style import band, band_key, finish, logarithmic
+from fastroc.report.drawing.subject import BANDED, Subject, references
+
+_WORTHWHILE = 0.03  # of the most that can be gained. The plot ends where no model gains more than this any longer
+_LEAST_REACH = 2  # but not before this many times the odds of a positive, so that a useless model shows as such
+_BELOW_ZERO = 0.15  # of the most that can be gained. Harm past that is cut off, since it has no bound
+_LOG_START = 20  # a logarithmic axis starts this many times below the share of positives
+
+
+def decision(ax: Axes, subject: Subject) -> None:
+    """Net benefit against the threshold, over the thresholds at which acting on a model gains something."""
+    held = subject.results.decisions
+    rankings = subject.rankings(held)
+    curves = [tables.decision_points(held[ranking.key]) for ranking in rankings]
+    thresholds = curves[0]["threshold"]
+    counts = np.array([held[ranking.key].counts[:, 0] for ranking in rankings])
+    most = float(((counts[:, 0] + counts[:, 2]) / counts.sum(axis=1)).max())  # the largest share of positives
+
+    gains = np.max([curve["net_benefit"] for curve in curves], axis=0) > _WORTHWHILE * most
+    reach = _LEAST_REACH * most / (1 + (_LEAST_REACH - 1) * most) if most else 1
+    shown = slice(np.flatnonzero(gains | (thresholds <= max(reach, thresholds[0])))[-1] + 2)
+    thresholds = thresholds[shown]
+    for ranking, curve in zip(rankings, curves, strict=True):
+        ax.plot(thresholds, curve["net_benefit"][shown], color=ranking.colour, label=ranking.name, zorder=3)
+        if len(rankings) <= BANDED:
+            band(ax, thresholds, curve["low"][shown], curve["high"][shown], ranking.colour)
+    references(ax, subject, rankings, [(thresholds, curve["treat_all"][shown]) for curve in curves], "treat all")
+    ax.axhline(0, color="#222222", linewidth=1, label="treat none")
+    band_key(ax, subject.results)
+
+    top = max(most, ax.dataLim.y1) or 1
+    ax.set(xlim=(0, thresholds[-1]), ylim=(-_BELOW_ZERO * top, 1.08 * top))
+    if rare := subject.rare_share(rankings):
+        least = max(rare / _LOG_START, thresholds[0])
+        logarithmic(ax, "x", least, thresholds[-1])
+        ax.set_xlim(least, thresholds[-1])
+    finish(ax, subject.titled("Decision curve", held), "Threshold probability", "Net benefit", "upper right")
