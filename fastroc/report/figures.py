@@ -10,6 +10,7 @@ from fastroc.report.layout import Cell, Tone
 from fastroc.report.selection import is_macro, metric_names
 from fastroc.results import Differences, Estimates, Results
 
+DECIMALS = 4
 EXACT_LENGTH = 9  # characters of a cut-off that fit among the other metrics
 _POINT_WORDS = {"top": " in the top ", "fpr": " at FPR ", "cutoff": " at cut-off "}
 _BELOW_ALL_GRADES = "fail"  # an AUC under 0.5
@@ -35,7 +36,7 @@ def is_cutoff(name: str) -> bool:
     return name.partition("@")[0] == "cutoff"
 
 
-def estimate_cell(name: str, held: Estimates | None, at: int | tuple[int, int] = 0, least: int = 4) -> Cell:
+def estimate_cell(name: str, held: Estimates | None, at: int | tuple[int, int] = 0, least: int = DECIMALS) -> Cell:
     """A value with its interval; blank for a model that lacks the metric."""
     if held is None:
         return Cell("")
@@ -48,7 +49,7 @@ def estimate_cell(name: str, held: Estimates | None, at: int | tuple[int, int] =
     return Cell(text, interval)
 
 
-def difference_cell(name: str, held: Differences, tone: Tone, at: int = 0, least: int = 4) -> Cell:
+def difference_cell(name: str, held: Differences, tone: Tone, at: int = 0, least: int = DECIMALS) -> Cell:
     """A difference with its interval."""
     value = held.value.item(at)
     if lookup(name).estimator.is_count:

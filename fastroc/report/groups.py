@@ -16,7 +16,7 @@ from fastroc.report.tables import baseline_diffs
 from fastroc.results import Differences, Estimates, Results, Scope
 from fastroc.stats import significance
 
-DECIMALS = 3  # a group is a part of the rows, and several metrics must fit on a line
+_DECIMALS = 3  # a group is a part of the rows, and several metrics must fit on a line
 _CLASSES_IN_SLICES = 10  # up to this many, a metric that exists only per class gets a column for each
 
 
@@ -250,11 +250,11 @@ def estimate_sections(
                 yield groups.section(title + whose, shown, estimate_columns(part, shown), caption)
 
 
-def estimate_columns(series: list[Series], shown: list[int]) -> list[tuple[str, list[Cell]]]:
+def estimate_columns(series: list[Series], shown: list[int], decimals: int = _DECIMALS) -> list[tuple[str, list[Cell]]]:
     """Each series in the groups `shown`. A cut-off is in full, so that it can be copied."""
 
     def cell(one: Series, group: int) -> Cell:
-        rounded = figures.estimate_cell(one.name, one.estimates, group, DECIMALS)
+        rounded = figures.estimate_cell(one.name, one.estimates, group, decimals)
         if figures.is_cutoff(one.name):
             return rounded._replace(text=wording.exact(one.estimates.value.item(group)))
         return rounded
@@ -268,11 +268,11 @@ def paired_sections(results: Results, groups: Groups, comparison: Comparison) ->
     baseline_heading = wording.label(results.baseline)
 
     def values(held: Estimates, shown: list[int]) -> list[Cell]:
-        return [figures.estimate_cell(name, held, group, DECIMALS)._replace(aside="") for group in shown]
+        return [figures.estimate_cell(name, held, group, _DECIMALS)._replace(aside="") for group in shown]
 
     def difference(group: int) -> Cell:
         tone = emphasis.verdict(results, models[group], name, diffs.value.item(group), p_holm.item(group))
-        return figures.difference_cell(name, diffs, tone, group, DECIMALS)
+        return figures.difference_cell(name, diffs, tone, group, _DECIMALS)
 
     def section(title: str, shown: list[int], caption: str) -> Section:
         columns = [(baseline_heading, values(of_baseline, shown)), (model_heading, values(of_model, shown))]

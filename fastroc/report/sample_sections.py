@@ -1,6 +1,7 @@
 """The sections of a report on many samples, such as days. Each sample gets a row, where a model would get a column."""
 
 import functools
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -27,10 +28,14 @@ def overall(results: Results, room: int) -> Iterator[Section]:
         for name in names
         if not emphasis.is_default_point(results, name)
     ]
-    wanted = _WATCHED if results.default_cutoff else (*_WATCHED, *_AT_A_CHOSEN_CUTOFF)
-    series = groups.fitting(results, offered, room, wanted)
+    wanted: tuple[str, ...] = _WATCHED if results.default_cutoff else (*_WATCHED, *_AT_A_CHOSEN_CUTOFF)
+    cutoffs = set(map(wording.exact, samples.estimates(results, "cutoff").value.tolist()))
+    if len(cutoffs) > 1:
+        wanted = (*wanted, "cutoff")
+    full_tables = math.ceil(len(groups.fitting(results, offered, room, wanted)) / room)
+    series = groups.fitting(results, offered, full_tables * room, wanted)
     essential = [one.name for one in series if one is series[0] or emphasis.is_essential(results, one.name)]
-    listed, on_listed = samples.listed(results, essential)
+    listed, caption = samples.listed(results, essential)
     counts = sizes.counts(results, samples.as_groups(results.overall, results.models))
     rows = Groups(
         "sample",
@@ -42,12 +47,12 @@ def overall(results: Results, room: int) -> Iterator[Section]:
         listed,
         "",
     )
-    if (results.baseline, "cutoff") in results.overall.estimates and not results.default_cutoff:
-        series += [one for one in offered if one.name == "cutoff" and one.name not in results.named]
+    if len(cutoffs) == 1 and (results.baseline, "cutoff") in results.overall.estimates:
+        caption = f"{caption} The cut-off is {cutoffs.pop()} in every sample.".strip()
     for start in range(0, len(series), room):
         title = "By sample, continued" if start else figures.with_level(results, "By sample")
-        columns = groups.estimate_columns(series[start : start + room], listed)
-        yield rows.section(title, listed, columns, "" if start else on_listed)
+        columns = groups.estimate_columns(series[start : start + room], listed, figures.DECIMALS)
+        yield rows.section(title, listed, columns, "" if start else caption)
 
     p_holm = tables.holm_over_models(results)
     paired = {name for _, name in p_holm}
@@ -73,7 +78,7 @@ def _differences(
         row, words = [Cell(wording.label(models[place]))], []
         for one, diffs, of_metric in zip(series, held, verdicts, strict=True):
             verdict = of_metric[place]
-            row.append(figures.difference_cell(one.name, diffs, verdict.tone, place, groups.DECIMALS))
+            row.append(figures.difference_cell(one.name, diffs, verdict.tone, place))
             if verdict.text:
                 words.append(f"{one.heading} {verdict.text}")
         rows.append([*row, Cell(", ".join(words))] if results.ci else row)

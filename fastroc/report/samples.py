@@ -13,7 +13,6 @@ from fastroc.results import Differences, Estimates, Inferred, Results, Scope
 
 SIDE_BY_SIDE = 3  # up to this many samples each get a column in a table. More get a row each
 _ALL_FEATURED = 5  # up to this many each get their curves, headlines and confusion table
-_WORST_FEATURED = 2  # of more, this many of the worst do
 _WORST_LISTED = 3  # a table of many samples adds this many of the worst in each metric after its first
 _DATED = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
@@ -72,7 +71,7 @@ def featured(results: Results) -> tuple[tuple[str, ...], str]:
     last, word = _prominent(results, of_samples, 1)
     places, kinds = {baseline, *last}, ["the baseline", f"the {word}"]
     for name in emphasis.leading(results, metric_names(results.overall.estimates))[:1]:
-        if worst := extremes.worst_first(of_samples, estimates(results, name), name, _WORST_FEATURED):
+        if worst := extremes.worst_first(of_samples, estimates(results, name), name, 1):
             places.update(worst)
             kinds.append(f"the worst by {figures.title(results, name)}")
     sentence = (

@@ -41,7 +41,7 @@ def test_a_click_model_is_not_shown_at_one_half(tmp_path):
     report.save(tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text()
     for shown in (str(report), page):
-        assert not re.search("Kappa|Accuracy|Confusion|Sensitivity", shown) and "with a cutoff" in shown
+        assert not re.search("Kappa|Accuracy|Confusion|Sensitivity(?! in the top)", shown) and "with a cutoff" in shown
     leading = ["AUC", "Average precision", "Normalized entropy", "Calibration ratio"]
     assert re.findall("<strong>(.*?)<", page) == leading
     assert report.get("accuracy", model="new").value > 0.98 and json.loads(report.to_json())["confusion"]

@@ -86,7 +86,8 @@ def test_users_text_stays_text(marked_up, tmp_path):
     with open(tmp_path / "r.csv", encoding="utf-8-sig", newline="") as file:
         assert {"'=1+1", "-1"} <= {row["class"] for row in csv.DictReader(file)}
     assert "=1+1" in pq.read_table(tmp_path / "r.parquet")["class"].to_pylist()
-    assert "_a|b\\x1b[31m (AUC 1.0000)" in [text.get_text() for text in drawn(marked_up, "roc").get_legend().texts]
+    legend = [text.get_text() for text in drawn(marked_up, "roc").get_legend().texts]
+    assert any(entry.startswith("_a|b\\x1b[31m: AUC 1.000 [") for entry in legend)
 
 
 def test_plots_show_the_reports_figures(tiny, compared):
