@@ -20,7 +20,7 @@ from fastroc.report.drawing.confusion import confusion
 from fastroc.report.drawing.decision import decision
 from fastroc.report.drawing.groups import by_sample, folds, slices
 from fastroc.report.drawing.subject import Subject
-from fastroc.report.selection import find_model, model_noun, spans_of
+from fastroc.report.selection import by_model, find_model, model_noun, spans_of
 from fastroc.results import Results, Scope
 
 _PANEL = (4.8, 4.2)  # inches
@@ -46,7 +46,8 @@ def _ranked(results: Results) -> set[str]:
 
 
 def _grouped(results: Results, scope: Scope | None) -> set[str]:
-    return {model for model in results.models if scope and groups.group_series(results, scope, model)}
+    parts = by_model(results, scope) if scope else {}
+    return {model for model, part in parts.items() if groups.group_series(results, part, model)}
 
 
 def _sampled(results: Results) -> Collection[str]:

@@ -11,7 +11,7 @@ from fastroc.report import emphasis, extremes, figures, groups, samples, sizes, 
 from fastroc.report.extremes import GroupSizes
 from fastroc.report.groups import Comparison, Groups, Series
 from fastroc.report.layout import Cell, Section
-from fastroc.report.selection import challengers, metric_names
+from fastroc.report.selection import by_model, challengers, metric_names
 from fastroc.report.slicings import SlicingView, slicings_of
 from fastroc.results import Results, Scope
 from fastroc.stats import significance
@@ -138,7 +138,8 @@ def in_slices(results: Results, scope: Scope, room: int) -> Iterator[Section]:
 
 def _stacked_series(results: Results, scope: Scope, models: Sequence[str]) -> list[Series]:
     """The series that all these samples have, with the groups of one sample after those of the other."""
-    offered = [{one.heading: one for one in groups.group_series(results, scope, model)} for model in models]
+    parts = by_model(results, scope)
+    offered = [{one.heading: one for one in groups.group_series(results, parts[model], model)} for model in models]
     return [
         one._replace(estimates=samples.stacked([of_model[heading].estimates for of_model in offered]))
         for heading, one in offered[0].items()

@@ -46,6 +46,16 @@ def metric_names(held: Mapping[tuple[str, str], Estimates], model: str | None = 
     return list(dict.fromkeys(name for owner, name in held if model in (None, owner)))
 
 
+def by_model(results: Results, scope: Scope) -> dict[str, Scope]:
+    """Each model's estimates as a scope of their own, from one pass: there may be a thousand samples."""
+    parts = {model: Scope(scope.keys, scope.class_rows) for model in results.models}
+    for key, held in scope.estimates.items():
+        parts[key[0]].estimates[key] = held
+    for key, held in scope.per_class.items():
+        parts[key[0]].per_class[key] = held
+    return parts
+
+
 def is_macro(results: Results, name: str) -> bool:
     """Whether a metric's plain name stands for its mean over the classes."""
     if results.multilabel:
@@ -125,6 +135,8 @@ def _canonical(scope: Scope, model: str, metric: str) -> str:
 
 
 def _lacking(results: Results, scope: Scope, model: str, name: str) -> InputError:
+    if scope is results.slices and (model, name) in results.overall.estimates:
+        return InputError(f"This report has {name} only for all rows. For slices, name it in also= when evaluating.")
     owner = "This report" if len(results.models) == 1 else f"The {model_noun(results)} {quoted(model)}"
     held = ", ".join(metric_names(scope.estimates | scope.per_class, model)) or "none"
     return InputError(f"{owner} has no {name}: ask for it with metrics= when evaluating. It has: {held}.")

@@ -44,7 +44,7 @@ def widened(
         )
     stretch = _critical_values(degrees, shared_tail) / usual
 
-    if rule.diff or over_folds:
+    if rule.diff or over_folds or np.isinf(metric.bounds[0]):  # these have no end of a range to be skewed by
         bound = value + stretch * (end - value)
     elif metric.estimator.needs.row_values or np.isinf(metric.bounds[1]):
         bound = _skewed_bound(metric, value, end, stretch, shared_tail, rule.field == "high")

@@ -88,3 +88,8 @@ def test_the_worst_slices_are_those_furthest_from_the_ideal_on_either_side(name,
     y = rng.random(len(x)) < expit(slope[site] * x + shift[site])
     worst = block(fr.evaluate(label=y, score=expit(x), by=site, metrics=[name]), "The 8 worst")
     assert [line.split()[0] for line in worst.splitlines()[2:4]] == ["17", "23"]
+
+
+def test_a_default_point_must_be_named_to_be_checked_in_slices(clicks):
+    with pytest.raises(fr.InputError, match=r"only for all rows\. For slices, name it"):
+        fr.evaluate(clicks, **ONE, by="site").require("recall@top=1%>0.01", slices=True)

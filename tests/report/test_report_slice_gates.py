@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
 from scipy import special, stats
+from scipy.special import expit, logit, ndtr, ndtri
 
 import fastroc as fr
 from fastroc import cli
@@ -156,3 +157,27 @@ def test_two_positives_do_not_excuse_a_slice_that_lost_the_others(rule):
     log["y"][:5000] = False
     log["y"][np.argsort(log["new"][:5000])[-2:]] = True
     assert "site=0" in misses(fr.evaluate(log, **PAIR), rule)
+
+
+def test_true_points_and_calibration_lines_pass_in_many_slices():
+    """Each of 30 slices of a calibrated model would miss one time in 40 with its ordinary bound."""
+    rng, gap, site = np.random.default_rng(0), 1.5, np.arange(30).repeat(400)
+    truths = {
+        "calibration_slope": 1,
+        "calibration_intercept": 0,
+        "oe_ratio": 1,
+        "net_benefit@cutoff=0.2": 0.2 * ndtr(gap / 2) - 0.8 * ndtr(-gap / 2) / 4,
+        "sensitivity@fpr=0.1": ndtr(gap + ndtri(0.1)),
+    }
+    rules = [f"{name}.{end}{truth}" for name, truth in truths.items() for end in ("high>=", "low<=")]
+    failures, logs = dict.fromkeys(rules, 0), 200
+    for _ in range(logs):
+        y = rng.random(len(site)) < 0.2
+        p = expit(logit(0.2) + gap * (rng.standard_normal(len(y)) + gap * y) - gap**2 / 2)
+        report = fr.evaluate(label=y, score=p, by=site, metrics=list(truths))
+        for rule in rules:
+            try:
+                report.require(rule, slices=True)
+            except fr.RequirementFailed:
+                failures[rule] += 1
+    assert max(failures.values()) < 0.1 * logs and sum(failures.values()) > 0.02 * logs * len(rules), failures
