@@ -1,13 +1,17 @@
 """How a report reads whose models are samples of the rows: two of them, five, or one for each of sixty days."""
 
 import re
+import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from matplotlib.figure import Figure
 from scipy.special import expit
 
 import fastroc as fr
+from fastroc import cli
 
 ONE = {"label": "y", "score": "p"}
 BAD_DAY = "2026-11-20"
@@ -131,3 +135,13 @@ def test_tiny_samples_with_marked_up_names(count, options, tmp_path):
     report.save(tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text()
     assert "<b>$" not in page and "&lt;b&gt;$" in page and names[0] in str(report)
+
+
+def test_the_guides_command_names_the_broken_device(tmp_path, monkeypatch):
+    guide = (Path(__file__).parents[2] / "docs/monitoring.md").read_text()
+    (_, makes_log), (_, command), *_ = re.findall(r"^```(python|sh)\n(.*?)^```", guide, re.DOTALL | re.MULTILINE)
+    monkeypatch.chdir(tmp_path)
+    exec(makes_log, {})
+    done = CliRunner().invoke(cli.main, shlex.split(command.replace("\\\n", ""))[1:])
+    assert done.exit_code == 1 and "device=tv" in done.output and "device=pc" not in done.output
+    assert "Samples: 2026-12-28" in (tmp_path / "report.html").read_text()
