@@ -26,15 +26,11 @@ _LEADING_PER_LABEL = ("auc", "average_precision", "sensitivity", "precision", "f
 _WATCHED_IF_RARE = ("normalized_entropy", "calibration_ratio")
 
 
-def positive_share(results: Results) -> float:
-    """The positive class's share of the rows' weight; NaN if no class is the positive one."""
-    if results.positive is None:
-        return float("nan")
-    return float(results.class_shares[results.classes.index(results.positive)])
-
-
 def has_rare_positives(results: Results) -> bool:
-    return 0 < positive_share(results) < RARE
+    """Whether the positive class has little of the rows' weight, or each of several labels has."""
+    if results.multilabel:
+        return 0 < results.class_shares.max() < RARE
+    return results.positive is not None and 0 < results.class_shares[results.classes.index(results.positive)] < RARE
 
 
 def leading(results: Results, names: Iterable[str], *, per_class: bool = False) -> list[str]:

@@ -71,9 +71,8 @@ def test_no_band_is_announced_where_none_is_drawn(kind):
 
 def test_the_decision_curve(common, rare):
     ax, table = drawn(common, "decision"), common.table("decision")
-    curve = line(ax, "score")
-    np.testing.assert_array_equal(curve, points(table, "threshold", "net_benefit")[: len(curve)])
-    np.testing.assert_array_equal(line(ax, "treat all"), points(table, "threshold", "treat_all")[: len(curve)])
+    np.testing.assert_array_equal(line(ax, "score"), points(table, "threshold", "net_benefit"))
+    np.testing.assert_array_equal(line(ax, "treat all"), points(table, "threshold", "treat_all"))
     assert not line(ax, "treat none")[:, 1].any() and band_lies_on(ax, table, "threshold")
     assert -0.1 < ax.get_ylim()[0] < 0 < common["prevalence"].value < ax.get_ylim()[1] < 0.5
     ax = drawn(rare, "decision")

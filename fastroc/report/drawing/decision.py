@@ -25,19 +25,21 @@ def decision(ax: Axes, subject: Subject) -> None:
     gains = np.max([curve["net_benefit"] for curve in curves], axis=0) > _WORTHWHILE * most
     reach = _LEAST_REACH * most / (1 + (_LEAST_REACH - 1) * most) if most else 1
     shown = slice(np.flatnonzero(gains | (thresholds <= max(reach, thresholds[0])))[-1] + 2)
-    thresholds = thresholds[shown]
+    top = most or 1
+    # Whole curves are drawn, so that a reader can widen the axis.
     for ranking, curve in zip(rankings, curves, strict=True):
-        ax.plot(thresholds, curve["net_benefit"][shown], color=ranking.colour, label=ranking.name, zorder=3)
+        ax.plot(thresholds, curve["net_benefit"], color=ranking.colour, label=ranking.name, zorder=3)
         if len(rankings) <= BANDED:
-            band(ax, thresholds, curve["low"][shown], curve["high"][shown], ranking.colour)
-    references(ax, subject, rankings, [(thresholds, curve["treat_all"][shown]) for curve in curves], "treat all")
+            band(ax, thresholds, curve["low"], curve["high"], ranking.colour)
+            top = np.fmax.reduce(curve["high"][shown], initial=top)
+    references(ax, subject, rankings, [(thresholds, curve["treat_all"]) for curve in curves], "treat all")
     ax.axhline(0, color="#222222", linewidth=1, label="treat none")
     band_key(ax, subject.results)
 
-    top = max(most, ax.dataLim.y1) or 1
-    ax.set(xlim=(0, thresholds[-1]), ylim=(-_BELOW_ZERO * top, 1.08 * top))
+    last = thresholds[shown][-1]
+    ax.set(xlim=(0, last), ylim=(-_BELOW_ZERO * top, 1.08 * top))
     if rare := subject.rare_share(rankings):
         least = max(rare / _LOG_START, thresholds[0])
-        logarithmic(ax, "x", least, thresholds[-1])
-        ax.set_xlim(least, thresholds[-1])
+        logarithmic(ax, "x", least, last)
+        ax.set_xlim(least, last)
     finish(ax, subject.titled("Decision curve", held), "Threshold probability", "Net benefit", "upper right")

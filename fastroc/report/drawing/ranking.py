@@ -49,7 +49,7 @@ def roc(ax: Axes, subject: Subject) -> None:
         logarithmic(ax, "x", 2 * rates[0], 1)
         ax.set_xlim(2 * rates[0], 1.1)
     title = subject.titled("ROC curve", curves)
-    finish(ax, title, "False-positive rate (1 - specificity)", "Sensitivity", "upper left" if rare else "lower right")
+    finish(ax, title, "False-positive rate (1 - specificity)", "Sensitivity", "best" if rare else "lower right")
 
 
 def _least_rate(subject: Subject, rankings: list[Ranking]) -> float:
@@ -111,11 +111,9 @@ def cutoffs(ax: Axes, subject: Subject) -> None:
                 else {"color": ranking.colour, "linestyle": style, "label": ranking.name if style == "-" else None}
             )
             ax.plot(threshold, rate, drawstyle="steps-post", marker="." if len(rate) == 1 else "", **look)
-        held = (
-            subject.estimate(ranking, "cutoff")
-            if subject.results.multilabel
-            else subject.results.overall.estimates.get((ranking.model, "cutoff"))
-        )
+        held = subject.results.overall.estimates.get((ranking.model, "cutoff"))
+        if subject.results.multilabel:
+            held = subject.estimate(ranking, "cutoff")
         if held is not None and abs(cutoff := held.value.item(0)) < _DRAWABLE:
             colour, name = ("#888888", f"cut-off {cutoff:.4g}") if alone else (ranking.colour, "")
             ax.axvline(cutoff, color=colour, linewidth=0.8, label=name or None)

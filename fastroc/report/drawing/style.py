@@ -36,7 +36,7 @@ UNIT = (-0.02, 1.02)
 _LOG_MARGIN = 1.5  # a logarithmic axis reaches this factor past what it shows
 _BAND_POINTS = 400  # more would swell an SVG, and could not be seen
 
-Corner = Literal["best", "upper left", "upper center", "upper right", "lower right"]
+Corner = Literal["best", "upper center", "upper right", "lower right"]
 
 
 def short_name(value: object) -> str:
