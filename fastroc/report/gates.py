@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fastroc.errors import InputError
+from fastroc.estimators.catalog import lookup, split_average
 from fastroc.report import sizes, wording
 from fastroc.report.rules import Rule, parse_rule
 from fastroc.report.selection import challengers, find_differences, find_metric, group_key, is_macro, spans_of
 from fastroc.results import Differences, Estimates, Results, Scope
 
 LISTED_SLICES = 200  # per rule and model, the worst first; the rest are counted
+_LISTED_LABELS = 5  # in one line
 
 
 class Verdict(NamedTuple):
@@ -114,9 +116,29 @@ def _check_slices(results: Results, scope: Scope, rule: Rule, model: str) -> tup
         return _miss(rule, figures, group, f" where {wording.slice_label(group_key(scope, group))} ({rows})")
 
     lines = _lost_slices(results) + _listed(missed, describe, "misses")
+    lines += _broken_labels(results, scope, model, figures.metric)
     if skipped.all():
         lines.append("could not be checked in any slice: all are small, and the figure is undefined in each")
     return lines, skipped
+
+
+def _broken_labels(results: Results, scope: Scope, model: str, metric: str) -> list[str]:
+    """An average leaves out a label that is undefined, so it could pass in a slice where that label is broken."""
+    plain, average = split_average(lookup(metric))
+    if not results.multilabel or average == "micro":
+        return []
+    if (key := (model, plain.name)) in scope.per_class:
+        undefined = np.isnan(scope.per_class[key].value) & ~np.isnan(results.overall.per_class[key].value)
+    else:  # only the average was asked for, so go by which labels lack their positives or their negatives
+        undefined = (scope.class_rows == 0) | (scope.class_rows == scope.rows[:, None])
+    broken = undefined & ~sizes.is_small_by_label(results, scope)
+
+    def describe(group: int) -> str:
+        labels = [wording.label(results.classes[place]) for place in np.flatnonzero(broken[group])]
+        where = f"{wording.slice_label(group_key(scope, group))} ({wording.plural(int(scope.rows[group]), 'row')})"
+        return f"has no value for {wording.first_few(labels, _LISTED_LABELS)} where {where}"
+
+    return _listed(np.flatnonzero(broken.any(axis=1)), describe, "has no value for a label")
 
 
 def _with_simultaneous_bounds(results: Results, scope: Scope, rule: Rule, model: str, figures: _Figures) -> _Figures:

@@ -52,6 +52,12 @@ def is_small_for(results: Results, scope: Scope, models: Sequence[str]) -> np.nd
     return small | (present & (with_dropped(results, scope) * float(least) < SMALL * results.rows))
 
 
+def is_small_by_label(results: Results, scope: Scope) -> np.ndarray:
+    """(group, label): whether the group would hold under `SMALL` positives, or negatives, of each of several labels."""
+    of_label, rows = results.overall.class_rows[0].astype(float), float(results.overall.rows[0])
+    return np.outer(with_dropped(results, scope), np.minimum(of_label, rows - of_label)) < SMALL * rows
+
+
 def is_small(results: Results, scope: Scope) -> np.ndarray:
     """Whether each group, with its dropped rows, would hold under `SMALL` rows of some class at the log's rates."""
     totals = results.overall.class_rows[0].astype(float)

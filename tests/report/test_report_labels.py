@@ -73,3 +73,13 @@ def test_a_slice_is_small_if_it_would_lack_a_labels_negatives():
     skipped = []
     fr.evaluate(**log, by=site, metrics=["auc"]).require("auc>0.6", slices=True, on_skip=skipped.append)
     assert "Skipped 1 small slice" in skipped[0]
+
+
+@pytest.mark.parametrize("metric", ["auc", "auc_macro", "auc_weighted"])
+def test_an_average_does_not_hide_a_label_that_is_broken_in_a_slice(metric):
+    log, site = draw(6000, [0.2, 0.2, 0.002]), np.arange(6000) % 2
+    log["label"][site == 1, 2] = False  # too rare to be missed there
+    fr.evaluate(**log, by=site, classes=HEADS, metrics=[metric]).require(f"{metric}>0.7", slices=True)
+    log["label"][site == 1, 1] = False
+    with pytest.raises(fr.RequirementFailed, match=r"no value for spam where by=1 \(3,000 rows\)"):
+        fr.evaluate(**log, by=site, classes=HEADS, metrics=[metric]).require(f"{metric}>0.7", slices=True)
