@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fastroc.errors import InputError
+from fastroc.estimators.catalog import lookup, split_average
 from fastroc.report import sizes, wording
 from fastroc.report.rules import Rule, parse_rule
-from fastroc.report.selection import challengers, find_differences, find_metric, group_key, spans_of
+from fastroc.report.selection import challengers, find_differences, find_metric, group_key, is_macro, spans_of
 from fastroc.results import Differences, Estimates, Results, Scope
 
 LISTED_SLICES = 200  # per rule and model, the worst first; the rest are counted
+_LISTED_LABELS = 5  # in one line
 
 
 class Verdict(NamedTuple):
@@ -57,8 +59,15 @@ def check(results: Results, texts: Iterable[str], slices: bool) -> Verdict:
                 lines += slice_lines
                 if unjudged.any():
                     skipped[text] = unjudged | skipped.get(text, False)
-            misses += [f"{text}: {wording.label(model)} {line}" for line in lines]
+            misses += [f"{text}: {_subject(results, rule, model)} {line}" for line in lines]
     return Verdict(misses, _skipped_line(results, scope, skipped) if scope and skipped else "")
+
+
+def _subject(results: Results, rule: Rule, model: str) -> str:
+    """Who misses a rule. With several labels, a plain metric is their mean, and one label may be far under it."""
+    if results.multilabel and is_macro(results, rule.subject):
+        return f"{wording.label(model)}, in the mean over the labels,"
+    return wording.label(model)
 
 
 def _log_misses(results: Results, rule: Rule) -> list[str]:
@@ -99,14 +108,37 @@ def _check_slices(results: Results, scope: Scope, rule: Rule, model: str) -> tup
 
     def describe(group: int) -> str:
         rows = wording.plural(int(scope.of_model(model).rows[group]), "row")
+        if results.compared and rule.diff:
+            of_baseline = scope.sample_rows[results.baseline][group].sum()
+            rows += f" against {of_baseline:,} of {wording.label(results.baseline)}"
         if results.slice_dropped is not None and results.slice_dropped[group]:
-            rows += f", and {results.slice_dropped[group]:,} dropped"
+            rows += f", and {results.slice_dropped[group]:,} dropped{' from all samples' if results.compared else ''}"
         return _miss(rule, figures, group, f" where {wording.slice_label(group_key(scope, group))} ({rows})")
 
     lines = _lost_slices(results) + _listed(missed, describe, "misses")
+    lines += _broken_labels(results, scope, model, figures.metric)
     if skipped.all():
         lines.append("could not be checked in any slice: all are small, and the figure is undefined in each")
     return lines, skipped
+
+
+def _broken_labels(results: Results, scope: Scope, model: str, metric: str) -> list[str]:
+    """An average leaves out a label that is undefined, so it could pass in a slice where that label is broken."""
+    plain, average = split_average(lookup(metric))
+    if not results.multilabel or average == "micro":
+        return []
+    if (key := (model, plain.name)) in scope.per_class:
+        undefined = np.isnan(scope.per_class[key].value) & ~np.isnan(results.overall.per_class[key].value)
+    else:  # only the average was asked for, so go by which labels lack their positives or their negatives
+        undefined = (scope.class_rows == 0) | (scope.class_rows == scope.rows[:, None])
+    broken = undefined & ~sizes.is_small_by_label(results, scope)
+
+    def describe(group: int) -> str:
+        labels = [wording.label(results.classes[place]) for place in np.flatnonzero(broken[group])]
+        where = f"{wording.slice_label(group_key(scope, group))} ({wording.plural(int(scope.rows[group]), 'row')})"
+        return f"has no value for {wording.first_few(labels, _LISTED_LABELS)} where {where}"
+
+    return _listed(np.flatnonzero(broken.any(axis=1)), describe, "has no value for a label")
 
 
 def _with_simultaneous_bounds(results: Results, scope: Scope, rule: Rule, model: str, figures: _Figures) -> _Figures:

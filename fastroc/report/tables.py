@@ -10,7 +10,7 @@ from fastroc.errors import InputError, unknown
 from fastroc.report import sizes
 from fastroc.report.columns import Columns, Picked
 from fastroc.report.selection import metric_names
-from fastroc.results import Bins, Curve, Decisions, Differences, Estimates, Results, Scope
+from fastroc.results import Bins, CalibrationCurve, Curve, Decisions, Differences, Estimates, Results, Scope
 from fastroc.stats import significance
 from fastroc.stats.formulas import NetBenefit
 
@@ -240,7 +240,9 @@ class Kind(NamedTuple):
 _RANKING = "score= or proba=, and a metric of the ranking such as auc"
 TABLES = {
     "metrics": Kind(lambda _: True, "", lambda results: _estimates(results, results.overall)),
-    "confusion": Kind(lambda results: results.confusion, "pred= or a cutoff, and a metric of that table", _confusion),
+    "confusion": Kind(
+        lambda results: results.confusion, "one label, pred= or a cutoff, and a metric of that table", _confusion
+    ),
     "tests": Kind(lambda _: True, "", _tests),
     "diffs": Kind(
         lambda results: baseline_diffs(results, results.overall),
@@ -259,6 +261,11 @@ TABLES = {
         probability_bins,
         "probabilities, and a metric of the ranking such as auc",
         lambda results: _by_ranking(probability_bins(results), calibration_points),
+    ),
+    "calibration_curve": Kind(
+        lambda results: results.calibration_curves,
+        "probabilities, and the standard metrics or both auc and log_loss",
+        lambda results: _by_ranking(results.calibration_curves, CalibrationCurve._asdict),
     ),
     "decision": Kind(
         lambda results: results.decisions,
