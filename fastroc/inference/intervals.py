@@ -126,7 +126,7 @@ def difference(
     """
     undefined = ~np.isfinite(value)
     value, note = np.where(undefined, np.nan, value), texts(value.shape)
-    note[undefined] = "undefined for one of the models"
+    note[undefined] = "undefined for one of the two"
     if variance is None:
         low, high, se, z, chance = np.full((5, *value.shape), np.nan)
         return Differences(value, low, high, se, z, chance, texts(value.shape), note)

@@ -170,7 +170,7 @@ def test_differences_that_are_plain_absent_constant_and_undefined():
         )
     assert result.p_value == close([0.05, 1, np.nan, np.nan])
     assert result.low == close([-2 * Z, 0, np.nan, np.nan])
-    assert result.note.tolist() == ["", "", intervals.NO_SPREAD, "undefined for one of the models"]
+    assert result.note.tolist() == ["", "", intervals.NO_SPREAD, "undefined for one of the two"]
 
 
 def test_the_logit_scale_where_rows_are_many():
