@@ -13,7 +13,7 @@ from fastroc.query import Query
 from fastroc.stats import losses
 from fastroc.stats.blocks import Resolution
 from fastroc.stats.cutoffs import Rule
-from fastroc.stats.decisions import THRESHOLDS
+from fastroc.stats.decisions import AT_THRESHOLDS
 from fastroc.stats.influences import ON_AUC, RankInfluence
 from fastroc.stats.logistic import is_certain
 from fastroc.study import Study
@@ -310,8 +310,9 @@ def _rankings(
                 ranking = need(grouping, ranked, Resolution(rules=frozenset([classifier.rule])))
                 passes[grouping, ranked] = ranking._replace(rule=classifier.rule)
     for resampling in resamplings:
-        for ranked in resampling.blocks:
-            need(groupings[0], ranked, ON_AUC.resolution)  # the AUC's variance tells how coarse its blocks may be
+        for ranked, resolution in resampling.blocks.items():
+            # The AUC's variance tells how coarse the resampled blocks may be.
+            need(groupings[0], ranked, ON_AUC.resolution._replace(candidates=bool(resolution.rules)))
     for field, traces in (("per_row", by_row), ("per_unit", by_unit)):
         for trace in traces:
             for ranked in rankings_of(trace, classes):
@@ -330,7 +331,7 @@ def _new_ranking(study: Study, grouping: Grouping, ranked: Ranked) -> RankingPas
     )
     resolution = Resolution(bins=True, sums=frozenset(["scores"] if calibrates else []))
     if calibrates or any(metric.name.startswith("net_benefit") for metric in study.query.metrics):
-        resolution |= Resolution(cutoffs=frozenset(THRESHOLDS))
+        resolution |= AT_THRESHOLDS
     return RankingPass(grouping, ranked, resolution, curve=True)
 
 

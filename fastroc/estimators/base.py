@@ -157,6 +157,11 @@ class Estimand:
     per_class: bool = False
     overall_only: bool = False  # whether it is left out of slices and differences, since nobody asked for it
 
+    @property
+    def spares_interval(self) -> bool:
+        """Whether it goes without one, since nobody asked for it and its influences by cluster would take long."""
+        return self.overall_only and self.classifier.clustered
+
     @cached_property
     def is_compared(self) -> bool:
         """Whether it gets differences between models."""

@@ -107,7 +107,10 @@ class OfPoint(OfRanking):
         cells = Cells(counts, squares if rankings.weighted else None)
         if isinstance(formula, formulas.Proportion):
             return Share(cells, formula)
-        shape, places = OfCells(cells, formula, self.bounds, self.is_ratio), self.formula.point.plausible(blocks)
+        shape, places = (
+            OfCells(cells, formula, self.bounds, self.is_ratio, by_group=True),
+            self.formula.point.plausible(blocks),
+        )
         if places is None:
             return shape
         return Spanning(shape, self.formula(blocks), self.formula.of_counts(*places), WINDOW, self.bounds)

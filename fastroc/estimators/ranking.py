@@ -93,7 +93,7 @@ class OfRanking(Estimator):
         return [Ranked(estimand.model, self._scheme, cls) for cls in classes]
 
     def traces(self, estimand: Estimand, grouping: Grouping) -> Sequence[Trace]:
-        if self.influence is None or not grouping.intervals:
+        if self.influence is None or not grouping.intervals or estimand.spares_interval:
             return ()
         if self.average:
             return [Trace(estimand.model, grouping, self.influence, self._scheme, None, self.average)]

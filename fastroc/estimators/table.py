@@ -64,7 +64,11 @@ class OfTables(Estimator):
                 estimand, observed, value, Influence({None: self.gradient(tables)}, table)
             )
         cells = observed.cells(estimand.classifier, self.needs.predictions).of_class(tables.leading)
-        gradient = self.gradient(tables) if self.average else cells.derivatives(formula).take(tables.place_of_entries)
+        gradient = (
+            cells.derivatives(formula).take(tables.place_of_entries)
+            if self.per_class or self.is_proportion
+            else self.gradient(tables)
+        )
         if isinstance(formula, Proportion):
             influence = Influence({None: gradient}, table, members=_members(formula)[tables.cell_of_entries])
         else:
@@ -174,6 +178,8 @@ class OfClass(OfTables):
         return None if self.average else self.formula
 
     def forms(self, classifier: Classifier) -> list[tuple[Estimator, bool]]:
+        if self.least_classes == classifier.table_classes == 2:  # no class is left out, so it is a plain formula
+            return [(OfClass(formulas.MeanOfTwo(self.formula)), False)]
         return class_forms(self, classifier, classifier.table_classes)
 
     def by_class(self, tables: Tables) -> np.ndarray:
@@ -197,7 +203,9 @@ class OfClass(OfTables):
         return measure._replace(note=left_out_notes(np.isnan(self.by_class(tables)) & tables.present, text))
 
     def of_tables(self, tables: Tables) -> np.ndarray:
-        if self.average in (None, "micro"):
+        if self.average is None:
+            return self.formula(*tables.leading_counts)
+        if self.average == "micro":
             return self.formula(*self._pooled(tables)[0])
         return mean_over_classes(*self._averaging(tables))
 
@@ -214,10 +222,12 @@ class OfClass(OfTables):
     def of_four_counts(self, classes: int) -> OfCounts | None:
         if self.average is None:
             return self.formula if classes > 1 else None
-        return self._mean_of_two if classes == 2 and self.average == "macro" else None
+        if classes != 2 or self.average != "macro":
+            return None
+        return formulas.MeanOfTwo(self.formula) if self.least_classes == 2 else self._mean_of_two
 
     def _mean_of_two(self, tp: np.ndarray, fp: np.ndarray, fn: np.ndarray, tn: np.ndarray) -> np.ndarray:
-        """The macro average of two classes, each of which has the other's counts in reverse."""
+        """As `formulas.MeanOfTwo`, where a class may be left out."""
         one, other = self._as_averaged(tp, fp, fn, tn), self._as_averaged(tn, fn, fp, tp)
         return (np.fmin(one, other) + np.fmax(one, other)) / 2  # which leave out one that is undefined
 
@@ -253,7 +263,7 @@ class OfClass(OfTables):
     def _pooled(self, tables: Tables) -> tuple[list[np.ndarray], np.ndarray]:
         """The counts of the positive class, or of all that occur added up, and which classes those are."""
         if self.average is None:
-            return [count[:, tables.positive] for count in tables.counts], np.arange(tables.shape[1]) == tables.positive
+            return [count[:, tables.leading] for count in tables.counts], np.arange(tables.shape[1]) == tables.leading
         return [(count * tables.present).sum(axis=1) for count in tables.counts], tables.present
 
     def _averaging(self, tables: Tables) -> tuple[np.ndarray, np.ndarray]:

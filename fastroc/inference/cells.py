@@ -8,10 +8,12 @@ import numpy as np
 
 from fastroc.inference.confidence import Floats
 from fastroc.inference.shapes import Ends, Shape, wilson
-from fastroc.stats.formulas import FN, FP, TN, TP, OfCounts, Proportion
+from fastroc.stats.formulas import OfCounts, Proportion
 from fastroc.stats.tables import derivatives
+from fastroc.threads import stretches
 
 PSEUDO_ROWS = 2  # of a class's typical weight, which stand for the rows that a cell might have had
+CHUNK_CELLS = 2**14  # worked on at once, so that their many copies stay in the cache
 
 
 @dataclass(frozen=True)
@@ -42,26 +44,37 @@ class Cells:
         down, up = critical * self.unit / 2, critical * self.further_unit / 2
         root = np.sqrt(square + down * down)
         root_above = root if self.square is None else np.sqrt(square + up * up)
-        return (self.weight + critical * (down - root)).clip(0), self.weight + critical * (up + root_above)
+        return np.maximum(self.weight + critical * (down - root), 0), self.weight + critical * (up + root_above)
 
     def with_each_replaced(self, formula: OfCounts, *replacements: np.ndarray) -> np.ndarray:
         """(cell, replacement, ...): the formula's value where that cell alone is taken from that replacement."""
         counts = np.empty((4, 4, len(replacements), *self.weight.shape[1:]))
         counts[...] = self.weight[:, None, None]
+        diagonal = counts.reshape(16, *counts.shape[2:])[::5]
         for place, replacement in enumerate(replacements):
-            counts[(TP, FP, FN, TN), (TP, FP, FN, TN), place] = replacement
+            diagonal[:, place] = replacement
         return formula(*counts)
+
+    def in_chunks(self, function: Callable[["Cells", slice], np.ndarray]) -> np.ndarray:
+        """`function` of the cells of some groups at a time, and of their places. Its results have the groups second."""
+        groups = max(CHUNK_CELLS // self.weight[:, 0].size, 1)
+        if groups >= self.weight.shape[1]:
+            return function(self, slice(None))
+        parts = stretches(self.weight.shape[1], groups)
+        chunks = (Cells(self.weight[:, part], None if self.square is None else self.square[:, part]) for part in parts)
+        return np.concatenate(list(map(function, chunks, parts)), axis=1)
 
     def derivatives(self, formula: OfCounts) -> np.ndarray:
         """The formula's by each cell, along the first axis."""
         if isinstance(formula, Proportion):
             return formula.derivatives(self.weight)
-        return derivatives(formula, list(self.weight))
+        return self.in_chunks(lambda cells, _: derivatives(formula, list(cells.weight)))
 
     def step(self, formula: OfCounts) -> np.ndarray:
         """How far the formula moves, at most, if one row's prediction changes."""
-        tp, fp, fn, tn = self.with_each_replaced(formula, self.weight + self.further_unit)[:, 0]
-        return np.fmax(np.abs(tp - fn), np.abs(fp - tn))
+        moved = self.with_each_replaced(formula, self.weight + self.further_unit)[:, 0]
+        changes = np.abs(moved[:2] - moved[2:])  # between tp and fn, and between fp and tn
+        return np.fmax(changes[0], changes[1])
 
     def of_class(self, cls: int) -> "Cells":
         """From cells by group and class."""
@@ -91,7 +104,7 @@ class Share(Shape):
         return low, high
 
     def step(self) -> Floats:
-        return self.cells.step(self.formula)
+        return self.cells.in_chunks(lambda cells, _: cells.step(self.formula)[None])[0]
 
     def _side(self, cells: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         """The effective rows in some cells, and the weight of each."""
@@ -114,23 +127,30 @@ class OfCells(Shape):
     formula: OfCounts
     bounds: tuple[float, float]
     is_ratio: bool = False  # if so the changes are taken on the log scale, and the value may be zero or infinite
+    by_group: bool = False  # whether the formula differs from group to group, and so must be given all at once
     name = "score intervals of the cells"
     uses_variance = False
 
     def ends(self, value: np.ndarray, se: np.ndarray, critical: Floats) -> Ends:
-        moved = self.cells.with_each_replaced(self.formula, *self.cells.limits(critical)).reshape(8, *value.shape)
-        if not self.is_ratio:
-            down, up = _root_sums_of_squares(moved - value)
-            return np.maximum(value - down, self.bounds[0]), np.minimum(value + up, self.bounds[1])
-        down, up = _root_sums_of_squares(np.log(moved / value))
-        at_bound = (value == 0) | np.isinf(value)
-        return (
-            np.where(at_bound, np.fmin.reduce(moved), value * np.exp(-down)),
-            np.where(at_bound, np.fmax.reduce(moved), value * np.exp(up)),
-        )
+        def of_groups(cells: Cells, groups: slice) -> np.ndarray:
+            return self._ends(cells, value[groups], critical[groups] if isinstance(critical, np.ndarray) else critical)
+
+        low, high = of_groups(self.cells, slice(None)) if self.by_group else self.cells.in_chunks(of_groups)
+        return low, high
 
     def step(self) -> Floats:
-        return self.cells.step(self.formula)
+        if self.by_group:
+            return self.cells.step(self.formula)
+        return self.cells.in_chunks(lambda cells, _: cells.step(self.formula)[None])[0]
+
+    def _ends(self, cells: Cells, value: np.ndarray, critical: Floats) -> np.ndarray:
+        moved = cells.with_each_replaced(self.formula, *cells.limits(critical)).reshape(8, *value.shape)
+        if not self.is_ratio:
+            down, up = _root_sums_of_squares(moved - value)
+            return np.array([np.maximum(value - down, self.bounds[0]), np.minimum(value + up, self.bounds[1])])
+        down, up = _root_sums_of_squares(np.log(moved / value))
+        at_bound = (value == 0) | np.isinf(value)
+        return np.where(at_bound, [np.fmin.reduce(moved), np.fmax.reduce(moved)], value * np.exp([-down, up]))
 
 
 def _root_sums_of_squares(changes: np.ndarray) -> Ends:
@@ -144,12 +164,22 @@ def leaving_one_out(cells: Cells, by_class: Callable[..., np.ndarray], mean: np.
 
     A class that is undefined without that row leaves the average, as if it took the `mean` of the classes.
     """
-    without = cells.with_each_replaced(by_class, (cells.weight - cells.unit).clip(0).round(12))[:, 0]
-    rise = by_class(*cells.weight) - np.where(np.isnan(without), mean[:, None], without)
-    return np.where((cells.weight > 0) & ~np.isnan(rise), rise / cells.unit, 0)
+
+    def of_groups(cells: Cells, groups: slice) -> np.ndarray:
+        without = cells.with_each_replaced(
+            by_class, np.where(cells.weight > cells.unit * (1 + 1e-12), cells.weight - cells.unit, 0)
+        )[:, 0]
+        rise = by_class(*cells.weight) - np.where(np.isnan(without), mean[groups, None], without)
+        return np.where((cells.weight > 0) & ~np.isnan(rise), rise / cells.unit, 0)
+
+    return cells.in_chunks(of_groups)
 
 
 def changes_by_empty_cells(cells: Cells, by_class: Callable[..., np.ndarray]) -> np.ndarray:
     """(group, class): the sum of the squared changes of a class's value if an empty cell had a row."""
-    changes = cells.with_each_replaced(by_class, cells.weight + cells.further_unit)[:, 0] - by_class(*cells.weight)
-    return np.where((cells.weight == 0) & ~np.isnan(changes), changes * changes, 0).sum(axis=0)
+
+    def of_groups(cells: Cells, _: slice) -> np.ndarray:
+        changes = cells.with_each_replaced(by_class, cells.weight + cells.further_unit)[:, 0] - by_class(*cells.weight)
+        return np.where((cells.weight == 0) & ~np.isnan(changes), changes * changes, 0)
+
+    return cells.in_chunks(of_groups).sum(axis=0)

@@ -115,7 +115,7 @@ def difference(
     value: np.ndarray,
     variance: np.ndarray | None = None,
     level: float = 0,
-    method: str = "",
+    method: Notes = "",
     widening: Widening = Widening(),  # noqa: B008 (it is immutable)
     step: Floats = 0.0,
 ) -> Differences:

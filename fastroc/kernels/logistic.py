@@ -7,6 +7,14 @@ from fastroc.kernels.compiler import kernel, part, reduction
 SUMS = 8
 
 
+@kernel
+def fill_odds(probability: np.ndarray, epsilon: float, out: np.ndarray) -> None:
+    """The odds of each probability, once it is at least `epsilon` from 0 and 1."""
+    for i in range(len(probability)):
+        p = min(max(np.float64(probability[i]), epsilon), 1 - epsilon)
+        out[i] = p / (1 - p)
+
+
 @part
 def _terms(x: float, against: float, label: int, weight: float) -> tuple[float, ...]:
     p = 1 / (1 + against)

@@ -21,7 +21,7 @@ from fastroc.pipeline.rounds import joined_scopes
 from fastroc.pipeline.slice_keys import joined_keys
 from fastroc.pipeline.smooth_calibration import calibration_curve
 from fastroc.results import Cells, Deferred, LostSlices, Results, Scope
-from fastroc.stats.decisions import THRESHOLDS
+from fastroc.stats.decisions import AT_THRESHOLDS
 from fastroc.stats.sweeps import tail_shares
 from fastroc.study import Study
 
@@ -143,7 +143,9 @@ def _add_curves(results: Results, study: Study, observed: ObservedSums) -> None:
     critical = float(critical_value(study.options.level)) if study.options.ci and independent else np.nan
     results.curves = Deferred({key: partial(curves.curve, blocks, shares, critical) for key, blocks in ranked.items()})
     results.bins = Deferred({key: partial(curves.bins, blocks, critical) for key, blocks in ranked.items()})
-    with_thresholds = {key: blocks for key, blocks in ranked.items() if blocks.resolution.cutoffs >= set(THRESHOLDS)}
+    with_thresholds = {
+        key: blocks for key, blocks in ranked.items() if blocks.resolution.cutoffs >= AT_THRESHOLDS.cutoffs
+    }
     results.decisions = Deferred(
         {key: partial(curves.decisions, blocks, critical) for key, blocks in with_thresholds.items()}
     )

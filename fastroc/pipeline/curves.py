@@ -56,7 +56,7 @@ def decisions(blocks: Blocks, critical_value: float) -> Decisions:
 
     cells, formula = Cells(by_cell(blocks.weight), by_cell(blocks.square)), NetBenefit(thresholds)
     value = formula(*cells.weight)
-    low, high = OfCells(cells, formula, (-np.inf, 1)).ends(value, value, critical_value)
+    low, high = OfCells(cells, formula, (-np.inf, 1), by_group=True).ends(value, value, critical_value)
     low, high = np.where(np.isnan(critical_value), np.nan, [low, high])
     return Decisions(thresholds, np.ldexp(cells.weight, blocks.exponent), value, low, high)
 

@@ -1,7 +1,8 @@
 """Estimates and differences for one grouping, in closed form, and their means over folds."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from fastroc.estimators.areas import Auc
 from fastroc.estimators.base import Estimand
 from fastroc.inference import folds, intervals
 from fastroc.inference.clusters import Clusters
+from fastroc.inference.confidence import Floats
 from fastroc.inference.intervals import Measure, add_note
 from fastroc.inference.shapes import Optimised, PlainAuc
 from fastroc.inference.variance import Widening
@@ -18,9 +20,10 @@ from fastroc.pipeline.observed import ObservedSums
 from fastroc.results import Differences, Estimates, Inferred, Scope
 from fastroc.stats.cutoffs import YOUDEN
 from fastroc.study import Study
-from fastroc.threads import each
+from fastroc.threads import each, stretches
 
 THREADED_UNITS = 50_000  # with fewer groups and units, NumPy's calls are too short to be worth a thread
+DIFFERENCES_AT_ONCE = 2**14
 
 Pair = tuple[Estimand, Estimand]
 
@@ -36,7 +39,9 @@ class GroupEstimates:
         estimands = study.estimands_in(self._grouping)
         self.measures = dict(zip(estimands, each(self._measure, estimands, threads), strict=True))
         self.estimates = dict(zip(estimands, each(self._estimate, estimands, threads), strict=True))
-        self.diffs = dict(zip(study.pairs, each(self._difference, study.pairs, threads), strict=True))
+        at_once = max(DIFFERENCES_AT_ONCE // self._grouping.size, 1)
+        runs = [study.pairs[part] for part in stretches(len(study.pairs), at_once)]
+        self.diffs = dict(zip(study.pairs, chain.from_iterable(each(self._differences, runs, threads)), strict=True))
 
     @property
     def class_weights(self) -> np.ndarray:
@@ -118,25 +123,46 @@ class GroupEstimates:
             self.degrees[estimand.model.name, estimand.name] = measure.widening.degrees
         return intervals.closed_form(estimand.scale, measure, self._study.options.level, self.observed.units.suffix)
 
-    def _difference(self, pair: Pair) -> Differences:
+    def _differences(self, pairs: Sequence[Pair]) -> list[Differences]:
+        """Those with intervals are worked out end to end, since for few groups each call to NumPy counts."""
+        gaps = {pair: self.measures[pair[0]].value - self.measures[pair[1]].value for pair in pairs}
+        spreads = {pair: spread for pair in pairs if (spread := self._spread(pair))}
+        tested: dict[Pair, Differences] = {}
+        if spreads:
+            groups, suffix = self._grouping.size, self.observed.units.suffix
+            columns = np.empty((5, len(spreads), groups))
+            for place, (pair, spread) in enumerate(spreads.items()):
+                for column, values in zip(columns, (gaps[pair], *spread), strict=True):
+                    column[place] = values
+            value, variance, factor, degrees, step = columns
+            methods = np.array([[pair[0].estimator.test + suffix] for pair in spreads], object)
+            together = intervals.difference(
+                value, variance, self._study.options.level, methods, Widening(factor, degrees), step
+            )
+            tested = {
+                pair: Differences._make(column[place] for column in together) for place, pair in enumerate(spreads)
+            }
+        return [tested.get(pair) or intervals.difference(gaps[pair]) for pair in pairs]
+
+    def _spread(self, pair: Pair) -> tuple[np.ndarray, Floats, Floats, Floats] | None:
+        """A difference's variance, the factor and the degrees of freedom of its widening, and its step."""
         (left, right), units = (self.measures[estimand] for estimand in pair), self.observed.units
         if not (left.influences and right.influences and left.shape and right.shape):
-            return intervals.difference(left.value - right.value)
+            return None
         variance = units.variance_of_difference(left.influences[0], right.influences[0])
-        widening = units.widening(left.influences[0], right.influences[0])
-        if self._as_proc_does(pair[0]) and not self._study.design.clustered:
-            widening = Widening()
-        if widening.degrees is not None:
-            self.degrees[_key(pair)] = widening.degrees
-        level, method = self._study.options.level, pair[0].estimator.test + units.suffix
-        step = np.fmax(left.shape.step(), right.shape.step())
-        return intervals.difference(left.value - right.value, variance, level, method, widening, step)
+        factor, degrees = units.widening(left.influences[0], right.influences[0])
+        if degrees is None or (self._as_proc_does(pair[0]) and not self._study.design.clustered):
+            factor, degrees = 1.0, np.full(len(variance), np.inf)
+        self.degrees[_key(pair)] = degrees
+        return variance, factor, degrees, np.fmax(left.shape.step(), right.shape.step())
 
     def _annotate(self, estimand: Estimand, result: Inferred) -> None:
         options, units, method = self._study.options, self.observed.units, estimand.scale.method
         if method and options.ci:
             if not self._grouping.intervals and options.repeats_rows:
                 add_note(result.note, ~np.isnan(result.value), "no interval: the repeats test a row more than once")
+            elif estimand.spares_interval:
+                add_note(result.note, ~np.isnan(result.value), "no interval: with clusters, name the metric to get one")
             elif method == "bootstrap" and not self._grouping.whole:
                 why = "no interval: it needs the bootstrap, which is run on all rows only"
                 add_note(result.note, ~np.isnan(result.value), why)

@@ -16,7 +16,7 @@ from fastroc.kernels.compiler import frozen
 from fastroc.pipeline.observed import ObservedSums
 from fastroc.pipeline.rows import LogReader
 from fastroc.stats import losses
-from fastroc.stats.logistic import Newton, logits, odds_against
+from fastroc.stats.logistic import Line, Newton, Regressor
 from fastroc.threads import imap, runs_of, stretches
 
 MOST_STEPS = 60  # a fit that exists takes three or four, and a nearly separated one about twenty
@@ -38,7 +38,7 @@ def fit_lines(columns: Sequence[FitColumn], log: Log, reader: LogReader, observe
         if not (open_ := [search for search in searches if search.searching.any()]):
             break
         groups = np.logical_or.reduce([search.searching for search in open_])
-        task = _Step(reader, model, grouping, [search.coefficients for search in open_], groups, with_spans=step == 0)
+        task = _Step(reader, model, grouping, [search.line for search in open_], groups, with_spans=step == 0)
         sums, spans = _added(log.map("Fitting", task))
         for search, of_search in zip(open_, sums, strict=True):
             if step == 0 and search.fit.has_slope:  # where a cut-off parts the classes, the slope would grow for ever
@@ -62,7 +62,7 @@ class _Step:
     reader: LogReader
     model: Model
     grouping: Grouping
-    coefficients: Sequence[np.ndarray]
+    lines: Sequence[Line]
     searching: np.ndarray
     with_spans: bool
 
@@ -71,7 +71,7 @@ class _Step:
         return _added(imap(self._of_run, runs, threads))
 
     def _of_run(self, run: Sequence[Batch]) -> Sums:
-        sums = np.zeros((len(self.coefficients), self.grouping.size, kernels.SUMS))
+        sums = np.zeros((len(self.lines), self.grouping.size, kernels.SUMS))
         spans = np.tile([np.inf, -np.inf], (self.grouping.size if self.with_spans else 0, 2, 1))
         for batch in run:
             probability, label = self.reader.probabilities(self.model, batch)
@@ -87,8 +87,8 @@ class _Step:
 
     def _add(self, columns: Sequence, sums: np.ndarray, spans: np.ndarray) -> None:
         probability, label, weight, group = columns
-        x = logits(probability)
+        scores = Regressor.of(probability)
         if self.with_spans:
-            kernels.widen_spans(x, label, group, spans)
-        for coefficients, out in zip(self.coefficients, sums, strict=True):
-            kernels.add_newton_sums(x, odds_against(x, coefficients, group), label, weight, group, out)
+            kernels.widen_spans(scores.logits, label, group, spans)
+        for line, out in zip(self.lines, sums, strict=True):
+            kernels.add_newton_sums(scores.logits, line.odds_against(scores, group), label, weight, group, out)

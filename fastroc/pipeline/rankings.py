@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -223,10 +223,10 @@ class Rankings:
         if resolution.chosen:
             rules = (point.rule(exponent) for point in resolution.chosen)
             resolution |= Resolution(rules=frozenset(rule for rule in rules if rule))
-        marks = self._marks(plan, observed) if resolution.points else ()
-        summary = Summary(
-            groups, ranker.order, resolution, weights, curve_rows, fineness(study), common, exponent, marks
-        )
+        summary = Summary(groups, ranker.order, resolution, weights, curve_rows, fineness(study), common, exponent)
+        if resolution.points:
+            traced = any(influence.resolution.points for influence in (*plan.per_row, *plan.per_unit))
+            summary = replace(summary, marks=self._marks(plan, observed), traces_points=traced)
         squares, traced = study.options.ci is not None, bool(plan.per_row)
         ranking = log.rank(
             ranker, RankingSpec(ranker.order, groups, squares, traced, unit_starts, summary.merging(rows))

@@ -21,7 +21,7 @@ from fastroc.inputs.categorical import Categorical, code_type, recode
 from fastroc.inputs.classes import Classes
 from fastroc.inputs.numbers import clipped
 from fastroc.query import Query
-from fastroc.stats.logistic import Fitted, logits
+from fastroc.stats.logistic import Fitted, Regressor
 from fastroc.stats.losses import Forecast, probability
 from fastroc.study import Study
 
@@ -171,9 +171,9 @@ class LogReader(BatchReader):
             return self.values[ranking].take(start * repeats, rows * repeats)
 
         @functools.lru_cache(maxsize=1)
-        def regressed(model: Model) -> tuple[np.ndarray, np.ndarray]:
+        def regressed(model: Model) -> tuple[Regressor, np.ndarray]:
             scores, label = self.probabilities(model, batch)
-            return logits(scores), label
+            return Regressor.of(scores), label
 
         for column, line in zip(columns, out, strict=True):
             if isinstance(column, Trace):

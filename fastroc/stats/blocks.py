@@ -30,6 +30,7 @@ class Resolution(NamedTuple):
     points: frozenset["Point"] = frozenset()  # cut at the marks of each
     cutoffs: frozenset[float] = frozenset()  # cut at these scores
     chosen: frozenset["Point"] = frozenset()  # cut at the observed score that the rule of each picks
+    candidates: bool = False  # cut so finely that a rule can choose anew in a resample
 
     def __or__(self, other: "Resolution") -> "Resolution":
         """The resolution that serves both."""

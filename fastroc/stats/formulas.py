@@ -77,6 +77,16 @@ class FBeta:
 
 
 @dataclass(frozen=True)
+class MeanOfTwo:
+    """The macro average of two classes, each of which has the other's counts in reverse."""
+
+    formula: OfCounts
+
+    def __call__(self, tp: Sums, fp: Sums, fn: Sums, tn: Sums) -> Sums:
+        return (self.formula(tp, fp, fn, tn) + self.formula(tn, fn, fp, tp)) / 2
+
+
+@dataclass(frozen=True)
 class Cost:
     """The cost of the errors, per row."""
 

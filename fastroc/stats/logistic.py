@@ -1,11 +1,13 @@
 """Logistic regressions of the label on the logit of the score (Cox, 1958), by Newton's method in all groups at once."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from fastroc.kernels.logistic import SUMS
+from fastroc.kernels.compiler import frozen
+from fastroc.kernels.logistic import SUMS, fill_odds
 from fastroc.stats.losses import EPSILON, Forecast, probability
 
 TOLERANCE = 1e-5  # of a step, in logits. The error that it leaves is about its square
@@ -19,37 +21,56 @@ class Fit(NamedTuple):
     has_slope: bool
 
 
-def logits(probabilities: np.ndarray) -> np.ndarray:
-    """Those of 0 and 1 are clipped, as for the log loss."""
-    clipped = probabilities.astype(np.float64).clip(EPSILON, 1 - EPSILON)
-    return np.log(np.divide(clipped, 1 - clipped, out=clipped), out=clipped)
+class Regressor(NamedTuple):
+    """Some rows' scores, as odds and as logits."""
+
+    odds: np.ndarray
+    logits: np.ndarray
+
+    @staticmethod
+    def of(probabilities: np.ndarray) -> "Regressor":
+        """Those of 0 and 1 are clipped, as for the log loss."""
+        fill_odds(frozen(probabilities), EPSILON, odds := np.empty(len(probabilities)))
+        return Regressor(odds, np.log(odds))  # NumPy's logarithm is vectorised, and Numba's is not
+
+
+class Line(NamedTuple):
+    """A regression's intercept and slope, in each group."""
+
+    fit: Fit
+    coefficients: np.ndarray  # (2, group)
+
+    def odds_against(self, scores: Regressor, group: np.ndarray | None) -> np.ndarray:
+        """Each row's fitted odds of being negative."""
+        intercept, slope = self.coefficients[:, 0] if group is None else self.coefficients.take(group, axis=1)
+        if not self.fit.has_slope:
+            return np.exp(-intercept) / scores.odds
+        exponent = scores.logits * -slope
+        exponent -= intercept
+        if np.abs(self.coefficients).max() > MOST_LOGIT / (1 - math.log(EPSILON)):
+            exponent.clip(-MOST_LOGIT, MOST_LOGIT, out=exponent)
+        return np.exp(exponent, out=exponent)
 
 
 def is_certain(forecast: Forecast) -> np.ndarray:
-    """Whether `logits` clips a row's probability of being positive."""
+    """Whether `Regressor` clips a row's probability of being positive."""
     return np.minimum(probability(forecast), 1 - probability(forecast)) < EPSILON
-
-
-def odds_against(x: np.ndarray, coefficients: np.ndarray, group: np.ndarray | None) -> np.ndarray:
-    """Each row's fitted odds of being negative, from its logit and its group's intercept and slope."""
-    intercept, slope = coefficients[:, 0] if group is None else coefficients.take(group, axis=1)
-    exponent = x * -slope
-    exponent -= intercept
-    return np.exp(exponent.clip(-MOST_LOGIT, MOST_LOGIT, out=exponent), out=exponent)
 
 
 class Fitted(NamedTuple):
     """A regression in each group."""
 
     value: np.ndarray  # NaN where there is no fit
-    coefficients: np.ndarray  # (2, group): the intercept and the slope
+    line: Line
     sensitivity: np.ndarray  # (2, group): the value's row of the inverse information matrix
     expected: np.ndarray  # (label, group): each class's part of the value's variance if the line is true, at weight 1
 
-    def influence(self, x: np.ndarray, label: np.ndarray, group: np.ndarray | None) -> np.ndarray:
+    def influence(self, scores: Regressor, label: np.ndarray, group: np.ndarray | None) -> np.ndarray:
         """The derivative of the value by each row's weight."""
         constant, slope = self.sensitivity[:, 0] if group is None else self.sensitivity.take(group, axis=1)
-        return (label - 1 / (1 + odds_against(x, self.coefficients, group))) * (constant + slope * x)
+        residual = label - 1 / (1 + self.line.odds_against(scores, group))
+        residual *= constant + slope * scores.logits if self.line.fit.has_slope else constant
+        return residual
 
 
 @dataclass
@@ -68,8 +89,12 @@ class Newton:
     @staticmethod
     def start(fit: Fit, rate: np.ndarray, mean_score: np.ndarray) -> "Newton":
         """From a slope of 1, with an intercept that about matches each group's rate of positives."""
-        intercept = np.nan_to_num(logits(rate) - logits(mean_score))
+        intercept = np.nan_to_num(Regressor.of(rate).logits - Regressor.of(mean_score).logits)
         return Newton(fit, np.array([intercept, np.ones(len(rate))]), (rate > 0) & (rate < 1))
+
+    @property
+    def line(self) -> Line:
+        return Line(self.fit, self.coefficients)
 
     def advance(self, sums: np.ndarray) -> None:
         """Take a step from the sums of `kernels.logistic.add_newton_sums`."""
@@ -100,4 +125,4 @@ class Newton:
         constant, slope = self._sensitivity
         squared = np.array([constant * constant, 2 * constant * slope, slope * slope])
         both, negatives = ((squared * sums).sum(axis=0) for sums in (self._sums[2:5], self._sums[5:]))
-        return Fitted(value, self.coefficients, self._sensitivity, np.array([negatives, both - negatives]))
+        return Fitted(value, self.line, self._sensitivity, np.array([negatives, both - negatives]))

@@ -105,6 +105,7 @@ class Summary:
     common: int | None = None  # from `common_label`. The curve is then cut at the rows of the other label only
     exponent: int = 0  # weights are in units of 2 to this power
     marks: tuple[PointMarks, ...] = ()  # of the resolution's points
+    traces_points: bool = False  # whether rows will be given their influences on metrics at those
 
     def merging(self, rows: tuple[int, int]) -> Merging | None:
         """What a ranking of so many negatives and positives may merge for this view."""
@@ -113,7 +114,7 @@ class Summary:
         wanted = self.resolution
         exact_points = self.groups == 1 and (wanted.rules or wanted.limits or wanted.bins or self.marks)
         needed_apart = self._needed_apart if exact_points else None
-        with_scores, rows_apart = "scores" in wanted.sums, bool(self.marks)
+        with_scores, rows_apart = "scores" in wanted.sums, self.traces_points
         return Merging(self.common, rows[1 - self.common], needed_apart, with_scores, self._cutoff_keys, rows_apart)
 
     @np.errstate(all="ignore")
@@ -159,9 +160,9 @@ class Summary:
 
     @functools.cached_property
     def _marks(self) -> Marks:
-        rules, limits, bins, *_ = self.resolution
+        _, limits, bins, *_ = self.resolution
         of_classes = tail_shares(self.curve_rows, self.fine) if self.curve_rows else NO_MARKS
-        runs = run_shares(self.curve_rows) if self.curve_rows and rules else NO_MARKS
+        runs = run_shares(self.curve_rows) if self.curve_rows and self.resolution.candidates else NO_MARKS
         unmarked = -1 if self.common is None else self.common
         return Marks(of_classes, BIN_ENDS if bins else NO_MARKS, np.array(sorted(limits), float), runs, unmarked)
 

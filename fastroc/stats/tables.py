@@ -109,6 +109,10 @@ class Tables:
         return 1 if self.positive is None else self.positive
 
     @cached_property
+    def leading_counts(self) -> list[np.ndarray]:
+        return [count[:, self.leading].copy() for count in self.counts]
+
+    @cached_property
     def cell_of_entries(self) -> np.ndarray:
         """Which of the leading class's tp, fp, fn and tn each entry adds to, as 0 to 3."""
         return (self.actual != self.leading) + 2 * (self.predicted != self.leading).astype(np.intp)
