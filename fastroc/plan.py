@@ -85,7 +85,9 @@ class Plan:
         if self.within_clusters:
             lines.append("rank within clusters")
         return lines + [
-            f"tally groups to resample {len(own.estimands)} results" for own in self.resamplings if own.by_groups
+            f"tally groups to resample {len(resampling.estimands)} results"
+            for resampling in self.resamplings
+            if resampling.by_groups
         ]
 
     def __str__(self) -> str:
@@ -160,7 +162,9 @@ def make_plan(study: Study, groupings: Sequence[Grouping], tallied: bool = False
 
     resamplings = _resamplings(study) if groupings[0].whole and groupings[0].intervals else []
     by_row, by_unit = _traces(study, groupings)
-    drawn = [] if design.clustered else [own for plan in resamplings if plan.by_groups for own in plan.estimands]
+    drawn = (
+        [] if design.clustered else [estimand for plan in resamplings if plan.by_groups for estimand in plan.estimands]
+    )
     guided = [estimand for estimand in drawn if estimand.estimator.guides_resamples]
     for_draws = [trace for estimand in guided for trace in estimand.estimator.traces(estimand, groupings[0])]
     fits = [
@@ -177,7 +181,7 @@ def make_plan(study: Study, groupings: Sequence[Grouping], tallied: bool = False
         if columns := [column for column in influences if column.grouping == grouping]:
             terms = design.terms(True, columns, _twins(query, columns))
             trace_tallies[grouping] = TallySpec((*grouping.keys, *design.unit_keys, LABEL), terms)
-    within = [model for model in query.tasks if any(own.within_clusters for own in needs[model])]
+    within = [model for model in query.tasks if any(need.within_clusters for need in needs[model])]
     return Plan(
         groupings=tuple(groupings),
         tallies={} if tallied else tallies,
@@ -236,7 +240,7 @@ def _tallies(
     whose variances need them, or else from one for each model. None has more than two models among its keys.
     """
     design, intervals = query.design, query.options.ci is not None
-    values = [RowColumn(model, value) for model in needs for own in needs[model] for value in own.row_values]
+    values = [RowColumn(model, value) for model in needs for need in needs[model] for value in need.row_values]
     columns = list(dict.fromkeys(values))
     clipped = [
         Term(0, RowColumn(model, losses.is_clipped)) for model in may_clip if (model, losses.log_loss) in columns

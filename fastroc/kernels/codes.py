@@ -23,10 +23,10 @@ def mark_seen(codes: np.ndarray, seen: np.ndarray) -> None:
         block = codes[start : start + step]
         for i in range(len(block)):
             seen[np.uint32(block[i])] = True
-        found = 0
+        distinct = 0
         for code in range(len(seen)):
-            found += seen[code]
-        if found == len(seen):
+            distinct += seen[code]
+        if distinct == len(seen):
             return
 
 

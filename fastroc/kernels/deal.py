@@ -121,12 +121,12 @@ def _locate(places: np.ndarray, ends: np.ndarray, parts: np.ndarray) -> None:
                 parts[at] += np.int64(places[at]) >= end
         return
     for at in range(len(places)):
-        found, left = 0, len(ends)
+        passed, left = 0, len(ends)
         while left > 1:
             half = left >> 1
-            found += half if np.int64(places[at]) >= ends[found + half - 1] else 0
+            passed += half if np.int64(places[at]) >= ends[passed + half - 1] else 0
             left -= half
-        parts[at] = found
+        parts[at] = passed
 
 
 @kernel

@@ -58,8 +58,8 @@ def fill_slots(keys: np.ndarray, slots: Slots, out: np.ndarray) -> None:
 
 
 @part
-def _find(
-    bits: np.ndarray, group: np.ndarray | None, start: int, plan: Plan, keys: np.ndarray, found: np.ndarray
+def _fill_targets(
+    bits: np.ndarray, group: np.ndarray | None, start: int, plan: Plan, keys: np.ndarray, targets: np.ndarray
 ) -> int:
     """Fill in a tile's keys, and its rows' ranges, or without groups their slots.
 
@@ -68,21 +68,21 @@ def _find(
     for line in range(0, TILE, 64 // bits.itemsize):  # the hardware stops reading ahead while a tile is worked on
         prefetch(bits, np.uint64(TILE + line))
     fill_keys(bits, plan.floating, plan.flip, keys)
-    fill_slots(keys[: len(bits)], plan.slots, found)
+    fill_slots(keys[: len(bits)], plan.slots, targets)
     if group is not None:
         share, first = plan.share, plan.first
         groups = group[start:]
         for i in range(len(bits)):
             g = np.uint32(groups[i])
             prefetch(first, g)  # also keeps the compiler from gathering, which is slower than loading one by one
-            found[i] = (
-                first[g] + ((share[found[i]] * (first[g + ONE] - first[g] - ONE)) >> SHARE_BITS) + (keys[i] >> TOP)
+            targets[i] = (
+                first[g] + ((share[targets[i]] * (first[g + ONE] - first[g] - ONE)) >> SHARE_BITS) + (keys[i] >> TOP)
             )
         return -1
-    ranges, least, most = plan.ranges, found[0], found[len(bits) - 1]
+    ranges, least, most = plan.ranges, targets[0], targets[len(bits) - 1]
     if ranges[least] == ranges[most]:
         for i in range(len(bits)):
-            least, most = min(least, found[i]), max(most, found[i])
+            least, most = min(least, targets[i]), max(most, targets[i])
     return ranges[least] if ranges[least] == ranges[most] else -1
 
 
@@ -91,10 +91,10 @@ def count_ranges(
     bits: np.ndarray, positive: np.ndarray, group: np.ndarray | None, plan: Plan, counts: np.ndarray
 ) -> None:
     """Add each row to `counts[2 * range + positive]`."""
-    keys, found, ranges = np.empty(TILE, np.uint64), np.empty(TILE, np.uint32), plan.ranges
+    keys, targets, ranges = np.empty(TILE, np.uint64), np.empty(TILE, np.uint32), plan.ranges
     for start in range(0, len(bits), TILE):
         labels = positive[start : start + TILE]
-        shared = _find(bits[start : start + TILE], group, start, plan, keys, found)
+        shared = _fill_targets(bits[start : start + TILE], group, start, plan, keys, targets)
         if shared >= 0:
             positives = 0
             for i in range(len(labels)):
@@ -103,7 +103,7 @@ def count_ranges(
             counts[2 * shared + 1] += positives
         else:
             for i in range(len(labels)):
-                r = np.uint64(ranges[found[i]] if group is None else found[i])
+                r = np.uint64(ranges[targets[i]] if group is None else targets[i])
                 counts[r + r + labels[i]] += 1
 
 
@@ -147,10 +147,10 @@ def scatter(
     places: np.ndarray | None,
 ) -> None:
     """Write each row's word, `2 * key + positive`, at its range's cursor, and note that place in `places`."""
-    keys, found, ranges = np.empty(TILE, np.uint64), np.empty(TILE, np.uint32), plan.ranges
+    keys, targets, ranges = np.empty(TILE, np.uint64), np.empty(TILE, np.uint32), plan.ranges
     for start in range(0, len(bits), TILE):
         labels = positive[start : start + TILE]
-        shared = _find(bits[start : start + TILE], group, start, plan, keys, found)
+        shared = _fill_targets(bits[start : start + TILE], group, start, plan, keys, targets)
         if shared >= 0 and places is None:
             run = words[cursors[shared] :]
             for i in range(len(labels)):
@@ -161,9 +161,9 @@ def scatter(
             keys[i] = (keys[i] << ONE) | labels[i]
         if group is not None and len(cursors) > MANY_RANGES:
             for i in range(len(labels)):
-                prefetch(words, cursors[found[i]])
+                prefetch(words, cursors[targets[i]])
         for i in range(len(labels)):
-            r = ranges[found[i]] if group is None else found[i]
+            r = ranges[targets[i]] if group is None else targets[i]
             place = np.uint64(cursors[r])
             cursors[r], words[place] = place + ONE, keys[i]
             prefetch(words, place + LINE)

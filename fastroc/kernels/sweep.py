@@ -70,7 +70,7 @@ def collapse(
     keys, tps, fps, tp2s, fp2s = out
     tp, fp, tp2, fp2 = tps[0], fps[0], tp2s[0], fp2s[0]
     entry, parts, r, packed = np.uint64(0), 0, 0, np.empty(TILE, np.uint64)
-    masses, running = np.empty(TILE), np.empty(4 * TILE)
+    weights, running = np.empty(TILE), np.empty(4 * TILE)
     while start < stop:
         if r == 0 or ranges.group[r] != ranges.group[r - 1]:
             if r:
@@ -98,37 +98,37 @@ def collapse(
                     packed[i] = sums = sums + ((tile[i] & ONE) | (ONE << HALF))
                 step, previous = np.uint64(len(tile) - 1), tile[-1]
             steps, entry = np.int64(step) + 1, base + step
-            own_keys, own_tp, own_fp = keys[base:], tps[base:], fps[base:]
+            tile_keys, tile_tp, tile_fp = keys[base:], tps[base:], fps[base:]
             if steps == len(tile):
                 for i in range(steps):
-                    own_keys[i] = (tile[i] >> ONE) | top
+                    tile_keys[i] = (tile[i] >> ONE) | top
             else:
                 for i in range(steps):
-                    own_keys[i] = (tile[(packed[i] >> HALF) - ONE] >> ONE) | top
+                    tile_keys[i] = (tile[(packed[i] >> HALF) - ONE] >> ONE) | top
             if weight is None:
                 for i in range(steps):
                     positives = np.int64(np.uint32(packed[i]))
-                    own_tp[i], own_fp[i] = tp + positives, fp + np.int64(packed[i] >> HALF) - positives
+                    tile_tp[i], tile_fp[i] = tp + positives, fp + np.int64(packed[i] >> HALF) - positives
                 tp, fp = tps[entry], fps[entry]
             elif order is not None:
                 rows = order[begin:]
                 for i in range(len(tile)):
-                    masses[i] = weight[rows[i]]
+                    weights[i] = weight[rows[i]]
                     prefetch(weight, np.uint64(begin + ahead + i))  # the next range's, which is read at random too
                 for i in range(len(tile)):
-                    mass, label = masses[i], float(np.int64(tile[i] & ONE))
-                    squared = mass * mass if square is None else square[rows[i]]
-                    tp, fp = tp + mass * label, fp + mass * (1 - label)
+                    row_weight, label = weights[i], float(np.int64(tile[i] & ONE))
+                    squared = row_weight * row_weight if square is None else square[rows[i]]
+                    tp, fp = tp + row_weight * label, fp + row_weight * (1 - label)
                     tp2, fp2 = tp2 + squared * label, fp2 + squared * (1 - label)
                     running[4 * i], running[4 * i + 1], running[4 * i + 2], running[4 * i + 3] = tp, fp, tp2, fp2
-                own_tp2, own_fp2 = tp2s[base:], fp2s[base:]
+                tile_tp2, tile_fp2 = tp2s[base:], fp2s[base:]
                 if steps < len(tile):
                     for i in range(4 * steps):
                         running[i] = running[np.uint64(4 * np.int64(packed[i >> 2] >> HALF) - 4 + (i & 3))]
                 for i in range(steps):
-                    own_tp[i], own_fp[i] = running[4 * i], running[4 * i + 1]
+                    tile_tp[i], tile_fp[i] = running[4 * i], running[4 * i + 1]
                 for i in range(steps * squares):
-                    own_tp2[i], own_fp2[i] = running[4 * i + 2], running[4 * i + 3]
+                    tile_tp2[i], tile_fp2[i] = running[4 * i + 2], running[4 * i + 3]
         start, r = end, r + 1
     leads[parts] = entry + ONE
     return parts

@@ -118,7 +118,9 @@ class Bootstrap:
     def _nudged(self, drawn: Drawn) -> Drawn:
         """The log's own blocks, moved a little way towards each resample's."""
         weights = {ranked: blocks.weight[:, None] for ranked, blocks in self._wanted.blocks.items()}
-        return drawn._replace(weights={key: own + NUDGE * (drawn.weights[key] - own) for key, own in weights.items()})
+        return drawn._replace(
+            weights={key: seen + NUDGE * (drawn.weights[key] - seen) for key, seen in weights.items()}
+        )
 
     def _corrected(self, estimand: Estimand, drawn: Drawn, sums: ResampledSums, nudged: ResampledSums) -> np.ndarray:
         """A result's resamples, whose first-order change comes from the rows' influences and the rest from blocks.

@@ -145,7 +145,7 @@ class Heads(Parts):
             grouped = self._in_groups[head] = Part(
                 Study(replace(grouped.study.query, tasks=tasks), grouped.study.profile)
             )
-        return [(own, grouped.estimates(log, view, threads)) for own, view in zip(alone, views, strict=True)]
+        return [(exact, grouped.estimates(log, view, threads)) for exact, view in zip(alone, views, strict=True)]
 
     def _micro_scopes(self, log: Log, views: Sequence[View], threads: int) -> Iterator[Scope]:
         """The metrics of all pairs of a row and a head, each pair predicted at its head's cut-off."""
@@ -204,8 +204,10 @@ def _without_units(partition: list[Batch], threads: int) -> list[Batch]:
 
 def _of_head(head: int, partition: list[Batch], threads: int) -> list[Batch]:
     def narrowed(batch: Batch) -> Batch:
-        own = slice(head, None, len(batch.preds))
-        return batch._replace(label=batch.preds[head], preds=(), scores=batch.scores[own], spans=batch.spans[own])
+        columns = slice(head, None, len(batch.preds))
+        return batch._replace(
+            label=batch.preds[head], preds=(), scores=batch.scores[columns], spans=batch.spans[columns]
+        )
 
     return list(map(narrowed, partition))
 
@@ -215,12 +217,12 @@ def _all_heads(heads: Sequence[tuple[Query, Cutoffs]], partition: list[Batch], t
     flags, repeated = np.array([False, True]), []
     for batch in partition:
         for head, (query, cutoffs) in enumerate(heads):
-            (own,) = _of_head(head, [batch], 1)
-            label = recode(own.label.codes, query.rules.is_positive(own.label.values, query.layout), 2)
+            (of_head,) = _of_head(head, [batch], 1)
+            label = recode(of_head.label.codes, query.rules.is_positive(of_head.label.values, query.layout), 2)
             predicted = (
                 flagged(score, cutoffs[model], task.higher)
-                for score, (model, task) in zip(own.scores, query.tasks.items(), strict=True)
+                for score, (model, task) in zip(of_head.scores, query.tasks.items(), strict=True)
             )
             preds = tuple(Categorical(frozen(codes.view(np.uint8)), flags) for codes in predicted)
-            repeated.append(own._replace(label=Categorical(label, flags), preds=preds))
+            repeated.append(of_head._replace(label=Categorical(label, flags), preds=preds))
     return repeated

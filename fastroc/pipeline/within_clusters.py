@@ -36,8 +36,8 @@ def rank_within_clusters(
             len(sums.tallies.units.group),
             [
                 Ranker.of(study, Ranked(model, "class", study.classes.positive))
-                for own, model in wanted
-                if own == grouping
+                for its_grouping, model in wanted
+                if its_grouping == grouping
             ],
         )
         for grouping, sums in observed.items()

@@ -171,9 +171,9 @@ class OnPartialAuc(RankInfluence):
     def of_blocks(self, blocks: Blocks) -> BlockInfluence:
         limit, share, inside = self.formula.limit, self.formula.shares(blocks), self.placement_slopes(blocks)
         area, (negatives, positives) = self.formula.area(blocks), blocks.totals
-        found = blocks.total(share * blocks.weight[1])
-        to_limit = np.array([found, limit * negatives])[:, blocks.group] - blocks.above[::-1]
-        mean = np.array([limit * found - area * positives, area * negatives])[:, blocks.group]
+        caught = blocks.total(share * blocks.weight[1])
+        to_limit = np.array([caught, limit * negatives])[:, blocks.group] - blocks.above[::-1]
+        mean = np.array([limit * caught - area * positives, area * negatives])[:, blocks.group]
         offset = mean - np.where(inside, to_limit, share * share * blocks.weight[::-1] / 2)
         scale = _SIGNS / (negatives * positives * limit * (2 - limit))
         return BlockInfluence(blocks, offset, scale, blocks.sum_of("placements") * inside)
