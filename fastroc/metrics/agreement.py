@@ -2,7 +2,7 @@
 
 import math
 from numbers import Real
-from typing import Any
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,9 +11,9 @@ from fastroc.estimators.catalog import Metric, lookup
 from fastroc.estimators.table import OfTable
 from fastroc.inputs.numbers import EXACT
 from fastroc.metrics.arrays import array_of, rescaled
-from fastroc.metrics.checks import check_choice, check_flag, refusal, warn, warn_undefined
+from fastroc.metrics.checks import check_choice, check_flag, option_error, warn, warn_undefined
 from fastroc.metrics.counting import Confusion, Indicators, count, count_classes
-from fastroc.metrics.labels import listed
+from fastroc.metrics.labels import labels_of
 from fastroc.stats import formulas
 from fastroc.stats.averages import defined
 
@@ -24,30 +24,74 @@ _KAPPAS = {None: lookup("kappa"), "linear": lookup("kappa_linear"), "quadratic":
 def accuracy_score(
     y_true: ArrayLike, y_pred: ArrayLike, *, normalize: bool = True, sample_weight: ArrayLike | None = None
 ) -> float:
-    """The share of rows that are predicted rightly, or without `normalize` their number.
+    """The share of rows that are predicted correctly. A multilabel row is correct only if all its labels are.
 
-    A row of a multilabel target is right only if all of its labels are.
+    Parameters
+    ----------
+    y_true : array-like of shape (rows,) or (rows, labels)
+        Each row's actual class, or a matrix of 0 and 1 with a column for each label.
+    y_pred : array-like of the same shape
+        The predicted classes or labels.
+    normalize : bool, default True
+        If False, return the number of correct rows, or their weight, in place of their share.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight, finite and not negative. By default every row weighs 1.
+
+    Returns
+    -------
+    float
+        The share of correct rows, or their number.
+
+    Examples
+    --------
+    >>> accuracy_score(["ham", "ham", "spam", "spam"], ["ham", "spam", "spam", "spam"])
+    0.75
     """
     check_flag("normalize", normalize)
     counted = count(y_true, y_pred, sample_weight)
     right, weight = counted.actual == counted.predicted, counted.weight
     if isinstance(counted, Indicators):
         right = right.all(axis=1)
-    rows, correct = (len(right), right.sum()) if weight is None else (weight.sum(), (weight * right).sum())
+    if weight is None:
+        rows, correct = len(right), right.sum()
+    else:
+        rows, correct = weight.sum(), (weight * right).sum()
     return float(formulas.accuracy(np.asarray(rows), correct) if normalize else correct)
 
 
 def balanced_accuracy_score(
     y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None, adjusted: bool = False
 ) -> float:
-    """The mean recall of the classes in `y_true`. With `adjusted`, chance scores 0."""
+    """The mean recall of the classes in `y_true`. Unlike accuracy, it gives a rare class as much say as a common one.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (rows,)
+        Each row's actual class: whole numbers, bools or text.
+    y_pred : array-like of shape (rows,)
+        Each row's predicted class.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight, finite and not negative. By default every row weighs 1.
+    adjusted : bool, default False
+        If True, rescale the result so that guessing scores 0. A perfect prediction still scores 1.
+
+    Returns
+    -------
+    float
+        The mean recall. A class that occurs only in `y_pred` is left out, with a warning.
+
+    Examples
+    --------
+    >>> balanced_accuracy_score([0, 0, 0, 1], [0, 0, 0, 0])
+    0.5
+    """
     check_flag("adjusted", adjusted)
     with np.errstate(all="ignore"):
         recalls = formulas.sensitivity(*_table(y_true, y_pred, sample_weight).tables().counts)[0]
-    defined = recalls[~np.isnan(recalls)]
-    if len(defined) < len(recalls):
+    known_recalls = recalls[~np.isnan(recalls)]
+    if len(known_recalls) < len(recalls):
         warn("y_pred contains classes not in y_true. They have no recall, and are left out of the mean.")
-    value, chance = defined.mean(), 1 / len(defined)
+    value, chance = known_recalls.mean(), 1 / len(known_recalls)
     return float((value - chance) / (1 - chance) if adjusted else value)
 
 
@@ -57,19 +101,41 @@ def confusion_matrix(
     *,
     labels: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
-    normalize: str | None = None,
+    normalize: Literal["true", "pred", "all"] | None = None,
 ) -> np.ndarray:
-    """The table whose cell (i, j) counts the rows of class i that are predicted as class j.
+    """Count the rows by their actual and their predicted class.
 
-    The classes are `labels`, or all that occur, sorted. `normalize` divides by the sum of each row (`"true"`), of
-    each column (`"pred"`) or of `"all"` cells.
+    Parameters
+    ----------
+    y_true : array-like of shape (rows,)
+        Each row's actual class: whole numbers, bools or text.
+    y_pred : array-like of shape (rows,)
+        Each row's predicted class.
+    labels : array-like, optional
+        The table's classes, in order. Rows with another class are left out. By default all that occur, sorted.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight, finite and not negative. By default every row weighs 1.
+    normalize : {"true", "pred", "all"}, optional
+        Divide each cell by the sum of its row ("true"), of its column ("pred") or of the whole table ("all").
+
+    Returns
+    -------
+    ndarray of shape (classes, classes)
+        Cell (i, j) counts the rows of class i that are predicted as class j. The cells are integers, unless they
+        are normalized or the weights are floats.
+
+    Examples
+    --------
+    >>> confusion_matrix([0, 0, 0, 1, 1], [0, 0, 1, 1, 1])
+    array([[2, 1],
+           [0, 2]])
     """
     check_choice("normalize", normalize, (None, *_AXES))
     weight = None if sample_weight is None else array_of(sample_weight, "sample_weight")
     table = _table(y_true, y_pred, weight, labels)
     size = len(table.classes)
-    whole = weight is None or (weight.dtype.kind in "biu" and table.weight.sum() < EXACT)
-    cells = np.zeros(size * size, np.int64 if whole else np.float64)
+    is_integer = weight is None or (weight.dtype.kind in "biu" and table.weight.sum() < EXACT)
+    cells = np.zeros(size * size, np.int64 if is_integer else np.float64)
     np.add.at(cells, table.actual * size + table.predicted, table.weight.astype(cells.dtype, copy=False))
     matrix = cells.reshape(size, size)
     if normalize is None:
@@ -83,18 +149,41 @@ def cohen_kappa_score(
     y2: ArrayLike,
     *,
     labels: ArrayLike | None = None,
-    weights: str | None = None,
+    weights: Literal["linear", "quadratic"] | None = None,
     sample_weight: ArrayLike | None = None,
     replace_undefined_by: float = np.nan,
 ) -> float:
-    """Cohen's kappa: the agreement of two raters beyond chance.
+    """Cohen's kappa: how much more two raters agree than they would by chance.
 
-    With `"linear"` or `"quadratic"` `weights`, a disagreement counts by the classes' distance in `labels`, or in
-    sorted order. Where kappa is undefined, it warns and returns `replace_undefined_by`.
+    Parameters
+    ----------
+    y1 : array-like of shape (rows,)
+        The class that the first rater gave each row: whole numbers, bools or text.
+    y2 : array-like of shape (rows,)
+        The class that the second rater gave each row.
+    labels : array-like, optional
+        The table's classes, in order. Rows with another class are left out. By default all that occur, sorted.
+    weights : {"linear", "quadratic"}, optional
+        Weigh a disagreement by how far apart the two classes are in that order, or by the square of that distance.
+        By default all disagreements weigh the same.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight, finite and not negative. By default every row weighs 1.
+    replace_undefined_by : float, default nan
+        What to return, with a warning, if the rows have at most one class. NaN, or a number from -1 to 1.
+
+    Returns
+    -------
+    float
+        Kappa, from -1 to 1. It is 1 for full agreement, and 0 for that of chance.
+
+    Examples
+    --------
+    >>> cohen_kappa_score([0, 0, 1, 1], [0, 1, 1, 1])
+    0.5
     """
     check_choice("weights", weights, tuple(_KAPPAS))
     if not isinstance(replace_undefined_by, (float, Real)) or abs(replace_undefined_by) > 1:
-        raise refusal("replace_undefined_by", replace_undefined_by, "NaN or a number from -1 to 1")
+        raise option_error("replace_undefined_by", replace_undefined_by, "NaN or a number from -1 to 1")
     value = _value(_table(y1, y2, sample_weight, labels), _KAPPAS[weights])
     if math.isnan(value):
         warn_undefined(f"Kappa is undefined: the rows that count have at most one class. It is {replace_undefined_by}.")
@@ -103,15 +192,38 @@ def cohen_kappa_score(
 
 
 def matthews_corrcoef(y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
-    """Matthews' correlation coefficient, for any number of classes. It is 0 where either side has only one."""
+    """Matthews' correlation between the actual and the predicted classes, for any number of classes.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (rows,)
+        Each row's actual class: whole numbers, bools or text.
+    y_pred : array-like of shape (rows,)
+        Each row's predicted class.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight, finite and not negative. By default every row weighs 1.
+
+    Returns
+    -------
+    float
+        The correlation, from -1 to 1. It is 0 if `y_true` or `y_pred` has only one class.
+
+    Examples
+    --------
+    >>> round(matthews_corrcoef([0, 0, 1, 1], [0, 1, 1, 1]), 3)
+    0.577
+    """
     value = _value(_table(y_true, y_pred, sample_weight), lookup("mcc"))
     return 0.0 if math.isnan(value) else value
 
 
-def _table(y_true: Any, y_pred: Any, sample_weight: Any, labels: Any = None) -> Confusion:
+def _table(
+    y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike | None, labels: ArrayLike | None = None
+) -> Confusion:
+    """The confusion table of `labels`, or of all classes. Warns if it has only one class."""
     table = count_classes(y_true, y_pred, sample_weight)
     if labels is not None:
-        table = table.among(listed(labels))
+        table = table.among(labels_of(labels))
     if len(table.classes) == 1:
         warn("A single label was found in 'y_true' and 'y_pred', so the table has one cell. List all in `labels`.")
     return table
@@ -119,6 +231,7 @@ def _table(y_true: Any, y_pred: Any, sample_weight: Any, labels: Any = None) -> 
 
 @np.errstate(all="ignore")
 def _value(table: Confusion, metric: Metric) -> float:
+    """A metric of the table, clipped to its range. It is NaN where it is undefined."""
     if table.weight.dtype.kind == "f":
         table = table._replace(weight=rescaled(table.weight)[0])
     assert isinstance(metric.estimator, OfTable)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from numbers import Real
-from typing import Any
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,8 +13,8 @@ from fastroc.inputs.categorical import Categorical, recode
 from fastroc.kernels.compiler import frozen
 from fastroc.kernels.keys import order_of
 from fastroc.kernels.moments import sum_precisions
-from fastroc.metrics.arrays import numbers_of, scores_of, span_of, vector_of, weights_of, working
-from fastroc.metrics.checks import check_choice, check_pos_label, refusal, warn, warn_undefined
+from fastroc.metrics.arrays import in_working_type, numbers_of, scores_of, span_of, vector_of, weights_of
+from fastroc.metrics.checks import ClassLabel, check_choice, check_pos_label, option_error, warn, warn_undefined
 from fastroc.metrics.labels import (
     check_positive,
     classes_of,
@@ -22,26 +22,47 @@ from fastroc.metrics.labels import (
     indicator_values,
     is_conventional,
     is_matrix,
-    listed,
+    labels_of,
     rows_of,
     target_of,
 )
-from fastroc.metrics.ranked import Rows, plain_positives, points_of, rank, rank_few
+from fastroc.metrics.ranked import ScoredRows, plain_positives, points_of, rank, rank_few
 from fastroc.stats import areas
 from fastroc.stats.blocks import Blocks, Resolution
 from fastroc.stats.sweeps import Summary, common_label
 
-AVERAGES = ("macro", "micro", "weighted", "samples", None)
-STRATEGIES = ("raise", "ovr", "ovo")
+Average = Literal["macro", "micro", "weighted", "samples"]
+MultiClass = Literal["raise", "ovr", "ovo"]
+
+AVERAGES = (*get_args(Average), None)
+STRATEGIES = get_args(MultiClass)
 SUM_TOLERANCE = 1e-5 + 1e-8  # by which a row of probabilities may miss 1
 
-Areas = Callable[[Rows], np.ndarray]  # one for each group
+Areas = Callable[[ScoredRows], np.ndarray]  # computes an area for each group of the rows
 
-_NO_MOMENTS = np.empty((2, 3, 0))
+_NO_MOMENTS = np.empty((2, 3, 0))  # tells `sum_precisions` to skip the sums that only a variance needs
 
 
 def auc(x: ArrayLike, y: ArrayLike) -> float:
-    """The area under any curve, by the trapezoidal rule. `x` must rise throughout, or fall throughout."""
+    """The area under any curve, by the trapezoidal rule. For the ROC AUC of scores, use `roc_auc_score`.
+
+    Parameters
+    ----------
+    x : array-like of shape (points,)
+        The x of at least two points, in ascending or in descending order.
+    y : array-like of shape (points,)
+        The y of those points.
+
+    Returns
+    -------
+    float
+        The area. It is the same in either order.
+
+    Examples
+    --------
+    >>> auc([0, 0.5, 1], [0, 1, 1])
+    0.75
+    """
     xs = vector_of(x, len(numbers_of(x, "x")), "x").astype(np.float64, copy=False)
     ys = vector_of(y, len(xs), "y").astype(np.float64, copy=False)
     if len(xs) < 2:
@@ -58,18 +79,46 @@ def roc_auc_score(
     y_true: ArrayLike,
     y_score: ArrayLike,
     *,
-    average: str | None = "macro",
+    average: Average | None = "macro",
     sample_weight: ArrayLike | None = None,
     max_fpr: float | None = None,
-    multi_class: str = "raise",
+    multi_class: MultiClass = "raise",
     labels: ArrayLike | None = None,
-) -> Any:
-    """The area under the ROC curve. Of two classes, the greater is the positive one.
+) -> float | np.ndarray:
+    """The area under the ROC curve: the chance that a positive scores above a negative. A tie counts half.
 
-    With `max_fpr` it is the area up to that false-positive rate, standardised as in McClish (1989). Three or more
-    classes need a column of probabilities for each of `labels`, and `multi_class`: `"ovr"` sets each class against
-    the rest, and `"ovo"` each pair against each other. `average` combines the classes, or the columns of a
-    multilabel target. With only one class, the area is NaN, with a warning.
+    Parameters
+    ----------
+    y_true : array-like of shape (rows,) or (rows, labels)
+        Each row's actual class, or a matrix of 0 and 1 with a column for each label.
+    y_score : array-like of shape (rows,) or (rows, columns)
+        For two classes, a vector that is higher where the greater class is likelier. For more, a column of
+        probabilities for each class in sorted order; each row must sum to 1. For several labels, a column for each.
+    average : {"macro", "micro", "weighted", "samples", None}, default "macro"
+        How the columns of a matrix are combined: by their mean ("macro"), by ranking all cells together ("micro"),
+        by their mean weighted by their positives ("weighted"), by ranking the labels within each row and taking
+        the rows' mean ("samples"), or not at all (None).
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight, finite and not negative. By default every row weighs 1.
+    max_fpr : float, optional
+        Take the area only up to this false-positive rate, above 0 and at most 1. It is standardised as in McClish
+        (1989), so that chance scores 0.5. It is not available for three or more classes.
+    multi_class : {"raise", "ovr", "ovo"}, default "raise"
+        Needed for three or more classes. "ovr" sets each class against the rest, with any average but "samples".
+        "ovo" sets it against each other class, with "macro" or "weighted" and without `sample_weight`.
+    labels : array-like, optional
+        For three or more classes, those of the columns of `y_score`, sorted. Needed if `y_true` lacks one.
+
+    Returns
+    -------
+    float or ndarray
+        The area, from 0 to 1. With a matrix and `average=None`, an array with one for each column. If only one
+        class occurs, the area is NaN, with a warning.
+
+    Examples
+    --------
+    >>> roc_auc_score([0, 1, 0, 1], [0.2, 0.3, 0.6, 0.9])
+    0.75
     """
     if type(average) is not str or average not in AVERAGES:
         check_choice("average", average, AVERAGES)
@@ -79,7 +128,7 @@ def roc_auc_score(
         return _auc_of_few(positive, y_score)  # type: ignore[arg-type]
 
     if max_fpr is not None and not (isinstance(max_fpr, Real) and 0 < max_fpr <= 1):
-        raise refusal("max_fpr", max_fpr, "None, or above 0 and at most 1")
+        raise option_error("max_fpr", max_fpr, "None, or above 0 and at most 1")
     limit = None if max_fpr is None or max_fpr == 1 else float(max_fpr)
     target = target_of(y_true, "y_true")
     scores, weight = scores_of(y_score, len(target), "y_score"), weights_of(sample_weight, len(target), column=True)
@@ -89,7 +138,7 @@ def roc_auc_score(
         return _average(lambda rows: _aucs(rows, limit), target == 1, scores, weight, average)
     classes = classes_of(target, "y_true")
     if len(classes.values) <= 2 and (scores.ndim == 1 or scores.shape[1] == 2):
-        return _aucs(Rows(classes.codes, vector_of(scores, len(scores), "y_score"), weight), limit).item()
+        return _aucs(ScoredRows(classes.codes, vector_of(scores, len(scores), "y_score"), weight), limit).item()
 
     if limit is not None:
         raise InputError("A partial AUC is not available for three or more classes. Leave max_fpr as None.")
@@ -111,19 +160,45 @@ def average_precision_score(
     y_true: ArrayLike,
     y_score: ArrayLike,
     *,
-    average: str | None = "macro",
-    pos_label: Any = 1,
+    average: Average | None = "macro",
+    pos_label: ClassLabel = 1,
     sample_weight: ArrayLike | None = None,
-) -> Any:
-    """The positives' mean precision: the step sum under the precision-recall curve.
+) -> float | np.ndarray:
+    """Average precision: the mean, over the positives, of the precision with the threshold at each one's score.
 
-    Three or more classes, or a multilabel target, need a column of scores for each, which `average` combines.
-    Without positives it is 0, with a warning.
+    This is the area under the precision-recall curve, taken in steps and not interpolated.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (rows,) or (rows, labels)
+        Each row's actual class, or a matrix of 0 and 1 with a column for each label.
+    y_score : array-like of shape (rows,) or (rows, columns)
+        For two classes, a vector that is higher where `pos_label` is likelier. Otherwise a column for each class in
+        sorted order, or for each label.
+    average : {"macro", "micro", "weighted", "samples", None}, default "macro"
+        How the columns of a matrix are combined: by their mean ("macro"), by ranking all cells together ("micro"),
+        by their mean weighted by their positives ("weighted"), by ranking the labels within each row and taking
+        the rows' mean ("samples"), or not at all (None).
+    pos_label : int, float, bool or str, default 1
+        The positive one of two classes. With more classes or several labels, leave it as 1.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight, finite and not negative. By default every row weighs 1.
+
+    Returns
+    -------
+    float or ndarray
+        A value from 0 to 1. With a matrix and `average=None`, an array with one for each column. Without positives
+        it is 0, with a warning.
+
+    Examples
+    --------
+    >>> round(average_precision_score([0, 1, 0, 1], [0.2, 0.3, 0.6, 0.9]), 3)
+    0.833
     """
     check_choice("average", average, AVERAGES)
     check_pos_label(pos_label)
     if pos_label is None:
-        raise refusal("pos_label", pos_label, "one of the labels")
+        raise option_error("pos_label", pos_label, "one of the labels")
     if sample_weight is None and pos_label == 1 and (positive := plain_positives(y_true, y_score)) is not None:
         return _precision_of_few(positive, y_score)  # type: ignore[arg-type]
 
@@ -132,11 +207,13 @@ def average_precision_score(
     if is_matrix(target):
         indicator_values(target, "y_true")
         truth = target == 1
-    elif len((classes := classes_of(target, "y_true")).values) > 2:
-        truth = _one_hot(classes, np.arange(len(classes.values)), len(classes.values))
     else:
-        check_positive(pos_label, classes.values)
-        return _precisions(Rows(rows_of(classes, pos_label), vector_of(scores, len(scores), "y_score"), weight)).item()
+        classes = classes_of(target, "y_true")
+        if len(classes.values) <= 2:
+            check_positive(pos_label, classes.values)
+            rows = ScoredRows(rows_of(classes, pos_label), vector_of(scores, len(scores), "y_score"), weight)
+            return _precisions(rows).item()
+        truth = _one_hot(classes, np.arange(len(classes.values)), len(classes.values))
     if pos_label != 1:
         raise InputError("pos_label applies only to two classes. For several classes or labels, leave it as 1.")
     return _average(_precisions, truth, scores, weight, average)
@@ -149,31 +226,35 @@ def _one_hot(classes: Categorical, columns: np.ndarray, width: int) -> np.ndarra
 
 
 def _auc_of_few(positive: np.ndarray, scores: np.ndarray) -> float:
-    out, last, wins = rank_few(positive, scores)
-    pairs = out.item(1, last) * out.item(2, last)
+    curve, last, wins = rank_few(positive, scores)
+    pairs = curve.item(1, last) * curve.item(2, last)  # positives times negatives
     return wins / (2 * pairs) if pairs else math.nan
 
 
 def _precision_of_few(positive: np.ndarray, scores: np.ndarray) -> float:
-    out, last, _ = rank_few(positive, scores)
-    total, positives = np.empty(1), out.item(1, last)
-    sum_precisions(points_of(out, last), np.zeros(1, np.int64), np.array([last]), total, _NO_MOMENTS)
+    curve, last, _ = rank_few(positive, scores)
+    total, positives = np.empty(1), curve.item(1, last)
+    sum_precisions(points_of(curve, last), np.zeros(1, np.int64), np.array([last]), total, _NO_MOMENTS)
     return total.item() / positives if positives else math.nan
 
 
-def _blocks(rows: Rows, resolution: Resolution) -> Blocks:
-    rows, positives = rows._replace(scores=working(rows.scores)), int(np.count_nonzero(rows.positive))
-    sides, order = (len(rows.positive) - positives, positives), order_of(rows.scores.dtype)
-    summary = Summary(rows.groups, order, resolution, common=common_label(resolution, sides, rows.groups))
-    return Blocks.join(rank(rows, summary.merging(sides))[0].sweep(summary))
+def _blocks(rows: ScoredRows, resolution: Resolution) -> Blocks:
+    """Rank the rows, and sum their ROC curve into blocks that are cut where `resolution` asks."""
+    rows = rows._replace(scores=in_working_type(rows.scores))
+    positives = int(np.count_nonzero(rows.positive))
+    class_rows = (len(rows.positive) - positives, positives)
+    order = order_of(rows.scores.dtype)
+    summary = Summary(rows.groups, order, resolution, common=common_label(resolution, class_rows, rows.groups))
+    return Blocks.join(rank(rows, summary.merging(class_rows)).ranking.sweep(summary))
 
 
-def _aucs(rows: Rows, limit: float | None = None) -> np.ndarray:
+def _aucs(rows: ScoredRows, limit: float | None = None) -> np.ndarray:
+    """Each group's AUC or, with a `limit` on the false-positive rate, its standardised partial AUC."""
     with np.errstate(all="ignore"):
         if limit is not None:
             values = areas.PartialAuc(limit)(_blocks(rows, Resolution(limits=frozenset([limit]))))
         elif rows.are_few:
-            values = np.array([_auc_of_few(rows.positive, working(rows.scores))])
+            values = np.array([_auc_of_few(rows.positive, in_working_type(rows.scores))])
         else:
             values = areas.auc(_blocks(rows, Resolution()))
     if np.count_nonzero(np.isnan(values)):
@@ -181,9 +262,10 @@ def _aucs(rows: Rows, limit: float | None = None) -> np.ndarray:
     return values
 
 
-def _precisions(rows: Rows) -> np.ndarray:
+def _precisions(rows: ScoredRows) -> np.ndarray:
+    """Each group's average precision."""
     if rows.are_few:
-        values = np.array([_precision_of_few(rows.positive, working(rows.scores))])
+        values = np.array([_precision_of_few(rows.positive, in_working_type(rows.scores))])
     else:
         with np.errstate(all="ignore"):
             values = areas.average_precision(_blocks(rows, Resolution(sums=frozenset(["precisions"]))))
@@ -194,16 +276,20 @@ def _precisions(rows: Rows) -> np.ndarray:
 
 
 def _average(
-    areas: Areas, truth: np.ndarray, scores: np.ndarray, weight: np.ndarray | None, average: str | None
-) -> Any:
-    """An area for each column of `truth`, for each row, or for all cells as one ranking, and then their mean."""
+    areas: Areas, truth: np.ndarray, scores: np.ndarray, weight: np.ndarray | None, average: Average | None
+) -> float | np.ndarray:
+    """The average of the areas of a bool matrix `truth` and a matrix of scores.
+
+    "samples" ranks within each row, "micro" ranks all cells together, and the others rank within each column.
+    """
     if truth.shape != scores.shape:
         raise InputError(
             f"y_score needs a column for each class or label: the shape {truth.shape}, not {scores.shape}."
         )
-    span_of(scores := working(scores), "y_score")  # while a NaN's row can still be named
+    scores = in_working_type(scores)
+    span_of(scores, "y_score")  # refuse NaN before the matrix is flattened, so that the error names the right row
     rows, columns = truth.shape
-    cells = Rows(frozen(truth).ravel().view(np.uint8), scores.ravel())
+    cells = ScoredRows(frozen(truth).ravel().view(np.uint8), scores.ravel())
     shares = None
     if average == "samples":
         values = areas(cells._replace(group=np.arange(rows, dtype=np.int32).repeat(columns), groups=rows))
@@ -219,17 +305,19 @@ def _average(
         values = areas(cells._replace(group=np.tile(np.arange(columns, dtype=np.int32), rows), groups=columns))
     if average is None:
         return values
-    return float(values.mean() if shares is None else (np.where(shares > 0, values, 0) * shares).sum() / shares.sum())
+    if shares is None:
+        return float(values.mean())
+    return float((np.where(shares > 0, values, 0) * shares).sum() / shares.sum())
 
 
-def _probability_columns(classes: Categorical, scores: np.ndarray, labels: Any) -> np.ndarray:
+def _probability_columns(classes: Categorical, scores: np.ndarray, labels: ArrayLike | None) -> np.ndarray:
     """Check a matrix of probabilities, and return the column of each class that occurs."""
     if scores.ndim == 1:
         raise InputError("For three or more classes, y_score needs a column of probabilities for each.")
     low, high = span_of(np.einsum("ij->i", scores, dtype=np.float64, casting="same_kind"), "y_score")
     if max(1 - low, high - 1) > SUM_TOLERANCE:
         raise InputError("For three or more classes, y_score must hold probabilities: each row must sum to 1.")
-    known = classes.values if labels is None else listed(labels)
+    known = classes.values if labels is None else labels_of(labels)
     if not np.array_equal(np.unique(known), known):
         raise InputError("labels must be unique and in sorted order, as the columns of y_score are.")
     return columns_of(classes.values, known, scores.shape[1], "y_score")
@@ -243,12 +331,13 @@ def _one_against_one(codes: np.ndarray, scores: np.ndarray, columns: np.ndarray,
         return np.float64(np.nan)
     areas = np.zeros((size, size))
     for code, column in enumerate(columns):
-        own, rest = (codes == code).nonzero()[0], (codes != code).nonzero()[0]
+        # One group for each rival class. It holds the rival's rows, and a copy of this class's rows as positives.
+        members, rest = (codes == code).nonzero()[0], (codes != code).nonzero()[0]
         rivals = codes[rest].astype(np.int32)
-        group = np.concatenate([rivals - (rivals > code), np.arange(size - 1, dtype=np.int32).repeat(len(own))])
+        group = np.concatenate([rivals - (rivals > code), np.arange(size - 1, dtype=np.int32).repeat(len(members))])
         positive = frozen(np.arange(len(group)) >= len(rest)).view(np.uint8)
-        ranked = np.concatenate([scores[rest, column], np.tile(scores[own, column], size - 1)])
-        areas[code, np.arange(size) != code] = _aucs(Rows(positive, ranked, None, group, size - 1))
+        ranked = np.concatenate([scores[rest, column], np.tile(scores[members, column], size - 1)])
+        areas[code, np.arange(size) != code] = _aucs(ScoredRows(positive, ranked, None, group, size - 1))
     rows = np.bincount(codes) if weighted else np.ones(size)
     shares = (rows[:, None] + rows) * (1 - np.eye(size))
     return (areas * shares).sum() / shares.sum()

@@ -1,31 +1,39 @@
-"""The caller's scores and weights as checked NumPy arrays, and passes over long arrays."""
+"""Converts the caller's scores and weights to checked NumPy arrays. `name` is the argument's, for error messages."""
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastroc.errors import InputError
 from fastroc.inputs.faults import ColumnFault
 from fastroc.inputs.memory.arrays import as_column, belongs
 from fastroc.inputs.numbers import span, working_type
-from fastroc.metrics.checks import WrongType, refusal
+from fastroc.metrics.checks import WrongType, option_error
 from fastroc.threads import each, stretches, usable_cores
 
-Result = TypeVar("Result")
+if TYPE_CHECKING:
+    import pyarrow as pa
 
-PIECE_ROWS = 2**18  # worth waking a thread for, while its codes stay in the cache
+Result = TypeVar("Result")
+Column: TypeAlias = "np.ndarray | pa.Array | pa.ChunkedArray"
+
+TASK_ROWS = 2**18  # worth waking a thread for, while its codes stay in the cache
 SAFE_EXPONENT = 100  # products of four sums of weights within 2**100 of 1 neither overflow nor vanish
 
 
-def in_pieces(function: Callable[[slice], Result], rows: int, size: int = PIECE_ROWS) -> list[Result]:
-    """What `function` makes of each piece of the rows, on all cores."""
+def map_chunks(function: Callable[[slice], Result], rows: int, size: int = TASK_ROWS) -> list[Result]:
+    """Call `function` with consecutive slices of up to `size` rows, on all cores, and list the results in order."""
     return [function(slice(None))] if rows <= size else each(function, stretches(rows, size), usable_cores())
 
 
-def column_of(values: Any, name: str) -> Any:
-    """A NumPy array, which shares the caller's memory where it can. Arrow's text, categories and nulls stay Arrow."""
+def column_of(values: ArrayLike, name: str) -> Column:
+    """The values as a NumPy array, without a copy where possible.
+
+    Arrow columns of text or categories, or with nulls, stay Arrow columns: converting them would be slow.
+    """
     if isinstance(values, (np.ndarray, list, tuple)) or belongs(values, "pyarrow", "Table"):
         column = np.asarray(values)
     elif hasattr(values, "toarray"):
@@ -43,22 +51,22 @@ def column_of(values: Any, name: str) -> Any:
         plain = arrow.numpy_type(column.type) is not None and not column.null_count
         return arrow.to_numpy(*arrow.chunks_of(column)) if plain else column
     if not column.ndim:
-        raise refusal(name, values, "an array or a list")
+        raise option_error(name, values, "an array or a list")
     return column if column.dtype.isnative else column.astype(column.dtype.newbyteorder("="))
 
 
-def array_of(values: Any, name: str) -> np.ndarray:
+def array_of(values: ArrayLike, name: str) -> np.ndarray:
     """A NumPy array of one or more dimensions."""
     column = column_of(values, name)
     return column if isinstance(column, np.ndarray) else np.array(column.to_pylist())
 
 
-def check_rows(found: int, rows: int, name: str) -> None:
-    if found != rows:
-        raise InputError(f"Found inconsistent numbers of samples: {name} has {found:,}, and the labels have {rows:,}.")
+def check_rows(length: int, rows: int, name: str) -> None:
+    if length != rows:
+        raise InputError(f"Found inconsistent numbers of samples: {name} has {length:,}, and the labels have {rows:,}.")
 
 
-def numbers_of(values: Any, name: str) -> np.ndarray:
+def numbers_of(values: ArrayLike, name: str) -> np.ndarray:
     """An array of bools, integers or floats. Missing values become NaN."""
     array = array_of(values, name)
     if array.dtype == object:
@@ -71,7 +79,7 @@ def numbers_of(values: Any, name: str) -> np.ndarray:
     return array
 
 
-def scores_of(values: Any, rows: int, name: str) -> np.ndarray:
+def scores_of(values: ArrayLike, rows: int, name: str) -> np.ndarray:
     """Numbers for each row: a vector, or a matrix of at least two columns."""
     array = numbers_of(values, name)
     if array.ndim > 2 or not array.size:
@@ -80,7 +88,7 @@ def scores_of(values: Any, rows: int, name: str) -> np.ndarray:
     return array[:, 0] if array.shape[1:] == (1,) else array
 
 
-def vector_of(values: Any, rows: int, name: str) -> np.ndarray:
+def vector_of(values: ArrayLike, rows: int, name: str) -> np.ndarray:
     """One number for each row."""
     array = scores_of(values, rows, name)
     if array.ndim > 1:
@@ -88,25 +96,26 @@ def vector_of(values: Any, rows: int, name: str) -> np.ndarray:
     return array
 
 
-def working(array: np.ndarray) -> np.ndarray:
-    """The numbers in one of the types that kernels take."""
+def in_working_type(array: np.ndarray) -> np.ndarray:
+    """The numbers as float32, float64, int64 or uint64, the types that kernels are compiled for."""
     return array.astype(working_type(array.dtype), copy=False)
 
 
 def span_of(array: np.ndarray, name: str) -> tuple[float, float]:
     """The least and the greatest value of an array in a working type. Refuses NaN."""
-    lows, highs = zip(*in_pieces(lambda cut: span(array[cut]), len(array)), strict=True)
+    lows, highs = zip(*map_chunks(lambda chunk: span(array[chunk]), len(array)), strict=True)
     if any(map(math.isnan, lows + highs)):
-        raise missing(name, np.isnan(array))
+        raise missing_value_error(name, np.isnan(array))
     return min(lows), max(highs)
 
 
-def missing(name: str, where: np.ndarray) -> WrongType:
+def missing_value_error(name: str, where: np.ndarray) -> WrongType:
+    """The error to raise for missing values, which names the first row in which `where` is true."""
     row = where.nonzero()[0][0]
     return WrongType(f"Input {name} contains NaN or a missing value, first in row {row}. Drop or fill such rows.")
 
 
-def weights_of(values: Any, rows: int, column: bool = False) -> np.ndarray | None:
+def weights_of(values: ArrayLike | None, rows: int, column: bool = False) -> np.ndarray | None:
     """Sample weights as float64: finite, none negative, and not all zero. With `column` they may be (rows, 1)."""
     if values is None:
         return None
@@ -126,6 +135,9 @@ def weights_of(values: Any, rows: int, column: bool = False) -> np.ndarray | Non
 
 
 def rescaled(weight: np.ndarray) -> tuple[np.ndarray, int]:
-    """Weights that are safe to multiply, and the power of two that they were divided by."""
+    """The weights divided by `2**exponent`, and that exponent. It is 0 unless products of the weights could overflow.
+
+    Products that could underflow are rescaled too. Dividing by a power of two is exact, so no ratio changes.
+    """
     exponent = math.frexp(weight.max(initial=0))[1]
     return (weight, 0) if abs(exponent) < SAFE_EXPONENT else (np.ldexp(weight, -exponent), exponent)

@@ -3,15 +3,16 @@
 import sys
 import warnings
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
 from fastroc.errors import InputError, listing, quoted
 
+ClassLabel = bool | int | float | str | np.generic
+
 
 class WrongType(InputError, TypeError):
-    """A refusal that scikit-learn's users may be catching as either a `ValueError` or a `TypeError`."""
+    """An error for bad input that is both a `ValueError` and a `TypeError`. Programs may be catching either."""
 
 
 class UndefinedMetricWarning(UserWarning):
@@ -27,24 +28,28 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
 
 
 def warn_undefined(message: str) -> None:
-    """Warn in scikit-learn's own category if it is loaded, as it must be for a filter to name it."""
+    """Warn that a metric is undefined.
+
+    The category is scikit-learn's if the program has imported it, so that existing warning filters keep working.
+    """
     warn(message, getattr(sys.modules.get("sklearn.exceptions"), "UndefinedMetricWarning", UndefinedMetricWarning))
 
 
-def refusal(name: str, value: Any, wanted: str) -> WrongType:
+def option_error(name: str, value: object, wanted: str) -> WrongType:
+    """The error to raise when the option `name` has a bad `value`. `wanted` describes the good ones."""
     return WrongType(f"{name} must be {wanted}, not {quoted(value)}.")
 
 
-def check_choice(name: str, value: Any, choices: tuple[str | None, ...]) -> None:
+def check_choice(name: str, value: object, choices: tuple[str | None, ...]) -> None:
     if not ((value is None or isinstance(value, str)) and value in choices):
-        raise refusal(name, value, f"one of {listing(choices)}")
+        raise option_error(name, value, f"one of {listing(choices)}")
 
 
-def check_flag(name: str, value: Any) -> None:
+def check_flag(name: str, value: object) -> None:
     if not isinstance(value, (bool, np.bool_)):
-        raise refusal(name, value, "True or False")
+        raise option_error(name, value, "True or False")
 
 
-def check_pos_label(value: Any) -> None:
+def check_pos_label(value: object) -> None:
     if not (value is None or isinstance(value, (int, str, np.bool_, Real))):
-        raise refusal("pos_label", value, "a number, a bool or a string")
+        raise option_error("pos_label", value, "a number, a bool or a string")

@@ -1,31 +1,35 @@
 """Labels and predictions, counted into the cells of a confusion table or into each class's four counts."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastroc.errors import InputError, listing
 from fastroc.inputs.categorical import combine
 from fastroc.kernels.codes import narrow
 from fastroc.kernels.compiler import frozen
 from fastroc.kernels.tally import add_up
-from fastroc.metrics.arrays import PIECE_ROWS, check_rows, in_pieces, weights_of
+from fastroc.metrics.arrays import TASK_ROWS, Column, check_rows, map_chunks, weights_of
 from fastroc.metrics.labels import classes_of, indicator_values, is_matrix, is_text, places_of, target_of, union
 from fastroc.stats.tables import Counts, Tables
 
-SMALL = 15  # integers below this are their own codes, and a pair of them fits a byte
-PROBED = 16  # rows that are looked at before a pass is spent on that hope
+SMALL_CLASSES = 15  # integers below this are their own codes, and a pair of them fits a byte
+PROBED_ROWS = 16  # the first rows, which must be small integers before a pass assumes that all rows are
 
 
 class Confusion(NamedTuple):
-    """A sparse table: each entry adds its weight to one cell. Entries may share a cell, or be empty."""
+    """A confusion table in sparse form: entry i adds `weight[i]` to the cell `(actual[i], predicted[i])`.
+
+    `actual` and `predicted` are indexes into `classes`. Several entries may share a cell, and a weight may be zero.
+    """
 
     classes: np.ndarray
     actual: np.ndarray
     predicted: np.ndarray
     weight: np.ndarray  # int64 without sample weights
-    true_classes: np.ndarray | None = None  # those of the labels, where a weight of zero could hide one
+    true_classes: np.ndarray | None = None  # the classes in y_true, including those whose rows all weigh zero
 
     def tables(self) -> Tables:
         """The table in the form that the metrics' formulas take."""
@@ -46,7 +50,7 @@ class Confusion(NamedTuple):
 
 
 class Indicators(NamedTuple):
-    """Multilabel targets as they were given: whatever is not zero is set."""
+    """Multilabel targets as they were given, as matrices of rows by labels. A label is set where it is not zero."""
 
     actual: np.ndarray
     predicted: np.ndarray
@@ -57,7 +61,7 @@ class Indicators(NamedTuple):
         return np.arange(self.actual.shape[1])
 
     def counts(self, labels: np.ndarray | None, *, by_row: bool) -> Counts:
-        """The counts of each of these columns or, `by_row`, of each row within them."""
+        """`tp`, `fp`, `fn` and `tn` of each column in `labels` or, with `by_row`, of each row over those columns."""
         actual, predicted = (side.astype(bool, copy=False) for side in (self.actual, self.predicted))
         if labels is not None:
             places = places_of(labels, self.classes)
@@ -74,8 +78,8 @@ class Indicators(NamedTuple):
         return Counts(*(np.einsum(f"i,ij->{kept}", self.weight, cell) for cell in cells))
 
 
-def count(y_true: Any, y_pred: Any, sample_weight: Any) -> Confusion | Indicators:
-    """Check two targets against each other, and count them if each row has one class."""
+def count(y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike | None) -> Confusion | Indicators:
+    """Check the targets and weights. Vectors of classes give their confusion table, and matrices are passed on."""
     actual, predicted = target_of(y_true, "y_true"), target_of(y_pred, "y_pred")
     check_rows(len(predicted), len(actual), "y_pred")
     weight = weights_of(sample_weight, len(actual))
@@ -93,7 +97,7 @@ def count(y_true: Any, y_pred: Any, sample_weight: Any) -> Confusion | Indicator
     return _count_coded(actual, predicted, weight)
 
 
-def count_classes(y_true: Any, y_pred: Any, sample_weight: Any) -> Confusion:
+def count_classes(y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike | None) -> Confusion:
     """Like `count`, for metrics that have no multilabel form."""
     counted = count(y_true, y_pred, sample_weight)
     if isinstance(counted, Indicators):
@@ -101,33 +105,34 @@ def count_classes(y_true: Any, y_pred: Any, sample_weight: Any) -> Confusion:
     return counted
 
 
-@functools.lru_cache(maxsize=SMALL)
+@functools.lru_cache(maxsize=SMALL_CLASSES)
 def _grid(size: int) -> tuple[np.ndarray, np.ndarray]:
     """The row and the column of each cell of a square table."""
     return np.divmod(np.arange(size * size), size)
 
 
-def _seems_small(column: Any) -> bool:
+def _seems_small(column: Column) -> bool:
+    """Whether `_count_small` is worth a try. For a short column it always is, since a failure costs little."""
     if not isinstance(column, np.ndarray) or column.dtype.kind != "i" or column.itemsize < 4:
         return False
-    return len(column) <= PIECE_ROWS or all(0 <= value < SMALL for value in column[:PROBED].tolist())
+    return len(column) <= TASK_ROWS or all(0 <= value < SMALL_CLASSES for value in column[:PROBED_ROWS].tolist())
 
 
 def _count_small(actual: np.ndarray, predicted: np.ndarray) -> Confusion | None:
     """The table of the commonest labels, 0, 1, 2 and so on, in one pass. None if there are others."""
 
-    def count_piece(cut: slice) -> np.ndarray | None:
-        one, other = frozen(actual[cut]), frozen(predicted[cut])
+    def count_chunk(chunk: slice) -> np.ndarray | None:
+        one, other = frozen(actual[chunk]), frozen(predicted[chunk])
         codes = np.empty(len(one), np.uint8), np.empty(len(one), np.uint8)
         ends = narrow(one, codes[0]) + narrow(other, codes[1])
         size = max(ends) + 1
-        if min(ends) < 0 or size > SMALL:
+        if min(ends) < 0 or size > SMALL_CLASSES:
             return None
         return add_up(combine(codes, (size, size)), size * size).reshape(size, size)
 
-    found = in_pieces(count_piece, len(actual))
-    parts = [part for part in found if part is not None]
-    if len(parts) < len(found):
+    tables = map_chunks(count_chunk, len(actual))
+    parts = [part for part in tables if part is not None]
+    if len(parts) < len(tables):
         return None
     table, *rest = sorted(parts, key=len, reverse=True)
     for part in rest:
@@ -139,7 +144,8 @@ def _count_small(actual: np.ndarray, predicted: np.ndarray) -> Confusion | None:
     return Confusion(classes, *_grid(len(classes)), table.ravel())
 
 
-def _count_coded(y_true: Any, y_pred: Any, weight: np.ndarray | None) -> Confusion:
+def _count_coded(y_true: Column, y_pred: Column, weight: np.ndarray | None) -> Confusion:
+    """The table of classes of any type, which are coded first."""
     true, pred = classes_of(y_true, "y_true"), classes_of(y_pred, "y_pred")
     if is_text(true.values) != is_text(pred.values):
         raise InputError(
@@ -149,13 +155,13 @@ def _count_coded(y_true: Any, y_pred: Any, weight: np.ndarray | None) -> Confusi
     classes, (true_places, pred_places) = union([true.values, pred.values])
     rows, shape = len(true.codes), (len(true.values), len(pred.values))
     size = shape[0] * shape[1]
-    if size > rows:  # the rows themselves are the shorter list of entries
+    if size > rows:  # there are more cells than rows, so each row becomes an entry
         actual, predicted = true_places[true.codes], pred_places[pred.codes]
         return Confusion(classes, actual, predicted, np.ones(rows, np.int64) if weight is None else weight, true.values)
 
-    def count_piece(cut: slice) -> np.ndarray:
-        cells = combine([true.codes[cut], pred.codes[cut]], shape)
-        return add_up(cells, size, None if weight is None else weight[cut])
+    def count_chunk(chunk: slice) -> np.ndarray:
+        cells = combine([true.codes[chunk], pred.codes[chunk]], shape)
+        return add_up(cells, size, None if weight is None else weight[chunk])
 
-    sums = functools.reduce(np.add, in_pieces(count_piece, rows, max(PIECE_ROWS, 4 * size)))
+    sums = functools.reduce(np.add, map_chunks(count_chunk, rows, max(TASK_ROWS, 4 * size)))
     return Confusion(classes, true_places.repeat(shape[1]), np.tile(pred_places, shape[0]), sums, true.values)

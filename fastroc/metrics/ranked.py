@@ -1,9 +1,10 @@
-"""Rows put in the order of their scores: by one kernel call if they are few, else by the engine."""
+"""Ranks rows by their scores: in one kernel call if they are few, and otherwise with the engine."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastroc.engine import ranking
 from fastroc.engine.steps import MOST_ROWS, Merging, Ranking, RankingSpec
@@ -13,18 +14,18 @@ from fastroc.kernels.compiler import frozen
 from fastroc.kernels.keys import Order, order_of
 from fastroc.kernels.ranges import Scored
 from fastroc.kernels.sweep import Points, rank_at_once
-from fastroc.metrics.arrays import missing, rescaled, span_of, working
+from fastroc.metrics.arrays import in_working_type, missing_value_error, rescaled, span_of
 from fastroc.threads import usable_cores
 
-FEW_ROWS = 2**15  # up to here, rows and steps fit the cache, and ranges and threads cost more than they save
+FEW_ROWS = 2**15  # this many rows fit the CPU's cache, so the engine's threads would cost more than they save
 
 _INT64 = np.dtype(np.int64)
 _BOOL = np.dtype(bool)
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
-class Rows(NamedTuple):
-    """What a ranking is made from. The scores have not been checked for NaN."""
+class ScoredRows(NamedTuple):
+    """The rows to rank. Each group, such as a column of a matrix, is ranked separately. Scores may still hold NaN."""
 
     positive: np.ndarray  # read-only uint8
     scores: np.ndarray
@@ -37,8 +38,11 @@ class Rows(NamedTuple):
         return self.weight is None and self.group is None and len(self.scores) <= FEW_ROWS
 
 
-def plain_positives(y_true: Any, y_score: Any) -> np.ndarray | None:
-    """A short cut past the checks for the commonest call: a few labels of both 0 and 1, and as many float scores."""
+def plain_positives(y_true: ArrayLike, y_score: ArrayLike) -> np.ndarray | None:
+    """A short cut past the checks for the commonest call: short NumPy vectors of 0 and 1, and of float scores.
+
+    Returns the labels as read-only uint8. For any other input, or if a class is absent, it returns None.
+    """
     if type(y_true) is not np.ndarray or type(y_score) is not np.ndarray or y_true.ndim != 1:
         return None
     rows = len(y_true)
@@ -57,14 +61,19 @@ def plain_positives(y_true: Any, y_score: Any) -> np.ndarray | None:
 
 
 def rank_few(positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, int, int]:
-    """The results of `rank_at_once` on scores in a working type: its array, the last entry, and twice the wins."""
-    order, out = order_of(scores.dtype), np.empty((3, len(scores) + 1), np.int64)
-    entries, wins = rank_at_once(order.bits(scores), positive, order.floating, order.flip, out)
+    """Rank up to `FEW_ROWS` unweighted rows, whose scores are in a working type. Refuses NaN.
+
+    Returns `(curve, last, wins)`. The rows of `curve` are the sort key and the cumulative `tp` and `fp`, for each
+    distinct score from the highest down, in columns 1 to `last`. Column 0 is the origin. `wins` is twice the
+    Mann-Whitney U, so that a tie counts 1.
+    """
+    order, curve = order_of(scores.dtype), np.empty((3, len(scores) + 1), np.int64)
+    entries, wins = rank_at_once(order.bits(scores), positive, order.floating, order.flip, curve)
     if order.floating:  # the keys of NaN lie beyond those of the infinities, so two looks replace a pass
         first, last = _infinite_keys(order)
-        if out.item(0, 1) % 2**64 < first or out.item(0, entries - 1) % 2**64 > last:
-            raise missing("y_score", np.isnan(scores))
-    return out, entries - 1, wins
+        if curve.item(0, 1) % 2**64 < first or curve.item(0, entries - 1) % 2**64 > last:
+            raise missing_value_error("y_score", np.isnan(scores))
+    return curve, entries - 1, wins
 
 
 @functools.cache
@@ -72,18 +81,26 @@ def _infinite_keys(order: Order) -> list[int]:
     return order.keys(order.bits(np.array([np.inf, -np.inf]))).tolist()
 
 
-def points_of(out: np.ndarray, last: int) -> Points:
-    """The points in an array from `rank_few`."""
-    tp, fp = out[1, : last + 1], out[2, : last + 1]
-    return Points(out[0, : last + 1].view(np.uint64), tp, fp, tp, fp)
+def points_of(curve: np.ndarray, last: int) -> Points:
+    """The `curve` that `rank_few` returned, as `Points`."""
+    tp, fp = curve[1, : last + 1], curve[2, : last + 1]
+    return Points(curve[0, : last + 1].view(np.uint64), tp, fp, tp, fp)
 
 
-def rank(rows: Rows, merging: Merging | None = None) -> tuple[Ranking, Order, int]:
-    """The ranking of the rows that weigh anything, its order, and the power of two that their weights lost."""
+class Ranked(NamedTuple):
+    """A ranking, with what turns its keys back into scores and its sums into the caller's weights."""
+
+    ranking: Ranking
+    order: Order
+    exponent: int  # the weights were divided by 2**exponent
+
+
+def rank(rows: ScoredRows, merging: Merging | None = None) -> Ranked:
+    """Rank the rows with the engine, leaving out those that weigh zero. Refuses NaN."""
     positive, scores, weight, group, groups = rows
     if len(scores) > MOST_ROWS:
         raise InputError(f"At most {MOST_ROWS:,} scores can be ranked here. fastroc.evaluate has no such limit.")
-    scores, exponent = working(scores), 0
+    scores, exponent = in_working_type(scores), 0
     order = order_of(scores.dtype)
     if order.floating:
         span_of(scores, "y_score")
@@ -95,4 +112,4 @@ def rank(rows: Rows, merging: Merging | None = None) -> tuple[Ranking, Order, in
             group = None if group is None else group[kept]
     scored = Scored(order.bits(scores), positive, group, weight)
     spec = RankingSpec(order, groups, squares=False, merging=merging)
-    return ranking.rank(ranking.pieces_of(scored), spec, usable_cores()), order, exponent
+    return Ranked(ranking.rank(ranking.pieces_of(scored), spec, usable_cores()), order, exponent)

@@ -3,28 +3,39 @@
 import math
 from collections.abc import Callable, Collection
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastroc.errors import InputError, quoted
 from fastroc.metrics.arrays import array_of
-from fastroc.metrics.checks import check_choice, check_flag, check_pos_label, refusal, warn, warn_undefined
+from fastroc.metrics.checks import (
+    ClassLabel,
+    check_choice,
+    check_flag,
+    check_pos_label,
+    option_error,
+    warn,
+    warn_undefined,
+)
 from fastroc.metrics.counting import Confusion, Indicators, count
-from fastroc.metrics.labels import check_positive, is_text, listed, places_of
+from fastroc.metrics.labels import check_positive, is_text, labels_of, places_of
 from fastroc.stats import formulas
 from fastroc.stats.tables import Counts
 
-AVERAGES = ("binary", "micro", "macro", "weighted", "samples", None)
+Average = Literal["binary", "micro", "macro", "weighted", "samples"]
+ZeroDivision = Literal["warn"] | float
+
+AVERAGES = (*get_args(Average), None)
 
 
 class Rate(NamedTuple):
-    """A formula over counts, with the words for when it divides by zero."""
+    """A formula of `tp, fp, fn, tn`, with the words of the warning that is given when it divides by zero."""
 
     name: str
     formula: Callable[..., np.ndarray]
-    lacking: str | None  # None if it never warns
+    lacking: str | None  # what its denominator counts, or None if it never warns
 
 
 PRECISION = Rate("precision", formulas.precision, "predicted positives")
@@ -36,30 +47,36 @@ NPV = Rate("negative predictive value", formulas.npv, "predicted negatives")
 def f_rate(beta: float) -> Rate:
     """F-beta, with its limits: precision at 0, and recall at infinity."""
     if not (isinstance(beta, (float, int, Real)) and beta >= 0):
-        raise refusal("beta", beta, "a number from 0 to infinity")
-    if beta == 0 or beta == math.inf:
-        return Rate("f-score", (RECALL if beta else PRECISION).formula, None)
+        raise option_error("beta", beta, "a number from 0 to infinity")
+    if beta == 0:
+        return Rate("f-score", PRECISION.formula, None)
+    if beta == math.inf:
+        return Rate("f-score", RECALL.formula, None)
     return Rate("f-score", formulas.FBeta(float(beta)), "actual or predicted positives")
 
 
 F1 = f_rate(1.0)
 
 
-class Tally(NamedTuple):
-    """The counts that an average is taken over: of classes, of rows, or of all classes added up."""
+class ClassCounts(NamedTuple):
+    """`tp`, `fp`, `fn` and `tn`, with the way to average a rate over them.
+
+    There is an entry for each class. With `average="samples"` there is one for each row, and with "micro" only one.
+    """
 
     counts: Counts
-    average: str | None
+    average: Average | None
     row_weight: np.ndarray | None = None
 
     @property
     def support(self) -> np.ndarray:
         return self.counts.tp + self.counts.fn
 
-    def pooled(self) -> "Tally":
-        return Tally(Counts(*np.array(self.counts).sum(axis=1, keepdims=True)), "micro")
+    def pooled(self) -> "ClassCounts":
+        """The counts of all classes added up, for a micro average."""
+        return ClassCounts(Counts(*np.array(self.counts).sum(axis=1, keepdims=True)), "micro")
 
-    def values(self, rate: Rate, zero_division: Any, warns: bool = True) -> np.ndarray:
+    def values(self, rate: Rate, zero_division: ZeroDivision, warns: bool = True) -> np.ndarray:
         """The rate of each class or row, with `zero_division` where it has none."""
         with np.errstate(all="ignore"):
             values = rate.formula(*self.counts)
@@ -74,24 +91,25 @@ class Tally(NamedTuple):
                 )
         return values
 
-    def mean(self, values: np.ndarray) -> Any:
-        """The average that was asked for. It leaves out NaN, and is a plain mean if what is left weighs nothing."""
-        if self.average is None:
-            return values
+    def mean(self, values: np.ndarray) -> float:
+        """The average of a rate's values. It leaves out NaN, and is a plain mean if what is left weighs nothing."""
         if len(values) == 1:
             return values.item()
-        defined, weight = values == values, self.support if self.average == "weighted" else self.row_weight
+        defined = ~np.isnan(values)
+        weight = self.support if self.average == "weighted" else self.row_weight
         values = values[defined]
         if weight is not None and (total := weight[defined].sum()):
             return float((values * weight[defined]).sum() / total)
         return float(values.sum() / len(values)) if len(values) else math.nan
 
 
-def check_zero_division(value: Any) -> None:
-    if not (
-        value == "warn" if isinstance(value, str) else isinstance(value, Real) and (value in (0, 1) or value != value)
-    ):
-        raise refusal("zero_division", value, "'warn', 0, 1 or NaN")
+def check_zero_division(value: object) -> None:
+    if isinstance(value, str):
+        valid = value == "warn"
+    else:
+        valid = isinstance(value, Real) and (value in (0, 1) or value != value)
+    if not valid:
+        raise option_error("zero_division", value, "'warn', 0, 1 or NaN")
 
 
 def counts_of(counted: Confusion | Indicators, labels: np.ndarray | None, *, by_row: bool = False) -> Counts:
@@ -101,7 +119,8 @@ def counts_of(counted: Confusion | Indicators, labels: np.ndarray | None, *, by_
     if by_row:
         raise InputError("Samplewise metrics need multilabel targets: matrices with a column for each label.")
     counts = np.concatenate(counted.tables().counts)
-    if counted.weight.dtype.kind == "i" and np.count_nonzero(counts[0]):  # with no row right, it gives floats
+    # scikit-learn returns integers for unweighted rows, except that it returns floats if no row is correct.
+    if counted.weight.dtype.kind == "i" and np.count_nonzero(counts[0]):
         counts = counts.astype(np.int64)
     if labels is not None:
         classes = counted.classes
@@ -109,36 +128,54 @@ def counts_of(counted: Confusion | Indicators, labels: np.ndarray | None, *, by_
             labels, classes = labels.astype(str), classes.astype(str)
         places = places_of(labels, classes)
         counts = counts.take(places, axis=1)
-        if -1 in places.tolist():
+        if -1 in places.tolist():  # for a class that never occurs, every row is a true negative
             counts[:, places < 0] = [[0], [0], [0], [counted.weight.sum()]]
     return Counts(counts[0], counts[1], counts[2], counts[3])
 
 
-def _tally(y_true: Any, y_pred: Any, labels: Any, pos_label: Any, average: str | None, sample_weight: Any) -> Tally:
+def _class_counts(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    labels: ArrayLike | None,
+    pos_label: ClassLabel | None,
+    average: Average | None,
+    sample_weight: ArrayLike | None,
+) -> ClassCounts:
+    """Check the arguments that all rates share, and count what `average` needs."""
     check_choice("average", average, AVERAGES)
     check_pos_label(pos_label)
-    labels = None if labels is None else listed(labels)
+    labels = None if labels is None else labels_of(labels)
     counted = count(y_true, y_pred, sample_weight)
     if average == "binary":
         if isinstance(counted, Indicators) or len(counted.classes) > 2:
             kind = "multilabel-indicator" if isinstance(counted, Indicators) else "multiclass"
             raise InputError(f"Target is {kind} but average='binary'. Choose 'micro', 'macro', 'weighted' or None.")
         if pos_label is None:
-            raise refusal("With average='binary', pos_label", pos_label, "one of the labels")
+            raise option_error("With average='binary', pos_label", pos_label, "one of the labels")
         check_positive(pos_label, counted.classes)
         labels = np.array([pos_label])
     elif pos_label not in (None, 1):
         warn(f"Note that pos_label={quoted(pos_label)} counts only with average='binary'. Use labels=[pos_label].")
     if average == "samples":
-        return Tally(counts_of(counted, labels, by_row=True), average, counted.weight)
-    tally = Tally(counts_of(counted, labels), average)
-    return tally.pooled() if average == "micro" else tally
+        return ClassCounts(counts_of(counted, labels, by_row=True), average, counted.weight)
+    class_counts = ClassCounts(counts_of(counted, labels), average)
+    return class_counts.pooled() if average == "micro" else class_counts
 
 
-def _score(rate: Rate, zero_division: Any, *arguments: Any) -> Any:
+def _score(
+    rate: Rate,
+    zero_division: ZeroDivision,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    labels: ArrayLike | None,
+    pos_label: ClassLabel | None,
+    average: Average | None,
+    sample_weight: ArrayLike | None,
+) -> float | np.ndarray:
     check_zero_division(zero_division)
-    tally = _tally(*arguments)
-    return tally.mean(tally.values(rate, zero_division))
+    class_counts = _class_counts(y_true, y_pred, labels, pos_label, average, sample_weight)
+    values = class_counts.values(rate, zero_division)
+    return values if average is None else class_counts.mean(values)
 
 
 def multilabel_confusion_matrix(
@@ -149,11 +186,35 @@ def multilabel_confusion_matrix(
     labels: ArrayLike | None = None,
     samplewise: bool = False,
 ) -> np.ndarray:
-    """`[[tn, fp], [fn, tp]]` for each class against the rest or, `samplewise`, for each row of a multilabel target."""
+    """A two-by-two confusion table for each class against the rest, or for each label.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (rows,) or (rows, labels)
+        Each row's actual class, or a matrix of 0 and 1 with a column for each label.
+    y_pred : array-like of the same shape
+        The predicted classes or labels.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight, finite and not negative. By default every row weighs 1.
+    labels : array-like, optional
+        The classes (or a matrix's column numbers) to score, in order. By default all that occur, sorted.
+    samplewise : bool, default False
+        If True, give a table for each row of a multilabel matrix, counted over its labels.
+
+    Returns
+    -------
+    ndarray of shape (tables, 2, 2)
+        `[[tn, fp], [fn, tp]]` for each class, label or row.
+
+    Examples
+    --------
+    >>> multilabel_confusion_matrix(["a", "b", "c", "c"], ["a", "c", "c", "c"], labels=["c"]).tolist()
+    [[[1, 1], [0, 2]]]
+    """
     check_flag("samplewise", samplewise)
     weight = None if sample_weight is None else array_of(sample_weight, "sample_weight")
     counted = count(y_true, y_pred, weight)
-    tp, fp, fn, tn = counts_of(counted, None if labels is None else listed(labels), by_row=samplewise)
+    tp, fp, fn, tn = counts_of(counted, None if labels is None else labels_of(labels), by_row=samplewise)
     matrices = np.stack([tn, fp, fn, tp], axis=1).reshape(-1, 2, 2)
     return matrices.astype(np.int64) if samplewise and weight is not None and weight.dtype.kind in "biu" else matrices
 
@@ -164,31 +225,64 @@ def precision_recall_fscore_support(
     *,
     beta: float = 1.0,
     labels: ArrayLike | None = None,
-    pos_label: Any = 1,
-    average: str | None = None,
+    pos_label: ClassLabel | None = 1,
+    average: Average | None = None,
     warn_for: Collection[str] = ("precision", "recall", "f-score"),
     sample_weight: ArrayLike | None = None,
-    zero_division: str | float = "warn",
-) -> tuple[Any, Any, Any, Any]:
-    """Precision, recall, F-beta and the number of actual rows, for each of `labels` (by default all, sorted).
+    zero_division: ZeroDivision = "warn",
+) -> tuple[float, float, float, None] | tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Precision, recall, the F-score and support, from one count of the rows.
 
-    `average` reduces the first three to one number each, and the last to None:
+    Parameters
+    ----------
+    y_true : array-like of shape (rows,) or (rows, labels)
+        Each row's actual class, or a matrix of 0 and 1 with a column for each label.
+    y_pred : array-like of the same shape
+        The predicted classes or labels.
+    beta : float, default 1.0
+        How many times more recall matters than precision in the F-score.
+    labels : array-like, optional
+        The classes (or a matrix's column numbers) to score, in order. By default all that occur, sorted.
+    pos_label : int, float, bool or str, default 1
+        The positive class. It counts only with `average="binary"`.
+    average : {"binary", "micro", "macro", "weighted", "samples", None}, default None
+        How the classes' rates become one number:
 
-    - `"binary"`: those of the class `pos_label`, of two;
-    - `"micro"`: those of the classes' counts added up;
-    - `"macro"`, `"weighted"`: the mean over the classes, plain or by their actual rows;
-    - `"samples"`: the mean over the rows of a multilabel target.
+        - None: they do not, and each class has its own;
+        - "binary": the rate of `pos_label`, where there are two classes;
+        - "micro": the rate of all classes' counts added up;
+        - "macro": the mean over the classes;
+        - "weighted": the mean over the classes, weighted by their support;
+        - "samples": the mean over the rows of a multilabel matrix.
+    warn_for : list, tuple or set, default ("precision", "recall", "f-score")
+        The rates that warn when they divide by zero.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight, finite and not negative. By default every row weighs 1.
+    zero_division : {"warn", 0, 1, nan}, default "warn"
+        The value of a rate that divides by zero. "warn" gives 0 and a warning. Averages leave NaN out.
 
-    A rate that divides by zero is `zero_division`: 0, 1, or NaN, which averages leave out. `"warn"` is 0, with a
-    warning for the rates in `warn_for`.
+    Returns
+    -------
+    precision, recall, fscore : float or ndarray
+        With `average=None`, arrays with a value for each class. Otherwise their averages.
+    support : ndarray or None
+        With `average=None`, each class's rows in `y_true`, or their weight. Otherwise None.
+
+    Examples
+    --------
+    >>> precision, recall, fscore, support = precision_recall_fscore_support([0, 0, 1], [0, 1, 1])
+    >>> precision.tolist(), recall.tolist(), support.tolist()
+    ([1.0, 0.5], [0.5, 1.0], [2, 1])
     """
     check_zero_division(zero_division)
     if not isinstance(warn_for, (list, tuple, set)):
-        raise refusal("warn_for", warn_for, "a list, a tuple or a set")
+        raise option_error("warn_for", warn_for, "a list, a tuple or a set")
     rates = PRECISION, RECALL, f_rate(beta)
-    tally = _tally(y_true, y_pred, labels, pos_label, average, sample_weight)
-    precision, recall, f = (tally.mean(tally.values(rate, zero_division, rate.name in warn_for)) for rate in rates)
-    return precision, recall, f, tally.support if average is None else None
+    class_counts = _class_counts(y_true, y_pred, labels, pos_label, average, sample_weight)
+    precision, recall, fscore = (class_counts.values(rate, zero_division, rate.name in warn_for) for rate in rates)
+    if average is None:
+        return precision, recall, fscore, class_counts.support
+    return class_counts.mean(precision), class_counts.mean(recall), class_counts.mean(fscore), None
 
 
 def precision_score(
@@ -196,12 +290,40 @@ def precision_score(
     y_pred: ArrayLike,
     *,
     labels: ArrayLike | None = None,
-    pos_label: Any = 1,
-    average: str | None = "binary",
+    pos_label: ClassLabel | None = 1,
+    average: Average | None = "binary",
     sample_weight: ArrayLike | None = None,
-    zero_division: str | float = "warn",
-) -> Any:
-    """`tp / (tp + fp)`. For the options, see `precision_recall_fscore_support`."""
+    zero_division: ZeroDivision = "warn",
+) -> float | np.ndarray:
+    """Precision, `tp / (tp + fp)`: the share of the predicted positives that are positive.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (rows,) or (rows, labels)
+        Each row's actual class, or a matrix of 0 and 1 with a column for each label.
+    y_pred : array-like of the same shape
+        The predicted classes or labels.
+    labels : array-like, optional
+        The classes (or a matrix's column numbers) to score, in order. By default all that occur, sorted.
+    pos_label : int, float, bool or str, default 1
+        The positive class. It counts only with `average="binary"`.
+    average : {"binary", "micro", "macro", "weighted", "samples", None}, default "binary"
+        Score `pos_label`, the pooled counts, the classes' mean, their mean by support, the rows' mean, or each class.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight, finite and not negative. By default every row weighs 1.
+    zero_division : {"warn", 0, 1, nan}, default "warn"
+        The value of a rate that divides by zero. "warn" gives 0 and a warning. Averages leave NaN out.
+
+    Returns
+    -------
+    float or ndarray
+        A value from 0 to 1. With `average=None`, an array with one for each class.
+
+    Examples
+    --------
+    >>> precision_score([0, 0, 1], [0, 1, 1])
+    0.5
+    """
     return _score(PRECISION, zero_division, y_true, y_pred, labels, pos_label, average, sample_weight)
 
 
@@ -210,12 +332,40 @@ def recall_score(
     y_pred: ArrayLike,
     *,
     labels: ArrayLike | None = None,
-    pos_label: Any = 1,
-    average: str | None = "binary",
+    pos_label: ClassLabel | None = 1,
+    average: Average | None = "binary",
     sample_weight: ArrayLike | None = None,
-    zero_division: str | float = "warn",
-) -> Any:
-    """`tp / (tp + fn)`, or sensitivity. For the options, see `precision_recall_fscore_support`."""
+    zero_division: ZeroDivision = "warn",
+) -> float | np.ndarray:
+    """Recall or sensitivity, `tp / (tp + fn)`: the share of the positives that are predicted positive.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (rows,) or (rows, labels)
+        Each row's actual class, or a matrix of 0 and 1 with a column for each label.
+    y_pred : array-like of the same shape
+        The predicted classes or labels.
+    labels : array-like, optional
+        The classes (or a matrix's column numbers) to score, in order. By default all that occur, sorted.
+    pos_label : int, float, bool or str, default 1
+        The positive class. It counts only with `average="binary"`.
+    average : {"binary", "micro", "macro", "weighted", "samples", None}, default "binary"
+        Score `pos_label`, the pooled counts, the classes' mean, their mean by support, the rows' mean, or each class.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight, finite and not negative. By default every row weighs 1.
+    zero_division : {"warn", 0, 1, nan}, default "warn"
+        The value of a rate that divides by zero. "warn" gives 0 and a warning. Averages leave NaN out.
+
+    Returns
+    -------
+    float or ndarray
+        A value from 0 to 1. With `average=None`, an array with one for each class.
+
+    Examples
+    --------
+    >>> recall_score(["a", "a", "b", "c"], ["a", "b", "b", "b"], average=None).tolist()
+    [0.5, 1.0, 0.0]
+    """
     return _score(RECALL, zero_division, y_true, y_pred, labels, pos_label, average, sample_weight)
 
 
@@ -224,12 +374,40 @@ def specificity_score(
     y_pred: ArrayLike,
     *,
     labels: ArrayLike | None = None,
-    pos_label: Any = 1,
-    average: str | None = "binary",
+    pos_label: ClassLabel | None = 1,
+    average: Average | None = "binary",
     sample_weight: ArrayLike | None = None,
-    zero_division: str | float = "warn",
-) -> Any:
-    """`tn / (tn + fp)`. For the options, see `precision_recall_fscore_support`."""
+    zero_division: ZeroDivision = "warn",
+) -> float | np.ndarray:
+    """Specificity, `tn / (tn + fp)`: the share of the negatives that are predicted negative.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (rows,) or (rows, labels)
+        Each row's actual class, or a matrix of 0 and 1 with a column for each label.
+    y_pred : array-like of the same shape
+        The predicted classes or labels.
+    labels : array-like, optional
+        The classes (or a matrix's column numbers) to score, in order. By default all that occur, sorted.
+    pos_label : int, float, bool or str, default 1
+        The positive class. It counts only with `average="binary"`.
+    average : {"binary", "micro", "macro", "weighted", "samples", None}, default "binary"
+        Score `pos_label`, the pooled counts, the classes' mean, their mean by support, the rows' mean, or each class.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight, finite and not negative. By default every row weighs 1.
+    zero_division : {"warn", 0, 1, nan}, default "warn"
+        The value of a rate that divides by zero. "warn" gives 0 and a warning. Averages leave NaN out.
+
+    Returns
+    -------
+    float or ndarray
+        A value from 0 to 1. With `average=None`, an array with one for each class.
+
+    Examples
+    --------
+    >>> specificity_score([0, 0, 1], [0, 1, 1])
+    0.5
+    """
     return _score(SPECIFICITY, zero_division, y_true, y_pred, labels, pos_label, average, sample_weight)
 
 
@@ -238,12 +416,40 @@ def npv_score(
     y_pred: ArrayLike,
     *,
     labels: ArrayLike | None = None,
-    pos_label: Any = 1,
-    average: str | None = "binary",
+    pos_label: ClassLabel | None = 1,
+    average: Average | None = "binary",
     sample_weight: ArrayLike | None = None,
-    zero_division: str | float = "warn",
-) -> Any:
-    """`tn / (tn + fn)`, the negative predictive value. For the options, see `precision_recall_fscore_support`."""
+    zero_division: ZeroDivision = "warn",
+) -> float | np.ndarray:
+    """The negative predictive value, `tn / (tn + fn)`: the share of the predicted negatives that are negative.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (rows,) or (rows, labels)
+        Each row's actual class, or a matrix of 0 and 1 with a column for each label.
+    y_pred : array-like of the same shape
+        The predicted classes or labels.
+    labels : array-like, optional
+        The classes (or a matrix's column numbers) to score, in order. By default all that occur, sorted.
+    pos_label : int, float, bool or str, default 1
+        The positive class. It counts only with `average="binary"`.
+    average : {"binary", "micro", "macro", "weighted", "samples", None}, default "binary"
+        Score `pos_label`, the pooled counts, the classes' mean, their mean by support, the rows' mean, or each class.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight, finite and not negative. By default every row weighs 1.
+    zero_division : {"warn", 0, 1, nan}, default "warn"
+        The value of a rate that divides by zero. "warn" gives 0 and a warning. Averages leave NaN out.
+
+    Returns
+    -------
+    float or ndarray
+        A value from 0 to 1. With `average=None`, an array with one for each class.
+
+    Examples
+    --------
+    >>> npv_score([0, 1, 1], [0, 0, 1])
+    0.5
+    """
     return _score(NPV, zero_division, y_true, y_pred, labels, pos_label, average, sample_weight)
 
 
@@ -252,12 +458,40 @@ def f1_score(
     y_pred: ArrayLike,
     *,
     labels: ArrayLike | None = None,
-    pos_label: Any = 1,
-    average: str | None = "binary",
+    pos_label: ClassLabel | None = 1,
+    average: Average | None = "binary",
     sample_weight: ArrayLike | None = None,
-    zero_division: str | float = "warn",
-) -> Any:
-    """The harmonic mean of precision and recall. For the options, see `precision_recall_fscore_support`."""
+    zero_division: ZeroDivision = "warn",
+) -> float | np.ndarray:
+    """F1, `2 tp / (2 tp + fp + fn)`: the harmonic mean of precision and recall.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (rows,) or (rows, labels)
+        Each row's actual class, or a matrix of 0 and 1 with a column for each label.
+    y_pred : array-like of the same shape
+        The predicted classes or labels.
+    labels : array-like, optional
+        The classes (or a matrix's column numbers) to score, in order. By default all that occur, sorted.
+    pos_label : int, float, bool or str, default 1
+        The positive class. It counts only with `average="binary"`.
+    average : {"binary", "micro", "macro", "weighted", "samples", None}, default "binary"
+        Score `pos_label`, the pooled counts, the classes' mean, their mean by support, the rows' mean, or each class.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight, finite and not negative. By default every row weighs 1.
+    zero_division : {"warn", 0, 1, nan}, default "warn"
+        The value of a rate that divides by zero. "warn" gives 0 and a warning. Averages leave NaN out.
+
+    Returns
+    -------
+    float or ndarray
+        A value from 0 to 1. With `average=None`, an array with one for each class.
+
+    Examples
+    --------
+    >>> f1_score(["ham", "spam", "spam"], ["spam", "spam", "spam"], pos_label="spam")
+    0.8
+    """
     return _score(F1, zero_division, y_true, y_pred, labels, pos_label, average, sample_weight)
 
 
@@ -267,10 +501,40 @@ def fbeta_score(
     *,
     beta: float,
     labels: ArrayLike | None = None,
-    pos_label: Any = 1,
-    average: str | None = "binary",
+    pos_label: ClassLabel | None = 1,
+    average: Average | None = "binary",
     sample_weight: ArrayLike | None = None,
-    zero_division: str | float = "warn",
-) -> Any:
-    """F, with recall `beta` times as weighty as precision. For the options, see `precision_recall_fscore_support`."""
+    zero_division: ZeroDivision = "warn",
+) -> float | np.ndarray:
+    """F-beta: a weighted harmonic mean of precision and recall.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (rows,) or (rows, labels)
+        Each row's actual class, or a matrix of 0 and 1 with a column for each label.
+    y_pred : array-like of the same shape
+        The predicted classes or labels.
+    beta : float
+        How many times more recall matters than precision. 0 gives precision, 1 gives F1, and infinity gives recall.
+    labels : array-like, optional
+        The classes (or a matrix's column numbers) to score, in order. By default all that occur, sorted.
+    pos_label : int, float, bool or str, default 1
+        The positive class. It counts only with `average="binary"`.
+    average : {"binary", "micro", "macro", "weighted", "samples", None}, default "binary"
+        Score `pos_label`, the pooled counts, the classes' mean, their mean by support, the rows' mean, or each class.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight, finite and not negative. By default every row weighs 1.
+    zero_division : {"warn", 0, 1, nan}, default "warn"
+        The value of a rate that divides by zero. "warn" gives 0 and a warning. Averages leave NaN out.
+
+    Returns
+    -------
+    float or ndarray
+        A value from 0 to 1. With `average=None`, an array with one for each class.
+
+    Examples
+    --------
+    >>> round(fbeta_score([0, 0, 1], [0, 1, 1], beta=2), 3)
+    0.833
+    """
     return _score(f_rate(beta), zero_division, y_true, y_pred, labels, pos_label, average, sample_weight)
