@@ -1,19 +1,22 @@
-"""What the engine asks of a place that runs tasks and keeps their large results: the disk, or a Dask cluster."""
+"""The interface of a backend, which runs tasks and keeps their large results: on disk (`spill`), or on `dask`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NewType, Protocol, TypeVar
 
 Result = TypeVar("Result")
-Reference = NewType("Reference", object)  # to a value that the backend keeps for as long as the reference lives
+Reference = NewType("Reference", object)  # stands for a stored value, which is kept as long as the reference lives
 
 
 class Backend(Protocol):
-    """Runs tasks. An argument that is a reference, or a list that holds some, reaches the task as the values."""
+    """Runs tasks. An argument that is a `Reference`, or a list with some, reaches the task as the stored values."""
 
     def gather(self, function: Callable[..., Result], calls: Sequence[tuple], rows: Sequence[int]) -> Iterator[Result]:
-        """Each call's result, in order. `rows` is each one's share of the progress."""
+        """Yield `function(*call)` for each of `calls`, in order. `rows` has each call's rows, for the progress bar."""
 
-    def deal(
+    def store_parts(
         self, function: Callable[..., tuple[Result, Sequence]], calls: Sequence[tuple], rows: Sequence[int], parts: int
     ) -> Iterator[tuple[Result, list[Reference]]]:
-        """As `gather`, for calls that return a small result and so many large parts, which the backend keeps."""
+        """Like `gather`, for a function that returns a small result and a sequence of `parts` large values.
+
+        The backend stores the large values. For each call it yields the small result, and a reference to each of them.
+        """

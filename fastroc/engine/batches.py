@@ -1,4 +1,4 @@
-"""What the engine does to whole batches: pick, join and split their rows, and weigh them."""
+"""Operations on whole batches: picking, joining and splitting their rows, and working out their weights."""
 
 import copy
 import itertools
@@ -14,8 +14,8 @@ from fastroc.kernels.compiler import frozen
 from fastroc.kernels.tally import add_up
 from fastroc.threads import joined
 
-_KEYS = ("label", "preds", "by", "fold", "unit", "sample")
-_ARRAYS = ("scores", "probas", "weight", "counts", "cluster")
+_CATEGORICAL_FIELDS = ("label", "preds", "by", "fold", "unit", "sample")
+_ARRAY_FIELDS = ("scores", "probas", "weight", "counts", "cluster")
 
 
 def size(batch: Batch) -> int:
@@ -23,6 +23,7 @@ def size(batch: Batch) -> int:
 
 
 def _columns(batch: Batch, fields: Sequence[str]) -> Iterator:
+    """The batch's columns in these fields, one by one. A field holds a column, a tuple of columns, or None."""
     for field in fields:
         column = getattr(batch, field)
         if type(column) is tuple:
@@ -34,9 +35,12 @@ def _columns(batch: Batch, fields: Sequence[str]) -> Iterator:
 def _mapped(
     batch: Batch, of_key: Callable[[Categorical], Categorical], of_array: Callable[[np.ndarray], np.ndarray]
 ) -> Batch:
-    """The batch with each column changed, in the order of `_columns`, and without the keys of dropped rows."""
+    """The batch with `of_key` applied to each categorical column, and `of_array` to each other one.
+
+    Columns are visited in the order of `_columns`. The record of the dropped rows' slices is left out.
+    """
     changed: dict = {}
-    for fields, change in ((_KEYS, of_key), (_ARRAYS, of_array)):
+    for fields, change in ((_CATEGORICAL_FIELDS, of_key), (_ARRAY_FIELDS, of_array)):
         for field in fields:
             if (column := getattr(batch, field)) is not None:
                 changed[field] = tuple(map(change, column)) if type(column) is tuple else change(column)
@@ -44,7 +48,7 @@ def _mapped(
 
 
 def take(batch: Batch, rows: np.ndarray) -> Batch:
-    """A copy of these rows, whose keys have only the values that they hold."""
+    """A copy of these rows. Its categorical columns keep only the values that occur in them."""
     return _mapped(batch, lambda key: key.take(rows), lambda array: frozen(array[rows]))
 
 
@@ -58,19 +62,22 @@ def copied(batch: Batch) -> Batch:
 
 
 def sliced(batch: Batch, rows: slice) -> Batch:
-    """A view of these rows. Its keys keep values that it may not hold."""
+    """A view of these rows. Its categorical columns keep all their values, even those that no longer occur."""
     return _mapped(batch, lambda key: Categorical(key.codes[rows], key.values), lambda array: array[rows])
 
 
 def nbytes(batch: Batch) -> int:
-    keys = sum(key.codes.nbytes + key.values.nbytes for key in _columns(batch, (*_KEYS, "dropped_by")))
-    return keys + sum(array.nbytes for array in _columns(batch, (*_ARRAYS, "dropped_counts")))
+    keys = sum(key.codes.nbytes + key.values.nbytes for key in _columns(batch, (*_CATEGORICAL_FIELDS, "dropped_by")))
+    return keys + sum(array.nbytes for array in _columns(batch, (*_ARRAY_FIELDS, "dropped_counts")))
 
 
 def split(batches: Sequence[Batch], part_of: Callable[[Batch], np.ndarray], parts: int) -> list[list[Batch]]:
-    """The rows of each part, in their order. `part_of` gives a batch's rows their part, as uint8 or int32."""
+    """Split the rows into `parts` lists of batches, keeping their order within each.
+
+    `part_of(batch)` gives each row's part, as uint8 or int32.
+    """
     results: list[list[Batch]] = [[] for _ in range(parts)]
-    # Scores of different types stay apart, since each meets a cut-off in its own.
+    # Batches whose scores differ in type are not joined, because a cut-off is rounded to each score's own type.
     for _, alike in itertools.groupby(batches, lambda batch: [score.dtype for score in batch.scores]):
         whole = _joined(list(alike))
         part = part_of(whole)
@@ -84,6 +91,8 @@ def split(batches: Sequence[Batch], part_of: Callable[[Batch], np.ndarray], part
 
 
 def _moved(batch: Batch, places: np.ndarray) -> Batch:
+    """The batch with row i moved to row `places[i]`."""
+
     def moved(array: np.ndarray) -> np.ndarray:
         out = np.empty_like(array)
         out[places] = array
@@ -95,27 +104,27 @@ def _moved(batch: Batch, places: np.ndarray) -> Batch:
 def _joined(batches: Sequence[Batch]) -> Batch:
     if len(batches) == 1:
         return batches[0]
-    keys = map(concatenated, zip(*(_columns(batch, _KEYS) for batch in batches), strict=True))
-    arrays = map(np.concatenate, zip(*(_columns(batch, _ARRAYS) for batch in batches), strict=True))
+    keys = map(concatenated, zip(*(_columns(batch, _CATEGORICAL_FIELDS) for batch in batches), strict=True))
+    arrays = map(np.concatenate, zip(*(_columns(batch, _ARRAY_FIELDS) for batch in batches), strict=True))
     whole = _mapped(batches[0], lambda _: next(keys), lambda _: next(arrays))
     spans, proba_spans = widest([batch.spans for batch in batches]), widest([batch.proba_spans for batch in batches])
     return whole._replace(spans=spans, proba_spans=proba_spans)
 
 
 def widest(parts: Sequence[Sequence[tuple[float, float]]]) -> tuple[tuple[float, float], ...]:
-    """Each score's least and greatest value, from those in each part."""
+    """Each score's (least, greatest) over all parts, given those of each part."""
     return tuple((min(low for low, _ in spans), max(high for _, high in spans)) for spans in zip(*parts, strict=True))
 
 
 def same_values(left: Values, right: Values) -> bool:
-    """Whether two columns' codes stand for the very same values, as far as that is quickly told."""
+    """Whether two columns' codes are known to mean the same. The check is quick, and may miss equal Arrow values."""
     if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
         return left is right or (left.dtype == right.dtype and np.array_equal(left, right))
     return left is right or (isinstance(left, range) and isinstance(right, range) and left == right)
 
 
 def concatenated(parts: Sequence[Categorical], *, sort: bool = False) -> Categorical:
-    """Categorical columns end to end."""
+    """Categorical columns end to end, recoded to one list of values. With `sort`, that list is sorted."""
     if not sort and all(same_values(part.values, parts[0].values) for part in parts):
         return Categorical(joined([part.codes for part in parts]), parts[0].values)
     values, places = unify([part.values for part in parts], sort=sort)
@@ -125,7 +134,10 @@ def concatenated(parts: Sequence[Categorical], *, sort: bool = False) -> Categor
 
 
 def distinct(keys: Sequence[Categorical]) -> tuple[np.ndarray, list[Categorical]]:
-    """Each row's number among the distinct rows of these columns, and those rows, sorted by their codes."""
+    """`np.unique` over the rows of several categorical columns.
+
+    Returns each row's index among the distinct rows, and the distinct rows as columns, sorted by their codes.
+    """
     numbers, rows = cross([key.codes for key in keys], [len(key.values) for key in keys])
     return numbers, [
         Categorical(codes.astype(key.codes.dtype), key.values) for key, codes in zip(keys, rows, strict=True)
@@ -133,9 +145,9 @@ def distinct(keys: Sequence[Categorical]) -> tuple[np.ndarray, list[Categorical]
 
 
 class Weights(NamedTuple):
-    """What each row adds to a count of rows, to a sum of weights and to one of squared weights.
+    """What each row adds to the number of rows, to the sum of weights and to the sum of squared weights.
 
-    None stands for 1, except that `squared` is then the square of `weight`.
+    None means that every row adds 1. But if only `squared` is None, it is the square of `weight`.
     """
 
     counts: np.ndarray | None = None
@@ -144,7 +156,10 @@ class Weights(NamedTuple):
 
 
 def weights(weight: np.ndarray | None, counts: np.ndarray | None, exponent: int = 0) -> Weights:
-    """From each row's weight and how often it occurred. Weights are divided by `2 ** exponent`."""
+    """The `Weights` of rows that each have a `weight` and occurred `counts` times. Either may be None.
+
+    Weights are divided by `2 ** exponent`: see `exponent_of`.
+    """
     if weight is None:
         return Weights(counts, counts, counts)
     weight = np.ldexp(weight, -exponent) if exponent else weight
@@ -152,5 +167,8 @@ def weights(weight: np.ndarray | None, counts: np.ndarray | None, exponent: int 
 
 
 def exponent_of(largest: float) -> int:
-    """The exponent that keeps the squares of weights within float64. Ordinary ones get 0, which spares a pass."""
+    """The power of two to divide weights by, given the `largest`, so that their squares neither overflow nor vanish.
+
+    It is 0 for weights of ordinary size, which saves a pass over them.
+    """
     return 0 if 2.0**-40 < largest < 2.0**40 else int(np.frexp(largest)[1]) - 1

@@ -1,4 +1,8 @@
-"""The clusters of a log, in bounded memory: their ids while they are few, and else an estimate of their number."""
+"""Counts a log's clusters in bounded memory.
+
+While they are few, all their ids are kept. Past that, only a *sketch* is: the k ids with the least hashes. The largest
+of those hashes gives an estimate of the number of clusters (the "k minimum values" of Beyer and others, 2007).
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,19 +12,19 @@ import numpy as np
 from fastroc.engine.numbering import KeyTable, hashed
 
 MOST_LISTED = 2**16  # with more clusters than this, their ids are not kept
-SKETCH = 2**13  # ids that are then kept to count them, which gives a standard error of 1.1%
-HASHES = 2**31
+SKETCH = 2**13  # the k of a sketch, which gives its estimate a standard error of 1.1%
+HASHES = 2**31  # the number of possible hashes
 
 
 class ClusterIds(NamedTuple):
-    """All distinct ids, sorted, if `complete`. Else the `SKETCH` with the least hashes, in the order of those."""
+    """If `complete`, all distinct ids, sorted. Otherwise a sketch, in the order of its hashes."""
 
     ids: np.ndarray
     complete: bool
 
     @property
     def number(self) -> int:
-        """How many clusters there are. The estimate is that of Beyer and others (2007), to three digits."""
+        """How many clusters there are: exactly if `complete`, and otherwise as an estimate of three digits."""
         if self.complete:
             return len(self.ids)
         estimate = (SKETCH - 1) * HASHES / (int(hashed(self.ids[-1:], HASHES)[0]) + 1)
@@ -41,7 +45,10 @@ def merge(parts: Sequence[ClusterIds]) -> ClusterIds:
 
 
 def _sketch(ids: np.ndarray) -> ClusterIds:
-    """The sketch of ids among which at least `SKETCH` differ."""
+    """The sketch of these ids, of which at least `SKETCH` must differ.
+
+    It looks only at those with low hashes, and raises that bound until enough of them differ.
+    """
     hashes, share = hashed(ids, HASHES), 2 * SKETCH / len(ids)
     while True:
         candidates = ids[hashes < int(share * HASHES)]

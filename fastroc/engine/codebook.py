@@ -1,10 +1,10 @@
-"""Numbers for slices and folds that hold throughout a log, in place of the codes that each batch has for itself."""
+"""Numbers the slices and folds of a whole log. Until then, each batch has codes that only hold within itself."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from fastroc.engine.numbering import Combinations, changed_meanwhile
+from fastroc.engine.numbering import Combinations, file_changed_error
 from fastroc.engine.profile import Profile
 from fastroc.inputs.batch import Slicing
 from fastroc.inputs.categorical import Categorical, Values, locate, recode
@@ -16,7 +16,7 @@ class Codebook:
 
     def __init__(self, profile: Profile, slicings: Sequence[Slicing]) -> None:
         self._folds = profile.fold
-        self._by: dict[int, Values] = {}  # by the column's place. They are the same in every slicing that has it
+        self._by: dict[int, Values] = {}  # each `by` column's distinct values, by the column's index
         self._slicings: list[tuple[Slicing, Combinations, range]] = []
         for slicing, slices, count in zip(slicings, profile.slicings, profile.slice_counts, strict=True):
             self._by |= {column: key.values for column, key in zip(slicing, slices, strict=True)}
@@ -24,7 +24,7 @@ class Codebook:
             self._slicings.append((slicing, combinations, range(count)))
 
     def slices(self, parts: Sequence[Sequence[Categorical]], threads: int) -> list[tuple[Categorical, ...]]:
-        """Each part's slices in each slicing, from its `by` columns."""
+        """For each batch, its rows' slice numbers in each slicing. `parts` has each batch's `by` columns."""
         codes = {
             column: _numbered([keys[column] for keys in parts], among, threads) for column, among in self._by.items()
         }
@@ -38,13 +38,14 @@ class Codebook:
         return each(of_part, range(len(parts)), threads)
 
     def folds(self, parts: Sequence[Categorical], threads: int) -> list[Categorical]:
-        """Each part's folds."""
+        """For each batch, its rows' fold numbers. `parts` has each batch's fold column."""
         assert self._folds is not None
         return [Categorical(codes, range(len(self._folds))) for codes in _numbered(parts, self._folds, threads)]
 
 
 def _numbered(keys: Sequence[Categorical], among: Values, threads: int) -> list[np.ndarray]:
+    """Each column's rows as indexes into `among`, the distinct values that the first pass saw."""
     places = locate([key.values for key in keys], among)
     if any((place < 0).any() for place in places):
-        raise changed_meanwhile()
+        raise file_changed_error()
     return each(lambda index: recode(keys[index].codes, places[index], len(among)), range(len(keys)), threads)

@@ -1,4 +1,4 @@
-"""The backend that runs tasks on a Dask cluster. Parts pass between workers, and only sums reach the client."""
+"""The backend that runs tasks on a Dask cluster. Rows pass only between workers, and sums reach the client."""
 
 import contextlib
 import types
@@ -43,7 +43,10 @@ def check_client(client: object) -> None:
 
 
 class _Opaque(Generic[Result]):
-    """Hides a value from Dask, which would otherwise search it for futures and take it apart."""
+    """Hides a value from Dask, which would otherwise search it for futures and take it apart.
+
+    Calling it returns itself, so submitting it as a task puts it on the cluster.
+    """
 
     def __init__(self, value: Result) -> None:
         self.value = value
@@ -53,7 +56,10 @@ class _Opaque(Generic[Result]):
 
 
 class DaskBackend:
-    """Every value is the result of a task, so Dask can compute again whatever a lost worker held."""
+    """A `Backend` whose references are Dask futures. Creating it waits for a first worker.
+
+    Every stored value is the result of a task, so Dask can compute again whatever a lost worker held.
+    """
 
     def __init__(self, client: "Client") -> None:
         self._client = client
@@ -78,7 +84,7 @@ class DaskBackend:
     def gather(self, function: Callable[..., Result], calls: Sequence[tuple], rows: Sequence[int]) -> Iterator[Result]:
         return self._results(self._submit(function, calls), rows)
 
-    def deal(
+    def store_parts(
         self, function: Callable[..., tuple[Result, Sequence]], calls: Sequence[tuple], rows: Sequence[int], parts: int
     ) -> Iterator[tuple[Result, list[Reference]]]:
         wholes = self._submit(function, calls)
@@ -94,6 +100,7 @@ class DaskBackend:
         return self._client.map(_task, [shared] * len(calls), *zip(*calls, strict=True), pure=False) if calls else []
 
     def _results(self, futures: list["Future"], rows: Sequence[int]) -> Iterator:
+        """Yield the futures' results in order, releasing each future. If the caller stops early, cancel the rest."""
         try:
             for index, done in enumerate(rows):
                 result, futures[index] = futures[index].result(), None

@@ -8,29 +8,38 @@ from typing import NamedTuple
 from fastroc.engine import batches, progress
 from fastroc.engine.backend import Result
 from fastroc.engine.dask import DaskBackend
-from fastroc.engine.log import Kept, Log, StoredLog
+from fastroc.engine.log import Log, SampledRows, StoredBatches, StoredLog
 from fastroc.engine.profile import Profiles
 from fastroc.engine.scan import LEAST_TASK_ROWS, UNKNOWN_ROWS, Budget, Scanned, Scanner, cost, task_rows
 from fastroc.inputs.batch import Batch, Fragment
 from fastroc.threads import runs_of
 
-TASK_ROWS = 14_000_000  # each part that passes between tasks costs the scheduler a millisecond
+TASK_ROWS = 14_000_000  # larger than on disk, since each part that passes between tasks costs the scheduler 1 ms
 SCAN_TASKS = 4  # for each thread of the cluster
-TOLERATED_REREADS = 2  # for each thread of the cluster: how often a pass may go over rows to reach later ones
+TOLERATED_REREADS = 2  # times the cluster's threads: how often a pass may skip over the log before Dask is given up
 
 
-class _Scanned(NamedTuple):
+class _BatchSummary(NamedTuple):
+    rows: int
+    cost: int  # the bytes that working on it takes
+    sample: SampledRows
+
+
+class _TaskResult(NamedTuple):
+    """What one worker's task learned from its fragments."""
+
     profiles: Profiles
-    kept: list[Kept]
-    skipped_rows: int  # that a pass reads only to reach later ones
+    kept: list[StoredBatches]
+    skipped_rows: int  # the rows that each later pass would read only to reach the rows after them
 
 
 def scan(
     scanner: Scanner, fragments: Sequence[Fragment], memory_limit: int | None, backend: DaskBackend
 ) -> Scanned | None:
-    """As `scan.scan`. None if the workers would read so much twice that one process is quicker.
+    """Run the first pass on the workers. `memory_limit` is for each worker.
 
-    That is so for a file that can only be read from its start, such as a compressed one, and that fills many tasks.
+    Returns None if one process would be quicker. That is so for a long file that can only be read from its start, such
+    as a compressed one, since each task would have to read all that precedes its rows.
     """
     task_bytes = backend.task_bytes(memory_limit)
     if any(fragment.rows is None for fragment in fragments):
@@ -38,9 +47,8 @@ def scan(
         budget = Budget.of(scanner, 2 * task_bytes, fragments)
         fragments = list(itertools.chain(*_on_workers("Finding rows", _divide, scanner, budget, fragments, backend)))
     profiles, kept, skipped_rows = Profiles(), [], 0
-    for part in _on_workers(
-        "Reading", _scan, scanner, Budget.of(scanner, 2 * task_bytes, fragments), fragments, backend
-    ):
+    budget = Budget.of(scanner, 2 * task_bytes, fragments)
+    for part in _on_workers("Reading", _scan, scanner, budget, fragments, backend):
         profiles.extend(part.profiles)
         kept += part.kept
         skipped_rows += part.skipped_rows
@@ -49,8 +57,8 @@ def scan(
         return None
 
     def log() -> Log:
-        shared = max(rows // (2 * backend.threads), LEAST_TASK_ROWS)
-        return StoredLog.of(kept, backend, min(task_rows(kept, task_bytes, TASK_ROWS), shared), 1)
+        even_rows = max(rows // (2 * backend.threads), LEAST_TASK_ROWS)
+        return StoredLog.of(kept, backend, min(task_rows(kept, task_bytes, TASK_ROWS), even_rows), 1)
 
     return Scanned(profiles, log)
 
@@ -63,7 +71,7 @@ def _on_workers(
     fragments: Sequence[Fragment],
     backend: DaskBackend,
 ) -> Iterator[Result]:
-    """What `task` makes of each run of consecutive fragments, in order."""
+    """Cut the fragments into runs, and yield `task(run, scanner, budget)` for each, in order, from the workers."""
     sizes = [UNKNOWN_ROWS if fragment.rows is None else fragment.rows for fragment in fragments]
     runs = runs_of(range(len(fragments)), sizes, max(budget.rows // (SCAN_TASKS * backend.threads), 1))
     progress.stage(stage, budget.rows)
@@ -80,26 +88,30 @@ def _divide(fragments: Sequence[Fragment], scanner: Scanner, budget: Budget) -> 
     return [part for fragment in fragments for part in fragment.divided(budget.batch_rows)]
 
 
-def _scan(fragments: Sequence[Fragment], scanner: Scanner, budget: Budget) -> _Scanned:
+def _scan(fragments: Sequence[Fragment], scanner: Scanner, budget: Budget) -> _TaskResult:
+    """Profile the fragments on a worker. No row is kept, only samples and functions that read the rows again."""
     profiles, kept, skipped_rows = Profiles(), [], 0
     for fragment in fragments:
-        parts: dict[int, Kept] = {}
+        parts: dict[int, _BatchSummary] = {}  # by the batch's index in the fragment, unless it is empty
         for index, loader in enumerate(fragment.loaders(budget.batch_rows)):
             batch = scanner.load(loader)
             profiles.add(scanner.profile(batch))
             profiles.add_partners(batch.partners)
             if scanner.keeps_rows and batches.size(batch):
-                parts[index] = Kept(list, batches.size(batch), cost(scanner, batch), [budget.sample(batch)])
+                parts[index] = _BatchSummary(batches.size(batch), cost(scanner, batch), budget.sample(batch))
         # A fragment may be readable only from its start, so as many of its batches as fit are read together.
         earlier_rows = 0
         for run in runs_of(list(parts), [part.cost for part in parts.values()], max(budget.limit // 4, 1)):
-            _, rows, costs, samples = zip(*(parts[index] for index in run), strict=True)
+            members = [parts[index] for index in run]
+            rows, samples = sum(part.rows for part in members), [part.sample for part in members]
             reread = partial(_reread, scanner, fragment, budget.batch_rows, run[0], run[-1] + 1)
-            kept.append(Kept(reread, sum(rows), sum(costs), list(itertools.chain(*samples))))
-            skipped_rows, earlier_rows = skipped_rows + earlier_rows, earlier_rows + sum(rows)
-    return _Scanned(profiles, kept, skipped_rows)
+            kept.append(StoredBatches(reread, rows, sum(part.cost for part in members), samples))
+            skipped_rows += earlier_rows
+            earlier_rows += rows
+    return _TaskResult(profiles, kept, skipped_rows)
 
 
 def _reread(scanner: Scanner, fragment: Fragment, batch_rows: int, start: int, stop: int) -> list[Batch]:
+    """Read a fragment's batches from index `start` to `stop` again, leaving out the empty ones."""
     loaded = map(scanner.load, itertools.islice(fragment.loaders(batch_rows), start, stop))
     return [batch._replace(partners=None) for batch in loaded if batches.size(batch)]

@@ -1,4 +1,8 @@
-"""Random parts of a log: how many rows of each class a part gets, and which rows or groups those are."""
+"""Deals rows, or whole groups of rows, at random into the parts of a split, such as folds.
+
+A stratified split has two steps: `quotas` settles how many rows of each class each part gets, and `deal` picks which
+rows those are. `deal_groups` does both for groups that must stay together.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
@@ -15,9 +19,9 @@ from fastroc.threads import each, stretches
 
 Seed = int | Sequence[int]  # not negative
 
-STRETCH = 1 << 18  # rows of one task: its labels and parts fit the second-level cache
+TASK_ROWS = 1 << 18  # rows of one task: its labels and parts fit the second-level cache
 ROWS_PER_CODE = 64  # a task has at least this many rows for each count that it keeps
-GRADES = 512  # steps in each doubling of a group's bulk, by which groups are ordered
+LEVELS_PER_DOUBLING = 512  # groups are sorted by the logarithm of their size, rounded to this many levels
 
 
 def quotas(class_rows: np.ndarray, shares: Sequence[float], seed: Seed) -> np.ndarray:
@@ -29,31 +33,31 @@ def quotas(class_rows: np.ndarray, shares: Sequence[float], seed: Seed) -> np.nd
     if min(shares) == max(shares):
         return _equal_quotas(class_rows, len(shares), random)
     smallest_first = np.argsort(shares, kind="stable")
-    table = _unequal_quotas(class_rows, [shares[at] for at in smallest_first], random)
+    table = _unequal_quotas(class_rows, [shares[index] for index in smallest_first], random)
     return np.ascontiguousarray(table[:, np.argsort(smallest_first)])
 
 
 def deal(labels: np.ndarray, before: np.ndarray, quotas: np.ndarray, seed: Seed, threads: int) -> np.ndarray:
-    """The parts of some consecutive rows of a log: uint8 up to 256 parts, else int32.
+    """Give each of some consecutive rows of a log its part: as uint8 for up to 256 parts, else as int32.
 
-    `labels` are uint8 or int32 codes, which number the rows of `quotas`, and `before[c]` is how many rows of class c
-    came earlier in the log. A row's rank within its class goes through a keyed permutation, and the place picks
-    the part, so the result depends neither on how the log is cut up nor on the threads.
+    `labels` has each row's class as a uint8 or int32 index into `quotas`. `before[c]` is how many rows of class c came
+    earlier in the log. The seed fixes a permutation of each class's rows, which is cut into parts by the quotas. So a
+    row's part depends only on its rank in its class, and not on the threads or on how the log is cut into calls.
     """
     labels, ends, key = frozen(labels), np.cumsum(quotas, axis=1, dtype=np.int64), _key(_random(seed, stream=1))
-    spans, counts = _tallies(labels, len(ends), threads)
+    chunks, counts = _count_chunks(labels, len(ends), threads)
     ranks = np.cumsum([before, *counts], axis=0, dtype=np.int64)
     if (ranks[-1] > ends[:, -1]).any():
         raise InputError("The log has more rows than when its classes were counted. Did it change while it was read?")
     parts: np.ndarray = np.empty(len(labels), code_type(ends.shape[1]))
 
-    def deal_stretch(at: int) -> None:
-        span, count = spans[at], counts[at]
-        drawn = np.empty_like(parts[span])
-        kernels.draw_parts(ranks[at], count, ends, key, np.empty(kernels.TILE, np.uint64), drawn)
-        kernels.hand_out(labels[span], drawn, np.cumsum(count) - count, parts[span])
+    def deal_chunk(index: int) -> None:
+        chunk, count = chunks[index], counts[index]
+        drawn = np.empty_like(parts[chunk])
+        kernels.draw_parts(ranks[index], count, ends, key, np.empty(kernels.TILE, np.uint64), drawn)
+        kernels.hand_out(labels[chunk], drawn, np.cumsum(count) - count, parts[chunk])
 
-    each(deal_stretch, range(len(spans)), threads)
+    each(deal_chunk, range(len(chunks)), threads)
     return parts
 
 
@@ -70,36 +74,46 @@ def deal_groups(group_class_rows: Sequence[np.ndarray], shares: Sequence[float],
         raise InputError(
             f"Cannot make {len(shares):,} parts of {count:,} groups: a group is never divided. Ask for fewer parts."
         )
-    # Groups that hold much of a class go first, while small ones remain to even things out. The random factor
-    # makes seeds differ where no two groups are alike. Sorting 16-bit grades takes linear time.
-    bulk = np.sqrt(np.add.reduceat(groups.rows**2 / classes[groups.classes], groups.starts[:-1]))
-    grades = np.log2(bulk.max() / bulk) + random.random(count)
-    order = np.argsort((GRADES * grades).astype(np.uint16), kind="stable")
-    names = random.permutation(len(shares))  # ties go to the first part, which should not always be the same one
-    tray = kernels.Tray(np.zeros((len(classes), len(names))), np.zeros(len(classes)), *np.zeros((2, len(names))))
+    # Groups that hold much of a class go first, while small ones remain to even things out. A random factor of up to
+    # 2 on each size makes the result depend on the seed even if no two groups are alike. Levels are 16-bit integers,
+    # which NumPy sorts in linear time.
+    size = np.sqrt(np.add.reduceat(groups.rows**2 / classes[groups.classes], groups.starts[:-1]))
+    levels = np.log2(size.max() / size) + random.random(count)
+    order = np.argsort((LEVELS_PER_DOUBLING * levels).astype(np.uint16), kind="stable")
+    part_numbers = random.permutation(len(shares))  # the kernel gives ties to its first part, so shuffle the parts
+    tray = kernels.Tray(
+        np.zeros((len(classes), len(part_numbers))), np.zeros(len(classes)), *np.zeros((2, len(part_numbers)))
+    )
     parts = np.empty(count, np.int32)
-    kernels.place_groups(groups, order, classes, np.asarray(shares, np.float64)[names] / sum(shares), tray, parts)
-    return names.astype(code_type(len(names)))[parts]
+    kernels.place_groups(
+        groups, order, classes, np.asarray(shares, np.float64)[part_numbers] / sum(shares), tray, parts
+    )
+    return part_numbers.astype(code_type(len(part_numbers)))[parts]
 
 
 def count_codes(codes: np.ndarray, count: int, threads: int) -> np.ndarray:
     """`np.bincount` of uint8 or int32 codes below `count`, without a widened copy."""
-    return sum(_tallies(frozen(codes), count, threads)[1], np.zeros(count, np.int64))
+    return sum(_count_chunks(frozen(codes), count, threads)[1], np.zeros(count, np.int64))
 
 
 def held_out(parts: np.ndarray, count: int, tested: Iterable[int], threads: int) -> Iterator[tuple[np.ndarray, ...]]:
-    """For each tested part of `count`, the sorted indexes of the rows outside it and of those in it."""
+    """Yield `(train, test)` for each part in `tested`: the sorted indexes of the rows outside it, and of those in it.
+
+    `parts` has each row's part, a number below `count`.
+    """
     parts = frozen(parts)
-    spans, counts = _tallies(parts, count, threads)
+    chunks, counts = _count_chunks(parts, count, threads)
     starts = np.cumsum([np.zeros(count, np.int64), *counts], axis=0)
 
-    def fill(part: int, train: np.ndarray, test: np.ndarray, at: int) -> None:
-        span, first, last = spans[at], starts[at, part], starts[at + 1, part]
-        kernels.separate(parts[span], part, span.start, test[first:last], train[span.start - first : span.stop - last])
+    def fill(part: int, train: np.ndarray, test: np.ndarray, index: int) -> None:
+        chunk, first, last = chunks[index], starts[index, part], starts[index + 1, part]
+        kernels.separate(
+            parts[chunk], part, chunk.start, test[first:last], train[chunk.start - first : chunk.stop - last]
+        )
 
     for part in tested:
         train, test = np.empty(len(parts) - starts[-1, part], np.int64), np.empty(starts[-1, part], np.int64)
-        each(partial(fill, part, train, test), range(len(spans)), threads)
+        each(partial(fill, part, train, test), range(len(chunks)), threads)
         yield train, test
 
 
@@ -111,14 +125,14 @@ def _key(random: np.random.Generator) -> np.uint64:
     return random.integers(2**64, dtype=np.uint64)
 
 
-def _tallies(codes: np.ndarray, count: int, threads: int) -> tuple[list[slice], list[np.ndarray]]:
-    """Stretches of the rows, and how often each code occurs in each."""
-    spans = stretches(len(codes), max(STRETCH, ROWS_PER_CODE * count))
-    return spans, each(lambda span: add_up(codes[span], count), spans, threads)
+def _count_chunks(codes: np.ndarray, count: int, threads: int) -> tuple[list[slice], list[np.ndarray]]:
+    """Cut the rows into chunks for the threads, and count how often each code below `count` occurs in each."""
+    chunks = stretches(len(codes), max(TASK_ROWS, ROWS_PER_CODE * count))
+    return chunks, each(lambda chunk: add_up(codes[chunk], count), chunks, threads)
 
 
 def _equal_quotas(class_rows: np.ndarray, parts: int, random: np.random.Generator) -> np.ndarray:
-    """The rows that do not divide evenly go round the parts, each class starting where the last one stopped."""
+    """Quotas for equal parts. Leftover rows go round the parts, each class starting where the last one stopped."""
     each_part, spare = np.divmod(class_rows, parts)
     order, starts = random.permutation(len(spare)), np.empty_like(spare)
     starts[order] = np.cumsum(spare[order]) - spare[order]
@@ -126,7 +140,11 @@ def _equal_quotas(class_rows: np.ndarray, parts: int, random: np.random.Generato
 
 
 def _unequal_quotas(class_rows: np.ndarray, shares: Sequence[float], random: np.random.Generator) -> np.ndarray:
-    """Controlled rounding in fixed point. Where totals compete for the nearest whole number, the first ones win."""
+    """Quotas by controlled rounding: each cell is rounded up or down so that the totals are rounded shares too.
+
+    The arithmetic is exact, in fixed point. If not every part's total can go to its nearest whole number, the earlier
+    parts have priority.
+    """
     unit = 1 << kernels.FRACTION_BITS
     running = np.cumsum(np.array([0, *(Fraction(float(share)) for share in shares)], object))
     exact = class_rows.astype(object)[:, None] * np.diff(running * unit // running[-1])

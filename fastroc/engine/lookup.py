@@ -1,17 +1,24 @@
-"""Ranking a log with a rare class: sort that class alone, and look every row up in it.
+"""Ranks a log with a rare class by sorting that class alone, and looking every row up in it.
 
-The rows between two of its scores are all of the common class, and become one step. That changes no area under the
-curve and no row's influence on it. Where a view needs such a step apart, as at a decile, its few rows are sorted too.
+The sorted keys of the rare class are the *splitters*. A row either ties with a splitter or falls into the *gap* before
+one. A gap holds only rows of the common class, and becomes a single step. That changes no area under the curve, and no
+row's influence on it. If a view needs a point inside a gap, as at a decile, the gap is *opened*: another pass collects
+its few rows, and each distinct key among them becomes a step.
+
+Rows are summed by *place*. With S splitters, place i is the gap before splitter i, and place S + 2 * i + label holds
+the rows that tie with it. The keys of opened gaps may get further places, from 3 * S on. A key's place is found through
+a table of *cells*, which `kernels.lookup.Splitters` describes. `steps` explains the other terms.
 """
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from fastroc.engine.ranges import slots_around
-from fastroc.engine.steps import Context, RankingSpec, Result, RowValues, StepValues, UnitSums
+from fastroc.engine.steps import BucketContext, RankingSpec, Result, RowValues, StepValues, UnitSums
 from fastroc.kernels import lookup as kernels
 from fastroc.kernels.compiler import frozen
 from fastroc.kernels.keys import Order
@@ -20,20 +27,20 @@ from fastroc.kernels.ranges import Scored, Slots
 from fastroc.kernels.sweep import Points, Steps
 from fastroc.threads import even_share, imap, joined, runs_of
 
-RARE_SHARE = 0.1  # with a larger share of the rows in the rarer class, sorting them all is quicker
-MOST_RARE_ROWS = 2**19  # and so it is with more of them, whose table leaves the cache
-BARE_SHARE, MOST_BARE_ROWS = 0.04, 2**18  # the same for bare rows, which sort twice as fast
+RARE_SHARE = 0.1  # if the rarer class has a larger share of the rows, sorting all rows is quicker
+MOST_RARE_ROWS = 2**19  # likewise if it has more rows than this, since their table then leaves the cache
+BARE_SHARE, MOST_BARE_ROWS = 0.04, 2**18  # those limits for rows without weights or influences: they sort twice as fast
 CELLS_PER_SPLITTER = 8  # then about one row in twenty falls into a cell with several
-ROWS_PER_CELL = 4  # at least, since the cells take time to fill
-SPAN = 2**14  # splitters whose steps are shown to a view at once, so that they stay in the cache
-ROWS_PER_SPLITTER = 32  # in one task, which must clear and hand over its sums
+ROWS_PER_CELL = 4  # the least rows for each cell, since the table of cells takes time to fill
+STRETCH_SPLITTERS = 2**14  # splitters whose steps are shown to a view at once, so that they stay in the cache
+ROWS_PER_SPLITTER = 32  # the least rows of a task for each splitter, since each task clears and returns sums for all
 MOST_SAMPLED = 2**15  # keys of a sample that become splitters
-LAST_KEY = np.array([2**64 - 1], np.uint64)
+LAST_KEY = np.array([2**64 - 1], np.uint64)  # always a splitter, so that every row has one at or after it
 _NO_COUNTS = np.empty(0, np.uint32)
 
 
 def is_quicker(rare_rows: int, rows: int, weighted: bool = True, with_influences: bool = True) -> bool:
-    """Whether lookup beats sorting. Rows in memory sort faster if they are bare: with no weight, and no influence."""
+    """Whether lookup is quicker than sorting, for a log of `rows` rows of which `rare_rows` are in the rarer class."""
     if not (weighted or with_influences):
         return rare_rows <= min(BARE_SHARE * rows, MOST_BARE_ROWS)
     return rare_rows <= min(RARE_SHARE * rows, MOST_RARE_ROWS)
@@ -43,11 +50,11 @@ class Run(NamedTuple):
     """Consecutive pieces, which one task works on."""
 
     pieces: Sequence[Scored]
-    places: np.ndarray | None = None  # where their rows' places are kept, if they are
+    places: np.ndarray | None = None  # their rows' part of the array from `Pieces.keep_places`, if there is one
 
 
 class Pieces(Protocol):
-    """Rows that can be passed over several times."""
+    """The rows to rank, in memory or not. Lookup passes over them several times."""
 
     rows: int
     threads: int  # that this process may use
@@ -56,10 +63,15 @@ class Pieces(Protocol):
         """`function` of each run, in order. Where there is a choice, a run has about `task_rows` rows."""
 
     def keep_places(self) -> np.ndarray | None:
-        """Room for every row's place, as int32, which later runs then have a part of. None if there is no room."""
+        """Allocate an int32 array for every row's place, of which each later `Run` has its part.
+
+        Returns None if the rows are not in memory. A later pass must then look them up again.
+        """
 
 
 class PiecesInMemory:
+    """The `Pieces` of a log in memory."""
+
     def __init__(self, pieces: Sequence[Scored], threads: int) -> None:
         self._pieces, self.threads = pieces, threads
         self._sizes = [len(piece.bits) for piece in pieces]
@@ -80,55 +92,69 @@ class PiecesInMemory:
 
 
 class LookupRanking:
-    """Implements `Ranking`, for a spec that allows merging. `sample` has some rows' keys, sorted."""
+    """A `Ranking` by lookup. The spec must allow merging, and `sample` is the sorted keys of some rows."""
 
-    def __init__(self, rows: Pieces, spec: RankingSpec, sample: np.ndarray, context: Context | None = None) -> None:
+    def __init__(
+        self, rows: Pieces, spec: RankingSpec, sample: np.ndarray, context: BucketContext | None = None
+    ) -> None:
         assert spec.merging is not None
         self._rows, self._spec, self._context, self._merging = rows, spec, context, spec.merging
+
+        # The first pass collects the rare class, which gives the splitters.
         picked = list(rows.map(functools.partial(_pick_rare, spec.order, self._merging.common)))
         keys, last_group = [part.keys for part in picked], max(part.last_group for part in picked)
         self._weighted = picked[0].weighted
         if picked[0].group is None:
-            # Keys of a sample keep every gap short, however the classes lie, so that one is quickly opened.
-            keys += [sample, LAST_KEY] if self._merging.needed_apart else [LAST_KEY]
-            self._splitters, self._starts = _splitters(np.concatenate(keys), self._merging.cuts, spec.order, rows.rows)
+            if self._merging.needed_apart:
+                keys.append(sample)  # more splitters keep every gap short, so that it is quick to open
+            splitters = _splitters(np.concatenate([*keys, LAST_KEY]), self._merging.cuts, spec.order, rows.rows)
         else:
-            group = joined([part.group for part in picked])
-            self._splitters, self._starts = _grouped_splitters(joined(keys), group, spec, last_group + 1)
+            group = joined([part.group for part in picked if part.group is not None])
+            splitters = _grouped_splitters(joined(keys), group, spec, last_group + 1)
+        self._splitters, self._group_starts = splitters
+
+        # The second pass looks every row up, and sums the rows by place.
         self._task_rows = max(ROWS_PER_SPLITTER * len(self._splitters.keys), 2**20)
         self._places = rows.keep_places() if spec.traced or spec.unit_starts is not None else None
-        task = functools.partial(_sum_places, self._splitters, spec, last_group)
-        parts = rows.map(task, self._task_rows)
+        parts = rows.map(functools.partial(_sum_places, self._splitters, spec, last_group), self._task_rows)
         sums, self._last_key = next(parts)
         self._sums = sums.astype(float, copy=False)
         for sums, last_key in parts:
             self._sums += sums
             self._last_key = max(self._last_key, last_key)
 
-        self._before = np.zeros((len(self._starts) - 1, 2))  # each group's negatives and positives above these rows
-        if context and context.group < len(self._before):
-            self._before[context.group] = context.above
-        self._spans = range(0, len(self._splitters.keys), SPAN)
-        self._above, totals = np.empty((len(self._spans), 2)), self._before.copy()
-        kernels.sum_above(self._starts, self._merging.common, self._sums, SPAN, self._above, totals)
+        # Knowing the weight by label that precedes each group and each stretch lets threads work on any stretch.
+        self._groups_above = np.zeros((len(self._group_starts) - 1, 2))  # not zero only in a bucket of a larger log
+        if context and context.group < len(self._groups_above):
+            self._groups_above[context.group] = context.above
+        self._stretch_starts = range(0, len(self._splitters.keys), STRETCH_SPLITTERS)
+        self._stretches_above, totals = np.empty((len(self._stretch_starts), 2)), self._groups_above.copy()
+        kernels.sum_above(
+            self._group_starts, self._merging.common, self._sums, STRETCH_SPLITTERS, self._stretches_above, totals
+        )
         self._totals = context.totals if context else totals
-        self._gaps: _Gaps | None = None  # that were opened, if their rows have places of their own
+
+        # A third pass opens the gaps inside which the view needs a point, if there are any.
+        self._gaps: _Gaps | None = None  # set if the rows of the opened gaps get places of their own
         self._opened_keys, self._opened_sums = np.empty(0, np.uint64), self._sums[:0]
-        if self._merging.needed_apart and len(gaps := np.concatenate(self._each_stretch(self._gaps_to_open))):
-            self._open(gaps)
+        if self._merging.needed_apart:
+            gaps = np.concatenate(self._each_stretch(self._gaps_to_open))
+            if len(gaps):
+                self._open(gaps)
 
     def sweep(self, view: Callable[[Steps], Result]) -> list[Result]:
         return self._each_stretch(lambda stretch: view(stretch.steps))
 
-    def per_row(self, view: StepValues, lines: int) -> RowValues:
+    def per_row(self, view: StepValues, width: int) -> RowValues:
         assert self._places is not None
-        return RowValues(self._by_place(view, lines), self._places.view(np.uint32))
+        return RowValues(self._by_place(view, width), self._places.view(np.uint32))
 
-    def per_unit(self, view: StepValues, lines: int) -> UnitSums:
+    def per_unit(self, view: StepValues, width: int) -> UnitSums:
         assert self._spec.unit_starts is not None
-        groups = self._context.group if self._context else 0, len(self._starts) - 2
+        first_group = self._context.group if self._context else 0
+        groups = first_group, len(self._group_starts) - 2
         task = functools.partial(
-            _sum_units, self._splitters, self._gaps, self._by_place(view, lines), self._spec.unit_starts, groups
+            _sum_units, self._splitters, self._gaps, self._by_place(view, width), self._spec.unit_starts, groups
         )
         parts = self._rows.map(task, self._task_rows)
         total = next(parts)
@@ -136,9 +162,9 @@ class LookupRanking:
             total.add(part)
         return total
 
-    def _by_place(self, view: StepValues, lines: int) -> np.ndarray:
-        """(place, line): the values that `view` gives the rows at each place. The opened keys' places come last."""
-        values, common = np.empty((len(self._sums) + len(self._opened_keys), lines)), self._merging.common
+    def _by_place(self, view: StepValues, width: int) -> np.ndarray:
+        """The values that `view` gives the rows at each place, with the shape (places, width)."""
+        values, common = np.empty((len(self._sums) + len(self._opened_keys), width)), self._merging.common
         of_splitters, of_opened = np.split(values, [len(self._sums)])
 
         def spread(stretch: _Stretch) -> None:
@@ -151,36 +177,45 @@ class LookupRanking:
         return values
 
     def _each_stretch(self, function: Callable[["_Stretch"], Result]) -> list[Result]:
-        def of_span(first: int) -> list[Result]:
+        """`function` of each stretch that has rows, in order."""
+
+        def of_stretch(first: int) -> list[Result]:
             stretch = self._stretch(first)
             return [function(stretch)] if len(stretch.steps.groups) else []
 
-        return [result for results in imap(of_span, self._spans, self._rows.threads) for result in results]
+        return [result for results in imap(of_stretch, self._stretch_starts, self._rows.threads) for result in results]
 
     def _stretch(self, first: int) -> "_Stretch":
-        """The steps of the span of splitters that begins with this one."""
-        keys, stop = self._splitters.keys, min(first + SPAN, len(self._splitters.keys))
-        first_group, stop_group = self._starts.searchsorted([first + 1, stop]) - (1, 0)
-        starts = self._starts[first_group : stop_group + 1].clip(first, stop)
-        above = self._before[first_group:stop_group].copy()
-        above[0] = self._above[first // SPAN]
-        opened = slice(*self._opened_keys.searchsorted(keys[[first - 1, stop - 1]]) * (first > 0, 1))
+        """Turn the sums of up to `STRETCH_SPLITTERS` splitters, from the one at index `first` on, into steps."""
+        keys, stop = self._splitters.keys, min(first + STRETCH_SPLITTERS, len(self._splitters.keys))
+        first_group = self._group_starts.searchsorted(first, "right") - 1
+        stop_group = self._group_starts.searchsorted(stop)
+        starts = self._group_starts[first_group : stop_group + 1].clip(first, stop)
+        above = self._groups_above[first_group:stop_group].copy()
+        above[0] = self._stretches_above[first // STRETCH_SPLITTERS]
+        first_opened = self._opened_keys.searchsorted(keys[first - 1]) if first else 0
+        opened = slice(first_opened, self._opened_keys.searchsorted(keys[stop - 1]))
+
+        # There is at most an entry for each gap, tie and opened key, and a leading one for each group.
         room = 2 * (stop - first) + opened.stop - opened.start + len(starts)
         sums = np.empty((4, room)) if self._weighted else np.empty((2, room), np.int64)
         out = Points(np.empty(room, np.uint64), sums[0], sums[1], sums[-2], sums[-1])
         scores, entries = np.empty(room if self._merging.scores else 0), np.empty((stop - first, 2), np.int64)
         leads, groups = np.empty(len(starts), np.int64), np.empty(len(starts), np.int32)
-        places = keys, starts, above, self._spec.order.step, self._merging.common, self._sums, int(self._weighted)
-        apart = self._opened_keys[opened], self._opened_sums[opened]
-        parts = kernels.collapse_places(*places, *apart, out, scores, leads, groups, entries)
-        leads, groups = leads[: parts + 1], groups[:parts] + np.int32(first_group)
+        square_column = 1 if self._weighted else 0
+        inputs = keys, starts, above, self._spec.order.step, self._merging.common, self._sums, square_column
+        group_count = kernels.collapse_places(
+            *inputs, self._opened_keys[opened], self._opened_sums[opened], out, scores, leads, groups, entries
+        )
+        leads, groups = leads[: group_count + 1], groups[:group_count] + np.int32(first_group)
         points = Points._make(column[: leads[-1]] for column in out)
         if stop == len(keys):
-            points.key[-1:] = self._last_key
-        steps = Steps(points, leads, groups, self._totals[groups], False, scores[: leads[-1]] if len(scores) else None)
-        return _Stretch(steps, first, entries, opened)
+            points.key[-1:] = self._last_key  # the last step ends at a real score, not at `LAST_KEY`
+        mean_scores = scores[: leads[-1]] if self._merging.scores else None
+        return _Stretch(Steps(points, leads, groups, self._totals[groups], False, mean_scores), first, entries, opened)
 
     def _gaps_to_open(self, stretch: "_Stretch") -> np.ndarray:
+        """The places of this stretch's gaps that have rows, and inside which the view needs a point."""
         assert self._merging.needed_apart is not None
         needed, of_gaps = self._merging.needed_apart(stretch.steps), stretch.entries[:, 0]
         if not len(needed):
@@ -189,7 +224,7 @@ class LookupRanking:
         return (gaps + stretch.first)[(of_gaps[gaps] == needed) & (self._sums[gaps + stretch.first, 0] > 0)]
 
     def _open(self, places: np.ndarray) -> None:
-        """Find the distinct keys in the gaps at these places, and their sums."""
+        """Open the gaps at these places: collect their rows, and sum those by distinct key."""
         gaps = _Gaps.of(self._spec.order, self._splitters.keys, places)
         parts = [piece for run in self._rows.map(gaps.pick) for piece in run]
         rows = Scored._make(
@@ -205,27 +240,32 @@ class LookupRanking:
 
 
 class _Gaps(NamedTuple):
-    """Some gaps between splitters, by the top bits of their first and last keys."""
+    """The gaps that are opened.
+
+    `lows` and `highs` are their first and last possible keys. They keep only as many top bits as a score has, so that
+    more rows are compared at once.
+    """
 
     order: Order
     lows: np.ndarray
     highs: np.ndarray
-    keys: np.ndarray = LAST_KEY  # the distinct ones in them, once those are known,
-    first_place: int = 0  # and the place of the first
+    keys: np.ndarray = LAST_KEY  # the distinct keys in the gaps, once those are known
+    first_place: int = 0  # the place of the first of those keys
 
     @staticmethod
     def of(order: Order, splitters: np.ndarray, places: np.ndarray) -> "_Gaps":
-        places, narrow = np.resize(places, -(-len(places) // 3) * 3), np.dtype(f"u{order.dtype.itemsize}")
-        lows, highs = (
-            np.where(places > 0, splitters[places - 1] + order.step, np.uint64(0)),
-            splitters[places] - order.step,
-        )
+        """The gaps at these places among the `splitters`' keys."""
+        places = np.resize(places, 3 * math.ceil(len(places) / 3))  # the kernel takes three at a time, so repeat some
+        lows = np.where(places > 0, splitters[places - 1] + order.step, np.uint64(0))
+        highs = splitters[places] - order.step
+        narrow = np.dtype(f"u{order.dtype.itemsize}")
         return _Gaps(order, (lows // order.step).astype(narrow), (highs // order.step).astype(narrow))
 
     def rows_of(self, piece: Scored) -> np.ndarray:
+        """The indexes of the piece's rows that lie in the gaps."""
         inside = np.zeros(len(piece.bits), np.uint8)
         kernels.mark_between(piece.bits, self.order.floating, self.order.flip, self.lows, self.highs, inside)
-        return _rows_where(frozen(inside), 0)
+        return _rows_unlike(frozen(inside), 0)
 
     def pick(self, run: Run) -> list[Scored]:
         """Each piece's rows in the gaps."""
@@ -235,7 +275,7 @@ class _Gaps(NamedTuple):
         ]
 
     def place_rows(self, piece: Scored, places: np.ndarray) -> None:
-        """Give the rows in the gaps the places of their own keys."""
+        """In `places`, move the piece's rows that lie in the gaps to the places of their keys."""
         rows = self.rows_of(piece)
         places[rows] = self.first_place + self.keys.searchsorted(self.order.keys(piece.bits.take(rows)))
 
@@ -245,41 +285,45 @@ class _Gaps(NamedTuple):
 
 
 class _Stretch(NamedTuple):
+    """The steps of some consecutive splitters."""
+
     steps: Steps
-    first: int  # splitter
-    entries: np.ndarray  # for each splitter, that of its gap and that of its tie
-    opened: slice  # of the opened keys
+    first: int  # the index of the first splitter
+    entries: np.ndarray  # (splitter, 2): the entry of its gap, and that of the rows that tie with it
+    opened: slice  # which of the opened keys lie in the stretch
 
 
-class _Rare(NamedTuple):
+class _RareRows(NamedTuple):
     """The rows of the rare class in a run."""
 
     keys: np.ndarray
     group: np.ndarray | None
-    last_group: int  # of any row
+    last_group: int  # the highest group of any row in the run, rare or not
     weighted: bool
 
 
-def _rows_where(flags: np.ndarray, flipped: int) -> np.ndarray:
-    rows = np.empty(len(flags), np.intp)  # of which only the pages in use take memory
-    return rows[: kernels.find_rows(flags, flipped, rows)]
+def _rows_unlike(flags: np.ndarray, value: int) -> np.ndarray:
+    """`np.flatnonzero(flags != value)` for flags of 0 and 1. It is faster where few differ."""
+    rows = np.empty(len(flags), np.intp)  # only the pages that are written take memory
+    return rows[: kernels.find_rows(flags, value, rows)]
 
 
-def _pick_rare(order: Order, common: int, run: Run) -> _Rare:
+def _pick_rare(order: Order, common: int, run: Run) -> _RareRows:
     keys, groups, last_group = [], [], 0
     for piece in run.pieces:
-        rows = _rows_where(piece.positive, common)
+        rows = _rows_unlike(piece.positive, common)
         keys.append(order.keys(piece.bits.take(rows)))
         if piece.group is not None:
             groups.append(piece.group.take(rows))
             last_group = max(last_group, int(piece.group.max()))
-    return _Rare(joined(keys), joined(groups) if groups else None, last_group, run.pieces[0].weight is not None)
+    return _RareRows(joined(keys), joined(groups) if groups else None, last_group, run.pieces[0].weight is not None)
 
 
 def _splitters(keys: np.ndarray, cuts: np.ndarray, order: Order, rows: int) -> tuple[Splitters, np.ndarray]:
-    """The splitters of a single group from keys in any order, among which is the last; and where the group begins.
+    """The splitters of a ranking with one group, and the group's bounds among them: `[0, count]`.
 
-    The sorted `cuts` become splitters too, but may lie far from any row, and so have no say in the cells.
+    `keys` include `LAST_KEY`, and are sorted in place. The sorted `cuts` become splitters too. They may lie far from
+    any row, so the cells are laid out without them.
     """
     keys.sort()
     keys = keys[np.append(keys[1:] != keys[:-1], True)]
@@ -296,35 +340,40 @@ def _splitters(keys: np.ndarray, cuts: np.ndarray, order: Order, rows: int) -> t
 def _grouped_splitters(
     keys: np.ndarray, group: np.ndarray, spec: RankingSpec, groups: int
 ) -> tuple[Splitters, np.ndarray]:
-    """As `_splitters`, for the first so many groups. Each has cells in proportion to its splitters."""
+    """The splitters of a ranking with several groups, and the index of each group's first, then their count.
+
+    Every group also gets the cuts and `LAST_KEY` as splitters, and cells in proportion to its splitters.
+    """
     by_key = np.argsort(keys)
     keys, group = keys.take(by_key), group.take(by_key)
     slots = slots_around(keys if len(keys) else LAST_KEY, GROUP_SLOT_BITS)
-    for key in (*(spec.merging.cuts if spec.merging else ()), LAST_KEY[0]):  # which every group has
+    for key in (*(spec.merging.cuts if spec.merging else ()), LAST_KEY[0]):
         place = keys.searchsorted(key)
         keys = np.concatenate([keys[:place], np.full(groups, key), keys[place:]])
         group = np.concatenate([group[:place], np.arange(groups, dtype=np.int32), group[place:]])
-    by_group = np.argsort(
-        group.astype(np.uint16) if groups <= 2**16 else group, kind="stable"
-    )  # a radix sort if narrow
+    # NumPy sorts 16-bit integers by radix, in linear time.
+    by_group = np.argsort(group.astype(np.uint16) if groups <= 2**16 else group, kind="stable")
     keys, group = keys.take(by_group), group.take(by_group)
     distinct = np.append((keys[1:] != keys[:-1]) | (group[1:] != group[:-1]), True)
     keys, group = keys[distinct], group[distinct]
     starts = group.searchsorted(np.arange(groups + 1, dtype=np.int32))
     cell_starts = CELLS_PER_SPLITTER * starts
-    return _indexed(
-        spec.order, slots, keys, group, cell_starts, _fraction_bits(len(keys), int(cell_starts[-1]))
-    ), starts
+    fraction_bits = _fraction_bits(len(keys), int(cell_starts[-1]))
+    return _indexed(spec.order, slots, keys, group, cell_starts, fraction_bits), starts
 
 
 def _fraction_bits(splitters: int, cells: int) -> int:
-    """As many as leave room, in 32 bits, for the number of a cell, and for that of a splitter with its mark."""
+    """The bits that can say where in its cell a key lies.
+
+    They must fit in 32 bits beside the index of a cell, and beside that of a splitter with its `CROWDED` mark.
+    """
     return min(32 - cells.bit_length(), 31 - splitters.bit_length())
 
 
 def _indexed(
     order: Order, slots: Slots, keys: np.ndarray, group: np.ndarray | None, cell_starts: np.ndarray, fraction_bits: int
 ) -> Splitters:
+    """Build the table of cells that leads to these sorted keys. `cell_starts` has each group's first cell."""
     positions, cells = np.empty(len(keys), np.uint32), np.zeros(cell_starts[-1] + 1, np.uint32)
     group_starts = (cell_starts << fraction_bits).astype(np.uint32)
     kernels.fill_positions(keys, None if group is None else frozen(group), slots, group_starts, positions)
@@ -333,7 +382,11 @@ def _indexed(
 
 
 def _places(run: Run, needed: bool = True) -> list[np.ndarray]:
-    """Room for each piece's places: where they are kept, if they are, and none unless they are kept or `needed`."""
+    """For each piece of the run, an array for its rows' places.
+
+    These are parts of the kept places if there are any. Otherwise the pieces share one scratch array, which is empty
+    unless places are `needed`.
+    """
     sizes = [len(piece.bits) for piece in run.pieces]
     if run.places is not None:
         return np.split(run.places, np.cumsum(sizes[:-1], dtype=int))
@@ -342,21 +395,28 @@ def _places(run: Run, needed: bool = True) -> list[np.ndarray]:
 
 
 def _add_sums(places: np.ndarray, rows: Scored, spec: RankingSpec, out: np.ndarray) -> None:
+    """Add each row to `out[place]`: its weight, its squared weight if it has one, and its score if that is needed."""
     scores = rows.bits.view(spec.order.dtype) if spec.merging and spec.merging.scores else None
     kernels.add_sums(places, rows.weight, rows.square, scores, out)
 
 
 def _sum_places(splitters: Splitters, spec: RankingSpec, last_group: int, run: Run) -> tuple[np.ndarray, int]:
-    """A run's sums by place, and its last key in the last group."""
+    """Look up a run's rows. Returns their sums by place, as in `_add_sums`, and their largest key in `last_group`."""
     assert spec.merging is not None
-    size, columns = 3 * len(splitters.keys), 1 + (run.pieces[0].weight is not None) + spec.merging.scores
-    counts = np.zeros(size if columns == 1 else 0, np.uint32)  # these take less of the cache than sums
-    sums, last_key = np.zeros((0 if columns == 1 else size, columns)), 0
-    for piece, places in zip(run.pieces, _places(run, needed=columns > 1), strict=True):
-        last_key = max(last_key, kernels.look_up(*piece[:3], splitters, last_group, counts, places))
-        if columns > 1:
+    size, weighted = 3 * len(splitters.keys), run.pieces[0].weight is not None
+    only_counts = not (weighted or spec.merging.scores)
+    if only_counts:  # the lookup kernel itself counts, in uint32, which takes less of the cache than floats
+        counts = np.zeros(size, np.uint32)
+        sums: np.ndarray = counts[:, None]
+    else:
+        counts, sums = _NO_COUNTS, np.zeros((size, 1 + weighted + spec.merging.scores))
+    last_key = 0
+    for piece, places in zip(run.pieces, _places(run, needed=not only_counts), strict=True):
+        largest = kernels.look_up(piece.bits, piece.positive, piece.group, splitters, last_group, counts, places)
+        last_key = max(last_key, largest)
+        if not only_counts:
             _add_sums(places, piece, spec, sums)
-    return counts[:, None] if columns == 1 else sums, last_key
+    return sums, last_key
 
 
 def _sum_units(
@@ -367,10 +427,11 @@ def _sum_units(
     groups: tuple[int, int],
     run: Run,
 ) -> UnitSums:
+    """A run's sums by unit of weight times `values[place]`. `groups` are the ranking's first and last."""
     total = UnitSums.zeros(unit_starts, *groups, values.shape[1])
     for piece, places in zip(run.pieces, _places(run), strict=True):
         if run.places is None:
-            kernels.look_up(*piece[:3], splitters, 0, _NO_COUNTS, places)
+            kernels.look_up(piece.bits, piece.positive, piece.group, splitters, 0, _NO_COUNTS, places)
             if gaps:
                 gaps.place_rows(piece, places)
         kernels.add_to_units(places, piece.positive, piece.unit, piece.weight, values, total.first, total.sums)

@@ -9,7 +9,10 @@ from fastroc import containers
 
 @functools.cache
 def default_limit() -> int:
-    """Half of the machine's memory, or of the limit of the container or on the address space."""
+    """The default `memory_limit` in bytes: half of the least of the machine's memory and this process's limits.
+
+    Those are the limits of its container, and what is left of its address space under `ulimit -v`.
+    """
     import psutil
 
     limits = [psutil.virtual_memory().total, *containers.memory_limits(Path("/"))]

@@ -1,16 +1,20 @@
-"""Merging partial results as they arrive."""
+"""Combines partial results as they arrive, in bounded memory."""
 
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
 Part = TypeVar("Part")
 
-SLACK = 2**20  # numbers that may wait however small the merged result is
+SLACK = 2**20  # parts with this many numbers in all may wait, however small the merged result is
 PART_OVERHEAD = 4096  # a part costs as much as this many numbers however few it has
 
 
 class Merger(Generic[Part]):
-    """Merges the waiting parts once they outgrow what is already merged, so time and memory stay proportionate."""
+    """Collects parts, and merges them whenever those that wait outgrow the result so far.
+
+    Merging after every part would take quadratic time, and merging only at the end would hold all parts in memory.
+    `merge` makes one part of several, and `size` says how many numbers a part holds.
+    """
 
     def __init__(self, merge: Callable[[Sequence[Part]], Part], size: Callable[[Part], int]) -> None:
         self.parts: list[Part] = []

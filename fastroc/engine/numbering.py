@@ -1,6 +1,7 @@
-"""Numbers 0, 1, 2, ... for integers, and for combinations of codes."""
+"""Gives consecutive numbers 0, 1, 2, ... to distinct integers, or to distinct combinations of codes."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,7 @@ def hashed(keys: np.ndarray, size: int) -> np.ndarray:
     return hashes
 
 
-def changed_meanwhile() -> InputError:
+def file_changed_error() -> InputError:
     """The error for rows that a later pass finds to differ from those of the first."""
     return InputError("A file changed while it was being evaluated. Try again once it is complete.")
 
@@ -52,21 +53,30 @@ class KeyTable:
         return numbers
 
     def numbers(self, keys: np.ndarray) -> np.ndarray:
-        """As `add`, for keys that an earlier pass has shown to fit."""
+        """Like `add`, for keys that an earlier pass has seen. If they do not fit, the data has changed since."""
         if (numbers := self.add(keys)) is None:
-            raise changed_meanwhile()
+            raise file_changed_error()
         return numbers
 
 
-class Combinations:
-    """Numbers rows of codes by their place among the `known` rows, which are distinct and sorted.
+class _Join(NamedTuple):
+    """How to number the pairs of a combination of the earlier columns and a code of the next one."""
 
-    `sizes` are the columns' numbers of codes.
+    shape: tuple[int, int]  # the number of those combinations, and of those codes
+    table: np.ndarray | KeyTable  # from a pair's cell in that shape to its number
+    pairs: int  # that occur
+
+
+class Combinations:
+    """Gives each row of several columns of codes its index among the `known` combinations.
+
+    `known` has an array of codes for each column, whose rows are distinct and sorted. `sizes` has each column's number
+    of codes. Call the object with columns of the same kind.
     """
 
     def __init__(self, known: Sequence[np.ndarray], sizes: Sequence[int]) -> None:
         # Columns are joined one at a time, so that no product of their sizes overflows.
-        self._steps: list[tuple[tuple[int, int], np.ndarray | KeyTable, int]] = []
+        self._joins: list[_Join] = []
         numbers, count = np.zeros(len(known[0]), np.int64), 1
         for codes, size in zip(known, sizes, strict=True):
             cells, shape = numbers * size + codes, (count, size)
@@ -75,13 +85,13 @@ class Combinations:
             if shape[0] * size <= DENSE_CELLS:
                 table = np.zeros(shape[0] * size, np.int32)
                 table[cells] = numbers
-                self._steps.append((shape, table, count))
+                self._joins.append(_Join(shape, table, count))
             else:
-                self._steps.append((shape, KeyTable.of(cells[is_new]), count))
+                self._joins.append(_Join(shape, KeyTable.of(cells[is_new]), count))
 
     def __call__(self, rows: Sequence[np.ndarray]) -> np.ndarray:
         numbers = rows[0]
-        for column, (shape, table, count) in enumerate(self._steps):
+        for column, (shape, table, count) in enumerate(self._joins):
             cells = combine([numbers, rows[column]], shape) if column else numbers
             if isinstance(table, KeyTable):
                 numbers = table.numbers(cells.astype(np.int64, copy=False))

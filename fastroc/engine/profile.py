@@ -1,4 +1,4 @@
-"""What the first pass learns about a log: its size, its distinct keys and its scores' spans."""
+"""What the first pass learns about a log: its size, its classes, slices and folds, and the range of each score."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,25 +21,25 @@ MOST_SLICES = 10_000_000
 
 @dataclass
 class Profile:
-    """A description of some rows that holds none of them. Profiles of parts of a log merge into that of the whole."""
+    """A description of some rows that holds none of them. `merge` combines those of a log's batches."""
 
-    stored_rows: int
-    rows: int  # as if repeated by their counts
+    stored_rows: int  # where a row with a count is one row
+    rows: int  # where a row with a count stands for that many
     dropped: Dropped
-    label: Values
-    preds: tuple[Values, ...]
+    label: Values  # the distinct labels
+    preds: tuple[Values, ...]  # the distinct values of each column of predictions
     clusters: ClusterIds | None
     cluster_example: Values | None  # one id, to tell whether those of two parts are of one type
-    fold: Values | None
-    slicings: tuple[Slices, ...]
-    spans: tuple[tuple[float, float], ...]
-    integer_spans: tuple[tuple[float, float], ...]  # of the batches in which a score was an integer
-    grades: tuple[list[object] | None, ...]
+    fold: Values | None  # the distinct folds
+    slicings: tuple[Slices, ...]  # the slices that occur in each slicing
+    spans: tuple[tuple[float, float], ...]  # each score's least and greatest value
+    integer_spans: tuple[tuple[float, float], ...]  # the same, over the batches in which the score was an integer
+    grades: tuple[list[object] | None, ...]  # for each score that is an ordered categorical, its categories
     types: tuple[np.dtype, ...]  # of the scores, then of the probabilities
-    width: int | None  # of the probabilities
-    exponent: int  # of the weights
-    proba_spans: tuple[tuple[float, float], ...]
-    class_orders: frozenset[ClassOrder]
+    width: int | None  # how many probabilities a row has for each model
+    exponent: int  # weights are divided by 2**exponent: see `batches.exponent_of`
+    proba_spans: tuple[tuple[float, float], ...]  # each model's least and greatest probability
+    class_orders: frozenset[ClassOrder]  # the categories of the labels and predictions that are ordered categoricals
     tallies: tuple[Tally, ...] = ()  # those that were counted in the first pass
 
     @property
@@ -76,17 +76,19 @@ def of_batch(batch: Batch, slicings: Sequence[Slicing]) -> Profile:
 
 
 def _slices(keys: Sequence[Categorical]) -> Slices:
+    """The combinations of these columns that occur. Every value of a batch's column occurs, so one needs no pass."""
     if len(keys) > 1:
         return tuple(batches.distinct(keys)[1])
     return (Categorical(np.arange(len(keys[0].values), dtype=np.int32), keys[0].values),)
 
 
 def _merged_slices(parts: Sequence[Slices]) -> Slices:
-    return tuple(batches.distinct([batches.concatenated(key, sort=True) for key in zip(*parts, strict=True)])[1])
+    _, union = dropped.union_of_slices(parts)
+    return tuple(union)
 
 
 def merge(parts: Sequence[Profile]) -> Profile:
-    """The profile of these parts together, with slices and folds in sorted order."""
+    """The profile of these parts together, with slices and folds in sorted order. Refuses parts that disagree."""
     first = parts[0]
     if len(parts) == 1 and not first.slicings and first.fold is None:
         return first
@@ -138,6 +140,7 @@ def _union(columns: Sequence[Values]) -> Values:
 
 
 def _size(profile: Profile) -> int:
+    """Roughly how many numbers the profile holds, for a `Merger`."""
     ids = profile.clusters.ids if profile.clusters else ()
     slices = (key.codes for slices in profile.slicings for key in slices)
     keys = [profile.label, *profile.preds, ids, *(lost.counts for lost in profile.dropped.slicings), *slices]
@@ -149,13 +152,13 @@ def _distinct_rows(parts: Sequence[np.ndarray]) -> np.ndarray:
 
 
 class Profiles:
-    """The profiles of a log's batches, as they arrive."""
+    """Collects and merges the profiles of a log's batches, and with `join` notes which rows were paired."""
 
     def __init__(self) -> None:
         self._merger = Merger(merge, _size)
         self._dropped = Dropped()  # in batches that were left empty
         self._partners = Merger(_distinct_rows, len)
-        self.paired_rows = 0  # of the data, with `join`
+        self.paired_rows = 0  # with `join`: the rows of the data that found a row in the joined table
 
     @property
     def parts(self) -> list[Profile]:
@@ -170,7 +173,7 @@ class Profiles:
 
     @property
     def partners(self) -> np.ndarray:
-        """The rows of a joined table that are some row's partner."""
+        """The distinct rows of the joined table that some row of the data was paired with."""
         return self._partners.merged()
 
     def add_partners(self, rows: np.ndarray | None) -> None:
@@ -179,6 +182,7 @@ class Profiles:
             self.paired_rows += len(rows)
 
     def extend(self, other: "Profiles") -> None:
+        """Add all that `other` has collected."""
         self.paired_rows += other.paired_rows
         for rows in list(other._partners.parts):
             self._partners.add(rows)
@@ -187,7 +191,10 @@ class Profiles:
             self.add(part)
 
     def whole(self, may_weigh_nothing: bool, filters: Sequence[str] = ()) -> Profile:
-        """The profile of the log, which must have rows."""
+        """The profile of the whole log. It is an error if no row is left.
+
+        The arguments only word that error: whether the rows have weights or counts, and the filters' conditions.
+        """
         if not self.parts and filters and not self._dropped.rows:
             raise no_rows_pass(filters, " with a weight or count above zero" if may_weigh_nothing else "")
         if not self.parts:

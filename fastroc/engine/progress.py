@@ -12,8 +12,8 @@ from contextvars import ContextVar
 
 from fastroc.kernels.compiler import on_compile
 
-PATIENCE = 1.0  # seconds
-REDRAW = 0.2  # seconds. Jupyter stops passing on output that comes too fast
+PATIENCE = 1.0  # seconds before a bar is shown
+REDRAW = 0.2  # seconds between updates in a notebook. Jupyter stops passing on output that comes too fast
 
 
 class _TerminalBar:
@@ -40,7 +40,7 @@ class _TerminalBar:
 
 
 class _NotebookBar:
-    """HTML's own bar. That of Rich needs ipywidgets, and stays in the notebook when the job is done."""
+    """An HTML `<progress>` bar. Rich's bar needs ipywidgets, and stays in the notebook when the job is done."""
 
     def __init__(self) -> None:
         from IPython.display import display
@@ -63,8 +63,8 @@ class _NotebookBar:
         self._output.update({"text/plain": ""}, raw=True)
 
 
-class _Bar:
-    """Keeps the count, and passes it on once the bar is shown."""
+class _Progress:
+    """Tracks the current pass from the start of a job, so that a bar which appears later shows the right count."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
@@ -96,17 +96,17 @@ def _in_notebook() -> bool:
     return ipython is not None and getattr(ipython.get_ipython(), "kernel", None) is not None
 
 
-_current: ContextVar[_Bar | None] = ContextVar("progress", default=None)
+_current: ContextVar[_Progress | None] = ContextVar("progress", default=None)
 
 
 def stage(text: str, rows: int | None = None) -> None:
-    """Begin a pass over this many rows."""
+    """Begin a pass named `text`, over `rows` rows if that is known."""
     if bar := _current.get():
         bar.stage(text, rows)
 
 
 def advance(rows: int) -> None:
-    """Count rows as done. Only the thread that called `showing` is heard."""
+    """Count rows of the current pass as done. It has an effect only on the thread that called `showing`."""
     if bar := _current.get():
         bar.advance(rows)
 
@@ -117,19 +117,19 @@ def _say_compiling() -> None:
 
 
 def compile_notice() -> contextlib.AbstractContextManager[None]:
-    """Within this, the first compilation of the process is announced."""
+    """A context in which the process's first compilation of a kernel is announced on standard error."""
     return on_compile(_say_compiling)
 
 
 @contextlib.contextmanager
 def showing(wanted: bool | None) -> Iterator[None]:
-    """Show progress within this, if it is wanted or, by default, on a terminal or in a notebook."""
+    """A context in which progress is shown if `wanted`. None means on a terminal or in a notebook."""
     if wanted is None:
         wanted = _in_notebook() or bool(sys.stderr and sys.stderr.isatty())
     if not wanted:
         yield
         return
-    bar = _Bar()
+    bar = _Progress()
     timer, token = threading.Timer(PATIENCE, bar.show), _current.set(bar)
     timer.start()
     try:

@@ -27,11 +27,15 @@ class _File:
 
 
 @dataclass(frozen=True)
-class Stored:
-    """A value whose arrays lie in a file. Its outline never leaves this process, so nothing read is unpickled."""
+class _SpilledValue:
+    """A reference to a value whose arrays lie in a file, from `offset` on, with these `sizes` in bytes.
+
+    The rest of the value stays in memory as a pickle. Only raw array data is read from disk, so a tampered file cannot
+    run code.
+    """
 
     file: _File
-    outline: bytes
+    pickled: bytes
     offset: int
     sizes: tuple[int, ...]
 
@@ -41,11 +45,14 @@ class Stored:
             file.seek(self.offset)
             if any(file.readinto(buffer.data) != len(buffer) for buffer in buffers):
                 raise OSError(f"The temporary file {self.file.path} was cut short while it was in use.")
-        return pickle.loads(self.outline, buffers=buffers)
+        return pickle.loads(self.pickled, buffers=buffers)
 
 
 class Spill:
-    """Runs tasks on `threads` threads. Its folder is removed when `cleanup` closes."""
+    """A `Backend` that runs tasks on `threads` threads and stores values in files.
+
+    A file is removed soon after the last reference to its values is gone, and the whole folder when `cleanup` closes.
+    """
 
     def __init__(self, cleanup: contextlib.ExitStack, threads: int) -> None:
         self.threads, self._names = threads, itertools.count()
@@ -71,16 +78,16 @@ class Spill:
                         os.remove(path)
 
     def store(self, values: Sequence[object]) -> list[Reference]:
-        """Write the values to one new file."""
+        """Write the values to one new file, and return a reference to each."""
         self.remove_unused_files()
         handle, stored = self._new_file(), []
         try:
             with open(handle.path, "xb") as file:
                 for value in values:
                     buffers: list[pickle.PickleBuffer] = []
-                    outline, offset = pickle.dumps(value, 5, buffer_callback=buffers.append), file.tell()
+                    pickled, offset = pickle.dumps(value, 5, buffer_callback=buffers.append), file.tell()
                     sizes = tuple(file.write(buffer.raw()) for buffer in buffers)
-                    stored.append(Stored(handle, outline, offset, sizes))
+                    stored.append(_SpilledValue(handle, pickled, offset, sizes))
         except OSError as error:
             advice = "Free some disk space, set TMPDIR to a larger disk, or raise memory_limit."
             folder = os.path.dirname(self._folder)
@@ -99,7 +106,7 @@ class Spill:
                 progress.advance(done)
                 yield result
 
-    def deal(
+    def store_parts(
         self, function: Callable[..., tuple[Result, Sequence]], calls: Sequence[tuple], rows: Sequence[int], parts: int
     ) -> Iterator[tuple[Result, list[Reference]]]:
         def run(*arguments: object) -> tuple[Result, list[Reference]]:
@@ -110,7 +117,7 @@ class Spill:
 
 
 def resolved(argument: object) -> object:
-    """The argument with the values in the place of its references."""
+    """A task's argument with each reference, also within nested lists, replaced by the value that it stands for."""
     if isinstance(argument, list):
         return [resolved(item) for item in argument]
-    return argument.read() if isinstance(argument, Stored) else argument
+    return argument.read() if isinstance(argument, _SpilledValue) else argument

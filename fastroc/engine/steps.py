@@ -1,4 +1,14 @@
-"""What every way of ranking takes and gives. All of them show a view the same kind of `Steps`."""
+"""The interface that every way of ranking implements, and the terms that they share.
+
+- A *key* is a score as an unsigned integer. Keys ascend from the likeliest positive to the least likely.
+- A *piece* is a `Scored`: the columns of some rows to be ranked, usually those of one batch.
+- A *group*, such as a slice or a fold, is ranked on its own. Groups follow each other in the ranking.
+- A *step* is one step of a group's ROC curve: the rows that share a score. Its *entry* is its index in `Points`.
+- A *stretch* is some consecutive steps, as a `Steps`. A long ranking is never held as a whole curve.
+- A *view* is a function that the caller passes in. It is called with each stretch, while that is in the CPU's cache.
+- A *unit* is the rows of one cluster in one group, over which a clustered variance sums.
+- A *label* is 0 for a negative row and 1 for a positive one.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple, Protocol, TypeVar
@@ -12,19 +22,24 @@ from fastroc.kernels.sweep import Points, Steps
 
 Result = TypeVar("Result")
 
-MOST_ROWS = 2**31 - 1  # of a ranking in memory: places are 32-bit, and twice the pairs must fit int64
+MOST_ROWS = 2**31 - 1  # in one ranking in memory: row indexes are 32-bit, and twice the pairs must fit int64
 
 
 class Merging(NamedTuple):
-    """Leave to make one step of a run of steps that hold only rows of the `common` label."""
+    """Allows a ranking to merge consecutive steps that hold only rows of the `common` label, as `lookup` does.
 
-    common: int
-    rare_rows: int  # in the whole log
-    # For a single group: gives the entries of merged steps that a view needs apart after all.
+    Such steps lie on one straight segment of the ROC curve, so merging them changes no area. The last four fields
+    say what else the view needs.
+    """
+
+    common: int  # the label that most rows have
+    rare_rows: int  # the rows with the other label, in the whole log
+    # Only for a ranking of one group. Given a stretch, it returns the entries of the merged steps that have to be
+    # taken apart again, because the view needs a point inside them.
     needed_apart: Callable[[Steps], np.ndarray] | None = None
     scores: bool = False  # whether the view needs each step's mean score
-    cuts: np.ndarray = np.empty(0, np.uint64)  # keys after which the view cuts, so that no step may span one
-    rows_apart: bool = False  # whether the rows of a step that is needed apart may then get different values
+    cuts: np.ndarray = np.empty(0, np.uint64)  # sorted keys at which a step must end, such as those of cut-offs
+    rows_apart: bool = False  # whether the rows of a step that was taken apart may get different values from the view
 
 
 class RankingSpec(NamedTuple):
@@ -38,44 +53,50 @@ class RankingSpec(NamedTuple):
     merging: Merging | None = None
 
 
-class Context(NamedTuple):
-    """Where some rows stand, if they are only a part of the log."""
+class BucketContext(NamedTuple):
+    """What the ranking of one bucket must know about the rest of the log, so that its counts are the whole log's."""
 
-    totals: np.ndarray  # negatives and positives by group
-    group: int  # the one group that may have begun earlier
-    above: np.ndarray  # its negatives and positives until then
-    few: bool  # as in `Steps`
+    totals: np.ndarray  # (group, label): the weight in the whole log
+    group: int  # the bucket's first group, the only one that may have begun in an earlier bucket
+    above: np.ndarray  # (label,): that group's weight in earlier buckets
+    few: bool  # whether the whole log may have so few distinct scores that its curve is kept whole
 
 
-# Gives some steps' rows their values, as an array of lines by (2 * entry + label).
+# A view that gives each row `width` values, such as its influences on some metrics. They depend only on the row's step
+# and label, so it returns an array of shape (width, 2 * entries), in which a row's column is 2 * entry + label.
 StepValues = Callable[[Steps], np.ndarray]
 
 
 class RowValues(NamedTuple):
-    """Values that a ranking gave its rows. They stay in the ranking's order until they are taken."""
+    """The values that a view gave each row: those of row i are `values[places[i]]`.
 
-    values: np.ndarray  # (place, line)
-    places: np.ndarray  # uint32: of the rows, in their order
+    They are put in the rows' order only by `take`, a chunk at a time, which saves a copy of them all.
+    """
+
+    values: np.ndarray  # (places, width)
+    places: np.ndarray  # uint32, one for each row
 
     def take(self, start: int, rows: int) -> np.ndarray:
-        """(line, row): the values of so many rows from `start` on."""
+        """The values of `rows` rows from row `start` on, with the shape (width, rows)."""
         taken = np.empty((self.values.shape[1], rows))
         kernels.take(frozen(self.values), frozen(self.places[start : start + rows]), taken)
         return taken
 
 
 class UnitSums(NamedTuple):
-    """Sums of weight times values, for some consecutive units."""
+    """For the consecutive units from `first` on, the sums over their rows of weight times the view's values."""
 
     first: int
-    sums: np.ndarray  # (label, unit, line)
+    sums: np.ndarray  # (label, unit, width)
 
     @staticmethod
-    def zeros(unit_starts: np.ndarray, first_group: int, last_group: int, lines: int) -> "UnitSums":
+    def zeros(unit_starts: np.ndarray, first_group: int, last_group: int, width: int) -> "UnitSums":
+        """Empty sums for the units of these groups, the last included. `unit_starts` is as in `RankingSpec`."""
         first, stop = int(unit_starts[first_group]), int(unit_starts[last_group + 1])
-        return UnitSums(first, np.zeros((2, stop - first, lines)))
+        return UnitSums(first, np.zeros((2, stop - first, width)))
 
     def add(self, part: "UnitSums") -> None:
+        """Add in place the sums of some of these units."""
         start = part.first - self.first
         self.sums[:, start : start + part.sums.shape[1]] += part.sums
 
@@ -87,17 +108,20 @@ class Ranking(Protocol):
     """
 
     def sweep(self, view: Callable[[Steps], Result]) -> list[Result]:
-        """What `view` makes of each stretch of steps, in order."""
+        """Call `view` with each stretch of steps, and list its results in the ranking's order."""
 
-    def per_row(self, view: StepValues, lines: int) -> RowValues:
-        """The values that `view` gives each row."""
+    def per_row(self, view: StepValues, width: int) -> RowValues:
+        """The `width` values that `view` gives each row. The spec must have `traced` set."""
 
-    def per_unit(self, view: StepValues, lines: int) -> UnitSums:
-        """Each unit's sums of its rows' weights times the values that `view` gives them."""
+    def per_unit(self, view: StepValues, width: int) -> UnitSums:
+        """Each unit's sums of weight times the `width` values that `view` gives its rows. The rows must have units."""
 
 
-def steps_of_counts(keys: np.ndarray, sums: np.ndarray, squares: np.ndarray, context: Context) -> Steps:
-    """The steps of one group from distinct, sorted keys, and each one's sums for negatives and positives."""
+def steps_of_counts(keys: np.ndarray, sums: np.ndarray, squares: np.ndarray, context: BucketContext) -> Steps:
+    """The steps of one group, from its distinct keys in sorted order.
+
+    `sums` and `squares` have the shape (key, label), and hold the rows' weights and their squared weights.
+    """
     fp, tp = np.cumsum(np.vstack([context.above.astype(sums.dtype), sums]), axis=0).T.copy()
     fp2, tp2 = np.cumsum(np.vstack([np.zeros(2, sums.dtype), squares]), axis=0).T.copy()
     points = Points(np.concatenate([keys[:1], keys]), tp, fp, tp2, fp2)

@@ -64,7 +64,7 @@ def test_deal_meets_the_quotas_however_the_log_is_cut(classes, parts, monkeypatc
     whole = deal(labels, np.zeros(classes, int), table, 5, 1)
     assert whole.dtype == (np.uint8 if parts <= 256 else np.int32)
     assert np.array_equal(table_of(labels.astype(int), whole), table)
-    monkeypatch.setattr(dealing, "STRETCH", 777)
+    monkeypatch.setattr(dealing, "TASK_ROWS", 777)
     pieces = [
         deal(labels[start:stop], np.bincount(labels[:start], minlength=classes), table, 5, 3)
         for start, stop in pairwise([0, 0, 1, 513, 9000, 30_000])
@@ -107,7 +107,7 @@ def test_neighbours_and_seeds_are_independent(rows):
 
 
 def test_held_out_lists_each_part_and_the_rest(monkeypatch):
-    monkeypatch.setattr(dealing, "STRETCH", 300)
+    monkeypatch.setattr(dealing, "TASK_ROWS", 300)
     parts = np.concatenate([np.random.default_rng(2).integers(3, size=2000), np.repeat([0, 2], 700)]).astype(np.uint8)
     for part, (train, test) in enumerate(held_out(parts, 4, range(4), 2)):
         assert np.array_equal(train, np.flatnonzero(parts != part))

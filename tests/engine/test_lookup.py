@@ -49,10 +49,10 @@ def columns(rate):
 
 @pytest.fixture
 def looked_up(monkeypatch):
-    """Has an item for each ranking that is made by lookup. Their spans are short, so that there are several."""
+    """Has an item for each ranking that is made by lookup. Their stretches are short, so that there are several."""
     made, create = [], lookup.LookupRanking.__init__
     monkeypatch.setattr(lookup.LookupRanking, "__init__", lambda *given: made.append(1) or create(*given))
-    monkeypatch.setattr(lookup, "SPAN", 1000)
+    monkeypatch.setattr(lookup, "STRETCH_SPLITTERS", 1000)
     monkeypatch.setattr(lookup, "BARE_SHARE", lookup.RARE_SHARE)
     return made
 
