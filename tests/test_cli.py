@@ -2,6 +2,7 @@ import asyncio
 import errno
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -280,6 +281,13 @@ def test_a_closed_pipe_on_a_narrow_terminal_keeps_the_verdict():
     )
     os.close(writer)
     assert done.returncode == 0 and done.stderr.endswith(b"1 requirement met: accuracy>0.5\n")
+
+
+def test_the_manual_names_exactly_the_flags_that_exist():
+    page = (Path(__file__).parent.parent / "docs/command.md").read_text()
+    options = [option for command in (main, *main.commands.values()) for option in command.params]
+    names = {name for option in options for name in (*option.opts, *option.secondary_opts) if name.startswith("--")}
+    assert set(re.findall(r"--[a-z][a-z-]*", page)) == {*names, "--help"}
 
 
 def test_help_imports_no_numerics():

@@ -18,6 +18,8 @@ Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 
 def _together(*options: Decorator) -> Decorator:
+    """One decorator that adds all these options, for a set of flags that several subcommands share."""
+
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         for option in reversed(options):
             command = option(command)
@@ -125,21 +127,19 @@ def evaluate_files(
     data = files[0] if len(files) == 1 else list(files)
     reading = {name: given[name] for name in ("header", "encoding")}
     if not given["label"]:
-        from fastroc.cli.overview import overview
-        from fastroc.cli.preview import preview
-
-        echoed = [] if given["header"] else ["--no-header"]
-        echoed += [] if given["encoding"] == "utf-8" else ["--encoding", given["encoding"]]
-        text = overview(preview(files, **reading), [*files, *echoed])
-        if as_json or out or require or flags.common_arguments(given).keys() - reading.keys():
-            raise InputError(f"--label is missing.\n\n{text.rstrip()}")  # a gate must not pass by this slip
+        text = _overview(files, **reading)
+        other_flags = flags.common_arguments(given).keys() - reading.keys()
+        if as_json or out or require or other_flags:  # an evaluation was meant, so a gate must not seem to pass
+            raise InputError(f"--label is missing.\n\n{text.rstrip()}")
         emit([text])
         return
 
     def columns() -> list[str]:
-        tables = [(files, given["filter"]), (given["join"], None)]
-        readable = [(paths, conditions) for paths, conditions in tables if paths and "-" not in paths]  # not a pipe
-        return [name for paths, conditions in readable for name in column_names(paths, **reading, filter=conditions)]
+        names: list[str] = []
+        for paths, conditions in [(files, given["filter"]), (given["join"], None)]:
+            if paths and "-" not in paths:  # a pipe cannot be read twice
+                names += column_names(paths, **reading, filter=conditions)
+        return names
 
     arguments = flags.evaluation_arguments(given, columns)
     delivery = Delivery(as_json, out, require, in_slices)
@@ -157,6 +157,19 @@ def evaluate_files(
             arguments["client"] = stack.enter_context(connect(scheduler))
         report = evaluate_arguments({**arguments, "data": data, "also": also}, loose=True)
     delivery.deliver(report)
+
+
+def _overview(files: tuple[str, ...], *, header: bool, encoding: str) -> str:
+    """The files' columns, and a command to fill in that reads them the same way."""
+    from fastroc.cli.overview import overview
+    from fastroc.cli.preview import preview
+
+    arguments = list(files)
+    if not header:
+        arguments.append("--no-header")
+    if encoding != "utf-8":
+        arguments += ["--encoding", encoding]
+    return overview(preview(files, header=header, encoding=encoding), arguments)
 
 
 @main.command("table", short_help="Evaluate a ready confusion table.")

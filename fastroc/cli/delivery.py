@@ -30,7 +30,11 @@ class Delivery:
     in_slices: bool = False
 
     def prepare(self, arguments: dict[str, Any], *, models: int = 1, inputs: Sequence[str] = ()) -> list[str]:
-        """Refuse now what would fail after the work is done, and give `also` with the metrics that the rules need."""
+        """Check the paths and rules before the work starts, and return the metrics to pass as `also`.
+
+        Those are the ones in `arguments`, which are for `evaluate`, and the ones that the rules need. `models` is how
+        many models there may be, and `inputs` are the paths that `--out` must not overwrite.
+        """
         for path in self.out:
             target = saving.destination(path)
             if target.exists() and any(os.path.exists(file) and target.samefile(file) for file in inputs):
@@ -41,10 +45,11 @@ class Delivery:
         for rule in rules:
             rule.check_possible(models=models, intervals=arguments.get("ci", "auto") is not None)
             rule.check_baseline(named="baseline" in arguments or "compare" not in arguments)
-        return list(dict.fromkeys([*arguments.get("also", ()), *(rule.subject for rule in rules if not rule.on_log)]))
+        needed = [rule.subject for rule in rules if not rule.on_log]
+        return list(dict.fromkeys([*arguments.get("also", ()), *needed]))
 
     def deliver(self, report: Report) -> None:
-        """Print first and check last, so that a failure loses neither the figures nor the files."""
+        """Print and save the report, and check the rules last, so that a failure loses neither figures nor files."""
         if self.as_json:
             emit(report.json_pieces())
         else:

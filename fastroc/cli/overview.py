@@ -1,6 +1,7 @@
-"""The answer to `fastroc eval FILE` alone: the file's columns, and a command to fill in.
+"""What `fastroc eval FILE` prints without `--label`: the file's columns, and a command to fill in.
 
-No column's role is guessed. Neither names nor values tell a score from the other class's, or from a confidence.
+No column's role is guessed. Neither its name nor its values tell whether a column is the positive class's score, the
+other class's, or the confidence of a prediction.
 """
 
 import shlex

@@ -8,7 +8,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
-from typing import Any, TextIO
+from typing import TextIO
 
 import click
 
@@ -22,9 +22,9 @@ _SIGNALLED = 128  # plus the signal's number, as shells report it
 
 
 class Program(click.Group):
-    """A group whose commands end with one message and a status, where a library call would raise.
+    """The command's group of subcommands. It turns every exception into one message and an exit status.
 
-    Python and Click both exit with 1 on errors, which here means a missed rule. So no error may reach either.
+    Python and Click both exit with 1 on errors, but here 1 means that a rule failed. So no error may reach either.
     """
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -32,7 +32,7 @@ class Program(click.Group):
             _prepare_streams()
             return super().parse_args(ctx, args)
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> object:
         with _reporting_failures(), unwinding_on_signals():
             return super().invoke(ctx)
 
@@ -43,7 +43,7 @@ def emit(pieces: Iterable[str]) -> None:
         for piece in pieces:
             click.echo(piece, nl=False, color=False if os.environ.get("NO_COLOR") else None)
     except OSError as error:
-        if not isinstance(error, BrokenPipeError) and error.errno != errno.EINVAL:  # as Windows calls a closed pipe
+        if not isinstance(error, BrokenPipeError) and error.errno != errno.EINVAL:  # EINVAL: a closed pipe on Windows
             raise
         _discard(sys.stdout)
 
@@ -52,7 +52,7 @@ def notify(message: str) -> None:
     """Write to standard error, with any control codes from the data spelled out."""
     lines = message.split("\n")
     if not all(map(str.isprintable, lines)):
-        from fastroc.report.wording import printable  # only now: Ctrl-C may have cut an import short
+        from fastroc.report.wording import printable  # only if needed: after Ctrl-C, an import may fail
 
         lines = list(map(printable, lines))
     try:
@@ -62,7 +62,7 @@ def notify(message: str) -> None:
 
 
 def _prepare_streams() -> None:
-    """Python sets a standard stream to None if the process was started with it closed."""
+    """Cope with standard streams that are closed, which Python sets to None, or that cannot encode every letter."""
     if sys.stderr is None:
         sys.stderr = open(os.devnull, "w")  # noqa: SIM115 (else `print` would put notices into the report)
     if sys.stdout is None:
@@ -74,6 +74,7 @@ def _prepare_streams() -> None:
 
 @contextlib.contextmanager
 def _reporting_failures() -> Iterator[None]:
+    """A context that prints any exception as a message, and raises Click's `Exit` with the matching status."""
     try:
         yield
     except click.exceptions.Exit:  # after --help or --version

@@ -21,7 +21,7 @@ class Stopped(KeyboardInterrupt):
 
 @contextlib.contextmanager
 def unwinding_on_signals() -> Iterator[None]:
-    """Within this, Ctrl-C, SIGTERM and SIGHUP raise `Stopped`. One that is ignored, as under `nohup`, stays so."""
+    """A context in which Ctrl-C, SIGTERM and SIGHUP raise `Stopped`, unless they are ignored, as under `nohup`."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -34,15 +34,18 @@ def unwinding_on_signals() -> Iterator[None]:
         raise Stopped(number)
 
     def resend(dropped: "sys.UnraisableHookArgs") -> None:
-        """Python drops what is raised in a finalizer or in a callback from C, and Numba's compiler runs many."""
+        """Send the signal again if Python dropped its `Stopped`.
+
+        That happens to what is raised in a finalizer or in a callback from C, and Numba's compiler runs many of those.
+        """
         if isinstance(dropped.exc_value, Stopped):
             resends.append(threading.Timer(_RESEND_SECONDS, signal.raise_signal, [dropped.exc_value.signal]))
             resends[-1].start()
         else:
             previous_hook(dropped)
 
-    heeded = [number for number in _STOPPING if signal.getsignal(number) != signal.SIG_IGN]
-    previous_handlers = {number: signal.signal(number, stop) for number in heeded}
+    handled = [number for number in _STOPPING if signal.getsignal(number) != signal.SIG_IGN]
+    previous_handlers = {number: signal.signal(number, stop) for number in handled}
     sys.unraisablehook = resend
     try:
         yield
