@@ -37,7 +37,7 @@ TIED_SHARE = 0.25  # a score with this share of a bucket's rows gets a tied buck
 StoredValues = list[list]
 
 
-class Ranker(Protocol):
+class PieceMaker(Protocol):
     """Makes a batch into the piece that one ranking needs: its scores, labels, groups and weights."""
 
     @property

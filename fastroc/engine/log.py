@@ -15,7 +15,7 @@ import numpy as np
 
 from fastroc.engine import batches, lookup, progress
 from fastroc.engine.backend import Backend, Reference, Result
-from fastroc.engine.buckets import BucketedRanking, Ranker, StoredValues, partition_values
+from fastroc.engine.buckets import BucketedRanking, PieceMaker, StoredValues, partition_values
 from fastroc.engine.numbering import file_changed_error
 from fastroc.engine.ranking import rank
 from fastroc.engine.steps import Ranking, RankingSpec, RowValues
@@ -103,10 +103,10 @@ class MemoryLog:
             return self.threads
         return 1
 
-    def rank(self, ranker: Ranker, spec: RankingSpec) -> Ranking:
-        """Rank the pieces that `ranker` makes of the batches."""
+    def rank(self, make_piece: PieceMaker, spec: RankingSpec) -> Ranking:
+        """Rank the pieces that `make_piece` makes of the batches."""
         progress.stage("Ranking")
-        return rank(each(ranker, self.batches, self.threads if ranker.copies else 1), spec, self.threads)
+        return rank(each(make_piece, self.batches, self.threads if make_piece.copies else 1), spec, self.threads)
 
     def _split(self, part_of: PartOf, parts: int) -> list[list[Batch]]:
         if parts == 1:
@@ -237,10 +237,10 @@ class StoredLog:
     def rankings_at_once(self, count: int, looked_up: bool) -> int:
         return 1
 
-    def rank(self, ranker: Ranker, spec: RankingSpec) -> BucketedRanking | Ranking:
-        sample = [ranker(batch) for batch, _ in self.samples]
+    def rank(self, make_piece: PieceMaker, spec: RankingSpec) -> BucketedRanking | Ranking:
+        sample = [make_piece(batch) for batch, _ in self.samples]
         partitions = [tuple(partition) for partition in self.partitions]
-        read_pieces = partial(_apply, partial(_map_batches, ranker), self.transforms)
+        read_pieces = partial(_apply, partial(_map_batches, make_piece), self.transforms)
         # If a rare class fits in memory, no bucket is needed: the partitions are read again, and looked up in it.
         if spec.merging and not spec.traced and spec.merging.rare_rows + spec.groups <= self.task_rows // 8:
             keys, rows = np.unique(spec.order.keys(joined([piece.bits for piece in sample]))), sum(self.sizes)

@@ -12,7 +12,7 @@ PART_OVERHEAD = 4096  # a part costs as much as this many numbers however few it
 class Merger(Generic[Part]):
     """Collects parts, and merges them whenever those that wait outgrow the result so far.
 
-    Merging after every part would take quadratic time, and merging only at the end would hold all parts in memory.
+    To merge after every part would take quadratic time, and to merge only at the end would hold all parts in memory.
     `merge` makes one part of several, and `size` says how many numbers a part holds.
     """
 
