@@ -62,7 +62,7 @@ class Accumulator:
         given = {**DEFAULTS, "label": label, **options, **listed}
         self._join_sides = join_sides(given)
         self._given = copy.deepcopy({**given, "join": None})
-        self._options = check_options(self._given, self._given)
+        self._options = check_options(self._given)
         self._conditions = parse_filter(self._given["filter"])
         self._join_sources = sources_of(given["join"])
         self.reset()

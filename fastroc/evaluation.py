@@ -19,6 +19,7 @@ from fastroc.pipeline.run import evaluate_scanned
 from fastroc.provenance import provenance_of
 from fastroc.query import Query
 from fastroc.report import Estimate, Report
+from fastroc.results import Results
 from fastroc.threads import usable_cores
 
 if TYPE_CHECKING:
@@ -94,13 +95,15 @@ def evaluate(
 DEFAULTS = {name: given.default for name, given in inspect.signature(evaluate).parameters.items() if name != "data"}
 
 
-def evaluate_arguments(
-    arguments: Mapping[str, Any], *, loose: bool = False, fold_design: FoldDesign | None = None
-) -> Report:
-    """`evaluate(**arguments)`, for the package's other entry points.
+def evaluate_arguments(arguments: Mapping[str, object], *, loose: bool = False) -> Report:
+    """`evaluate(**arguments)`. With `loose`, text may name classes that are numbers, as it must on a command line."""
+    return Report(compute_results(arguments, loose=loose))
 
-    `loose` lets text name classes that are numbers, as on a command line. `fold_design` tells how the folds were made.
-    """
+
+def compute_results(
+    arguments: Mapping[str, Any], *, loose: bool = False, fold_design: FoldDesign | None = None
+) -> Results:
+    """Read the log and evaluate it. `fold_design` tells how the folds were made, where `cross_validate` made them."""
     given = {"data": None, **DEFAULTS, **arguments}
     sides = join_sides(given)
     query, source = prepare(given["data"], given, sides, loose, fold_design)
@@ -123,7 +126,7 @@ def evaluate_arguments(
     results.provenance = provenance_of(given["data"], source, given["join"])
     if why_here:
         results.notes.append(f"The rows were evaluated in this process: {why_here}.")
-    return Report(results)
+    return results
 
 
 def join_sides(given: Mapping[str, Any]) -> "JoinSides | None":
@@ -146,7 +149,7 @@ def prepare(
 ) -> tuple[Query, Source]:
     """The checked query and the source for all of `evaluate`'s arguments."""
     columns = {name: given[name] for name in _COLUMNS}
-    options = check_options(columns, given, fold_design)
+    options = check_options(given, fold_design)
     if options.class_weights is not None:
         columns["weight"] = None
     if isinstance(columns["folds"], Real):

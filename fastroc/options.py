@@ -59,13 +59,11 @@ class Options:
         return bool(self.fold_design and self.fold_design.repeated)
 
 
-def check_options(
-    columns: Mapping[str, Any], given: Mapping[str, Any], fold_design: FoldDesign | None = None
-) -> Options:
-    """The options in `given`, which also has `weight` and `folds`, whether they are columns or not."""
+def check_options(given: Mapping[str, Any], fold_design: FoldDesign | None = None) -> Options:
+    """The checked options among all of `evaluate`'s arguments."""
     weight, folds, cutoff = given["weight"], given["folds"], _by_model(given["cutoff"], _cutoff)
     cutoffs = [value for value in (cutoff.values() if isinstance(cutoff, Mapping) else [cutoff]) if value is not None]
-    has = {name: column is not None for name, column in columns.items()}
+    has = {name: value is not None for name, value in given.items()}
     if not (has["score"] or has["pred"] or has["proba"]):
         raise InputError("There is nothing to evaluate. Give score (or proba), pred, or both.")
     refused = {

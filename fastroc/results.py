@@ -214,7 +214,7 @@ class Deferred(Mapping[Name, Value]):
 class Results:
     """Everything that one evaluation yields."""
 
-    rows: int
+    rows: int  # distinct rows, also where a cross-validation tests some of them more than once
     dropped: int
     classes: tuple[ClassName, ...]
     positive: ClassName | None
@@ -245,5 +245,6 @@ class Results:
     baseline_named: bool = True  # for samples, whether the user said which is the baseline
     multilabel: bool = False  # whether the classes are labels, any number of which a row may have
     notes: list[str] = field(default_factory=list)  # what was left out of the standard set, and why
+    predictions: int | None = None  # how many, where some rows have several; otherwise there is one for each row
     by_each: bool = False  # whether the tables of slices name each one's slicing
     provenance: Provenance = Provenance()  # noqa: RUF009 (it is immutable, and serves pickles that lack the field)

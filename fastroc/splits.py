@@ -71,7 +71,7 @@ class KFold(_Splitter):
         rows = _Rows.of(None, y, groups, self.stratify)
         return rows.deal(fold_shares(self.k, len(rows.strata)), self.seed).astype(np.int32, copy=False)
 
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[np.ndarray, ...]]:
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The sorted `(train, test)` indexes of each fold, repeat after repeat. A group is never divided."""
         rows = _Rows.of(X, y, groups, self.stratify)
         return rows.pairs(fold_shares(self.k, len(rows.strata)), range(self.k), self.repeats, self.seed)
@@ -96,7 +96,7 @@ class Holdout(_Splitter):
         """How many pairs `split` yields."""
         return int(self.repeats)
 
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[np.ndarray, ...]]:
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The sorted `(train, test)` indexes of each repeat. A group is never divided."""
         shares = (1 - float(self.test), float(self.test))
         return _Rows.of(X, y, groups, self.stratify).pairs(shares, [1], self.repeats, self.seed)
@@ -194,10 +194,12 @@ class _Rows(NamedTuple):
 
     def pairs(
         self, shares: Sequence[float], tested: Sequence[int], repeats: int, seed: int
-    ) -> Iterator[tuple[np.ndarray, ...]]:
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The `(train, test)` indexes for each tested part of each repeat."""
         for repeat in range(repeats):
-            yield from dealing.held_out(self.deal(shares, seed, repeat), len(shares), tested, usable_cores())
+            parts = self.deal(shares, seed, repeat)
+            for train, test in dealing.held_out(parts, len(shares), tested, usable_cores()):
+                yield train, test
 
 
 def _strata(labels: Categorical) -> Categorical:

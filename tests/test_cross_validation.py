@@ -1,3 +1,4 @@
+import json
 import math
 
 import numpy as np
@@ -16,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from fastroc import Holdout, InputError, KFold, cross_validate, evaluate
+from fastroc import Holdout, InputError, KFold, RequirementFailed, cross_validate, evaluate
 
 RNG = np.random.default_rng(0)
 CODES = RNG.integers(3, size=150)
@@ -174,6 +175,58 @@ def test_repeated_holdouts_widen_the_interval_and_leave_the_pooled_value_without
     report, accuracies = cross_validate(GaussianNB(), X, Y3, cv=cv), cross_val_score(GaussianNB(), X, Y3, cv=cv)
     assert report["accuracy"].se == pytest.approx(accuracies.std(ddof=1) * math.sqrt(1 / 6 + 1 / 4))
     assert math.isnan(report.get("accuracy", pooled=True).low)
+
+
+@pytest.mark.parametrize(("cv", "predictions"), [(Holdout(repeats=4), 200), (KFold(3, repeats=4), 600)])
+def test_a_row_that_is_tested_again_counts_once(cv, predictions):
+    site = np.arange(150) % 2
+    tested = np.unique(np.concatenate([test for _, test in cv.split(X, Y)]))
+    rows = len(tested)
+    report = cross_validate(GaussianNB(), X, Y, cv=cv, positive="yes", by={"site": site})
+    assert rows <= 150 and (report.rows, report.predictions) == (rows, predictions)
+    for figures in (json.loads(report.to_json()), report.to_dict()):
+        assert (figures["rows"], figures["predictions"]) == (rows, predictions)
+    for shown in (str(report), report._repr_html_()):
+        assert f"{rows} rows, tested in {predictions} predictions" in shown
+        assert f"Confusion table, of all {predictions} predictions" in shown
+    report.require(f"rows>={rows}")
+    with pytest.raises(RequirementFailed, match=f"has {rows} rows"):
+        report.require(f"rows>{rows}")
+    sizes = {(row["site"], row["rows"], row["positives"]) for row in report.table("slices").to_pylist()}
+    in_site = [Y[tested][site[tested] == key] for key in (0, 1)]
+    assert sizes == {(key, len(labels), (labels == "yes").sum()) for key, labels in enumerate(in_site)}
+    assert {row["rows"] for row in report.table("folds").to_pylist()} == {50}
+    assert sum(report[count].value for count in ("tp", "fp", "fn", "tn")) == predictions
+
+
+def test_rows_that_are_tested_once_have_one_prediction_each():
+    report = cross_validate(GaussianNB(), X, Y3, cv=CV)
+    assert report.rows == report.predictions == json.loads(report.to_json())["predictions"] == 150
+    assert str(report).startswith("150 rows; ")
+
+
+def test_repeats_count_counted_weightless_and_dropped_rows_once():
+    weight = np.r_[np.nan, np.nan, 0, np.ones(147)]
+    options = {"count": np.full(150, 2), "weight": weight, "missing": "drop"}
+    report = cross_validate(GaussianNB(), X, Y3, cv=KFold(3, repeats=5), **options)
+    assert (report.rows, report.predictions, report.dropped) == (294, 5 * 294, 4)
+
+
+@pytest.mark.parametrize("missing_split", [0, 1])
+def test_a_row_whose_prediction_is_missing_once_is_both_evaluated_and_dropped(missing_split):
+    class FailsOnLittleData(Threshold):
+        def fit(self, X, y):
+            super().fit(X, y)
+            self.fails = len(X) < 50
+
+        def predict(self, X):
+            classes = super().predict(X).astype(object)
+            classes[: 3 * self.fails] = None
+            return classes
+
+    splits = [(np.arange(40 if split == missing_split else 50), np.arange(50, 150)) for split in (0, 1)]
+    report = cross_validate(FailsOnLittleData(), X, Y, cv=splits, missing="drop")
+    assert (report.rows, report.predictions, report.dropped) == (100, 197, 3)
 
 
 def test_groups_reach_any_splitter():

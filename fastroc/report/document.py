@@ -1,6 +1,6 @@
 """What a report shows to people, whatever the format."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -40,7 +40,7 @@ _TESTS = {
 
 
 def describe(results: Results, *, wide: bool) -> Document:
-    """The report's content. A `wide` medium gets more columns than a terminal, and the tests too."""
+    """The report's content. A `wide` medium gets more columns than a terminal, and every test."""
     results, room = emphasis.shown(results), 4 if wide else 3
     featured, on_featured = samples.featured(results)
     in_detail = replace(results, confusion={m: cells for m, cells in results.confusion.items() if m in featured})
@@ -58,7 +58,9 @@ def describe(results: Results, *, wide: bool) -> Document:
     if results.folds is not None:
         sections += groups.scope_sections(results, results.folds, "fold", room)
     if wide or not results.curves:
-        sections += _tests(in_detail)
+        sections += _tests(results, tables.outcomes(in_detail))
+    else:  # a terminal's report on scores is long already
+        sections += _tests(results, _kappa_tests(in_detail))
     return Document(
         [*summary.lines(results), *filter(None, [on_featured])],
         _headlines(results, featured),
@@ -113,7 +115,10 @@ def _confusion(results: Results) -> list[Section]:
     else:
         title, labels = f"The most frequent errors among {len(classes):,} classes", 2
         header = ["actual", "predicted", "count", "of the actual class"]
-    title += " (weighted)" if results.weighted else ""
+    if results.predictions is not None:
+        title += f", of all {results.predictions:,} predictions"
+    if results.weighted:
+        title += " (weighted)"
     return (
         [Section(title, [model_noun(results), *header] if several else header, rows, labels + several)] if rows else []
     )
@@ -188,7 +193,18 @@ def _differences(results: Results) -> Iterator[Section]:
         yield Section(title, header, rows, caption=caption, remarks=int(results.ci is not None))
 
 
-def _tests(results: Results) -> list[Section]:
+def _kappa_tests(results: Results) -> dict[tuple[str, str], significance.Outcome]:
+    """Kappa's z and p for each confusion table of two classes, by model and test."""
+    if not tables.allows_tests(results):
+        return {}
+    return {
+        (model, "kappa"): significance.kappa_test(cells)
+        for model, cells in results.confusion.items()
+        if len(cells.classes) == 2
+    }
+
+
+def _tests(results: Results, outcomes: Mapping[tuple[str, str], significance.Outcome]) -> list[Section]:
     several = len(results.models) > 1
     rows = [
         [
@@ -197,7 +213,7 @@ def _tests(results: Results) -> list[Section]:
             Cell(wording.number(outcome.statistic)),
             Cell(wording.p_value(outcome.p_value)),
         ]
-        for (model, test), outcome in tables.outcomes(results).items()
+        for (model, test), outcome in outcomes.items()
     ]
     header = [*([model_noun(results)] if several else []), "test", "statistic", "p"]
     return [Section("Tests of the confusion table", header, rows, 1 + several)] if rows else []

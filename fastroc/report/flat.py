@@ -16,6 +16,8 @@ _PLAIN = re.compile(r"[A-Za-z0-9_-][A-Za-z0-9_.-]*")  # a path's "." or ".." wou
 def flat_values(results: Results) -> dict[str, float]:
     """The overall values by `[model/]metric[/class/NAME][/diff][/low|/high|/p_value]`, without undefined ones."""
     values = {"rows": results.rows, "dropped": results.dropped}
+    if results.predictions is not None:
+        values["predictions"] = results.predictions
     for path, figures, place in _figures(results):
         for field in ("value", "low", "high", "p_value"):
             if hasattr(figures, field):

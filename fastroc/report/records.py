@@ -29,6 +29,7 @@ def json_pieces(results: Results) -> Iterator[str]:
     head = {
         "schema": SCHEMA,
         "rows": int(results.rows),
+        "predictions": int(results.predictions or results.rows),
         "dropped": int(results.dropped),
         "classes": results.classes,
         "positive": results.positive,

@@ -32,6 +32,11 @@ class Report:
         return self._results.rows
 
     @property
+    def predictions(self) -> int:
+        """How many predictions of each model were evaluated: more than `rows` after a repeated cross-validation."""
+        return self._results.predictions or self._results.rows
+
+    @property
     def dropped(self) -> int:
         """How many rows were left out for a missing value."""
         return self._results.dropped

@@ -17,6 +17,8 @@ def lines(results: Results) -> list[str]:
     if results.clusters is not None:
         about = "about " if results.clusters_estimated else ""
         rows += f" in {about}{wording.plural(results.clusters, 'cluster')}"
+    if results.predictions is not None:
+        rows += f", tested in {wording.plural(results.predictions, 'prediction')}"
     if results.dropped:
         rows += f" ({results.dropped:,} more dropped for missing values)"
     classes = ", ".join(map(wording.label, results.classes[:_LISTED_CLASSES]))

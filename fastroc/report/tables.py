@@ -100,9 +100,14 @@ def holm_over_models(results: Results) -> dict[tuple[str, str], float]:
     return adjusted
 
 
+def allows_tests(results: Results) -> bool:
+    """Whether the rows are independent and unweighted, as the tests of a confusion table assume."""
+    return not (results.weighted or results.repeated or results.clusters is not None)
+
+
 def outcomes(results: Results) -> dict[tuple[str, str], significance.Outcome]:
-    """The tests of each confusion table, by model and test. Weighted, clustered or repeated rows allow none."""
-    if results.weighted or results.repeated or results.clusters is not None:
+    """The tests of each confusion table, by model and test."""
+    if not allows_tests(results):
         return {}
     return {
         (model, test): outcome

@@ -62,7 +62,7 @@ def cross_table(cells: Cells) -> CrossTable:
 
 def table_tests(cells: Cells) -> dict[str, Outcome]:
     """Every test that applies to a table of this size, by name."""
-    outcomes = {"kappa": _kappa(cells), "chi2": _independence(cells)}
+    outcomes = {"kappa": kappa_test(cells), "chi2": _independence(cells)}
     if len(cells.classes) == 2:
         outcomes["mcnemar"] = _mcnemar(cells)
     return outcomes | {"no_information_rate": _no_information_rate(cells)}
@@ -87,7 +87,7 @@ def _chi2_outcome(statistic: float, freedom: int) -> Outcome:
     return Outcome(statistic, float(chdtrc(freedom, statistic)))
 
 
-def _kappa(cells: Cells) -> Outcome:
+def kappa_test(cells: Cells) -> Outcome:
     """Two-sided, with the variance under chance agreement of Fleiss, Cohen and Everitt (1969)."""
     rows, columns = margins(cells)
     if min(np.count_nonzero(rows), np.count_nonzero(columns)) < 2:

@@ -3,6 +3,7 @@ import errno
 import json
 import math
 import os
+import re
 
 import matplotlib
 import numpy as np
@@ -139,3 +140,14 @@ def test_bad_destinations(spam, tmp_path):
     (tmp_path / "r.md").mkdir()
     with pytest.raises(fr.InputError, match="a folder"):
         spam.save(tmp_path / "r.md")
+
+
+@pytest.mark.parametrize("kinds", [["pred"], ["score"], ["pred", "score"]])
+def test_two_predicted_classes_show_kappas_z_and_p(kinds):
+    label, pred = ([*[0] * 1207, *[1] * 183], [*[0] * 1203, *[1] * 4, *[0] * 31, *[1] * 152])
+    columns = {"pred": pred, "score": [0.1 + 0.8 * flagged for flagged in pred]}
+    log = {"label": label, **{kind: columns[kind] for kind in kinds}}
+    report = fr.evaluate(**log)
+    for shown in (str(report), re.sub("<[^>]*>", " ", report._repr_html_())):
+        assert re.search(r"Kappa against chance \(z\)\s+33\.0387\s+2\.3e-239", shown)
+    assert "against chance" not in str(fr.evaluate(**log, cluster=[row // 2 for row in range(1390)]))
