@@ -1,7 +1,12 @@
-"""Exact classifier metrics with honest intervals, on very large prediction logs."""
+"""Exact classifier metrics with honest intervals, on very large prediction logs.
+
+`evaluate` reads a log of labels and predictions, and returns a `Report`. `Accumulator` does so a batch at a time, and
+`from_table` starts from a confusion table. `split`, `KFold`, `Holdout` and `cross_validate` resample rows. The module
+`fastroc.metrics` has scikit-learn's functions. The examples in these docstrings assume `import fastroc as fr`.
+"""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fastroc.errors import InputError, RequirementFailed
 
@@ -30,7 +35,7 @@ __all__ = [
 ]
 
 # Names load on first use, so that `fastroc --help` and `fastroc.metrics` import only what they need.
-_HOMES = {
+_NAMES_BY_MODULE = {
     "accumulator": ("Accumulator",),
     "confusion_table": ("from_table",),
     "cross_validation": ("cross_validate",),
@@ -40,8 +45,8 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
+def __getattr__(name: str) -> object:
+    for module, names in _NAMES_BY_MODULE.items():
         if name in names:
             globals()[name] = getattr(import_module(f"fastroc.{module}"), name)
             return globals()[name]

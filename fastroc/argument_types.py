@@ -30,7 +30,7 @@ class ArrowDataset(Protocol):
 class Splitter(Protocol):
     """`KFold`, `Holdout`, or one of scikit-learn's splitters."""
 
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterable[tuple[ArrayLike, ArrayLike]]: ...
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterable[Sequence[ArrayLike]]: ...
 
 
 class SupportsFit(Protocol):

@@ -1,5 +1,7 @@
 """`from_table`: the report of a ready confusion table, plain or with labelled rows and columns."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,11 +15,14 @@ from fastroc.report import Report
 
 if TYPE_CHECKING:
     import pandas as pd
+    from numpy.typing import ArrayLike
+
+    from fastroc.results import ClassName
 
 Names = tuple[int | str, ...]
 
 _MARGIN_NAMES = ("all", "total", "totals", "grand total", "sum")
-_LEAST_TELLING_TOTAL = 20  # in a table of fewer cases, a class may well equal the sum of the others by chance
+_LEAST_CERTAIN_TOTAL = 20  # in a table of fewer cases, a class may well equal the sum of the others by chance
 
 
 class _Table(NamedTuple):
@@ -27,19 +32,40 @@ class _Table(NamedTuple):
     classes: Names | None  # all of them in order, or None to sort those that occur
 
 
-def from_table(counts: Any, *, classes: Iterable[Any] | None = None, **options: Any) -> Report:
-    """The report of a ready confusion table, whose rows are the actual classes. `options` are `evaluate`'s.
+def from_table(counts: ArrayLike, *, classes: Iterable[ClassName] | None = None, **options: Any) -> Report:
+    """Evaluate a ready confusion table.
 
-    A list of lists or an array is square and in the order of `classes`. A pandas frame, such as
-    `pd.crosstab(actual, predicted)`, is read by its labels and without its margins.
+    Parameters
+    ----------
+    counts : list of lists, 2-D array, or pandas frame
+        Whole numbers, with a row for each actual class and a column for each predicted one. A table without labels
+        must be square, and in the order of `classes`. A labelled frame, such as `pd.crosstab(actual, predicted)`, is
+        read by its labels, and without its margins. See docs/api.md#shortcuts.
+    classes : list, optional
+        All classes, in order. The default is a frame's labels, or else 0, 1, ...
+    **options
+        Options of `evaluate` that do not name columns, such as `positive`, `metrics` and `level`.
 
-    >>> from_table([[1203, 4], [31, 152]])["accuracy"].value == 1355 / 1390
-    True
+    Returns
+    -------
+    Report
+        The metrics and tests of the table.
+
+    Raises
+    ------
+    InputError
+        If the table does not hold counts, or its classes or totals are in doubt, or an option cannot be used.
+
+    Examples
+    --------
+    >>> report = fr.from_table([[1203, 4], [31, 152]], classes=["ham", "spam"], positive="spam")
+    >>> round(report["kappa"].value, 4)
+    0.8825
     """
     return evaluate(**table_log(counts, classes), **options)
 
 
-def table_log(counts: object, classes: Iterable[object] | None) -> dict:
+def table_log(counts: object, classes: Iterable[object] | None) -> dict[str, Any]:
     """The arguments of `evaluate` for a log with one counted row for each cell of the table."""
     names = None if classes is None else class_list(classes, "classes")
     table = _from_frame(counts, names) if belongs(counts, "pandas", "DataFrame") else _from_matrix(counts, names)
@@ -62,7 +88,7 @@ def _from_matrix(matrix: object, classes: Names | None) -> _Table:
         )
     if classes is None:
         ends_in_sums = len(counts) > 2 and _sums_the_others(counts)[-1] and _sums_the_others(counts.T)[-1]
-        if ends_in_sums and counts[-1, -1] >= _LEAST_TELLING_TOTAL:
+        if ends_in_sums and counts[-1, -1] >= _LEAST_CERTAIN_TOTAL:
             raise InputError(
                 "The table's last row and column are the sums of the others. If they are totals, leave them out. "
                 "If they are a class, list all classes in classes."
@@ -90,7 +116,7 @@ def _checked_counts(table: object) -> np.ndarray:
     return counts
 
 
-def _from_frame(frame: "pd.DataFrame", classes: Names | None) -> _Table:
+def _from_frame(frame: pd.DataFrame, classes: Names | None) -> _Table:
     """A pandas frame, whose rows and columns may be in any order, and may lack classes."""
     if _is_unlabelled(frame.index) or _is_unlabelled(frame.columns):
         return _from_half_labelled_frame(frame, classes)
@@ -100,7 +126,8 @@ def _from_frame(frame: "pd.DataFrame", classes: Names | None) -> _Table:
             "Transpose it with .T, or else rename its index."
         )
     actual, predicted = class_list(frame.index, "The table's index"), class_list(frame.columns, "The table's header")
-    counts, actual, predicted, _ = _without_margins(_Table(_checked_counts(frame), actual, predicted, classes))
+    table = _without_margins(_Table(_checked_counts(frame), actual, predicted, classes))
+    actual, predicted = table.actual, table.predicted
     labels = {*actual, *predicted}
     if classes is None:
         if not set(actual) & set(predicted):
@@ -117,15 +144,15 @@ def _from_frame(frame: "pd.DataFrame", classes: Names | None) -> _Table:
             f"The table has the labels {listing(unlisted)}, which are not among the classes {listing(classes)}. "
             "List its labels in classes, or rename its rows and columns."
         )
-    return _Table(counts, actual, predicted, classes)
+    return _Table(table.counts, actual, predicted, classes)
 
 
-def _is_unlabelled(axis: "pd.Index") -> bool:
+def _is_unlabelled(axis: pd.Index) -> bool:
     """Whether an axis has only the numbers that pandas gives by default. A crosstab's axes always have names."""
     return belongs(axis, "pandas", "RangeIndex") and axis.name is None and (axis.start, axis.step) == (0, 1)
 
 
-def _from_half_labelled_frame(frame: "pd.DataFrame", classes: Names | None) -> _Table:
+def _from_half_labelled_frame(frame: pd.DataFrame, classes: Names | None) -> _Table:
     """A frame of which at most one axis has labels. It is read only where the other's order is not in doubt."""
     labelled = frame.columns if _is_unlabelled(frame.index) else frame.index
     labels = list(labelled)
@@ -154,7 +181,7 @@ def _without_margins(table: _Table) -> _Table:
             raise _margin_or_class(name, "is not the sum of the others")
         # Of two equal rows, each is the sum of the others. That is no sign of a total.
         if is_usual_name or (is_sum and any(len(side) > 2 for side in sides)):
-            if not (is_usual_name or table.classes or _is_telling(table.counts, rows, columns)):
+            if not (is_usual_name or table.classes or _is_certain_total(table.counts, rows, columns)):
                 raise _margin_or_class(name, "is the sum of the others")
             margins.add(name)
     counts = table.counts[np.ix_([name not in margins for name in rows], [name not in margins for name in columns])]
@@ -167,9 +194,9 @@ def _sums_the_others(counts: np.ndarray) -> np.ndarray:
     return (2 * counts == counts.sum(axis=0)).all(axis=1) & counts.any(axis=1)
 
 
-def _is_telling(counts: np.ndarray, rows: dict[int | str, bool], columns: dict[int | str, bool]) -> bool:
+def _is_certain_total(counts: np.ndarray, rows: dict[int | str, bool], columns: dict[int | str, bool]) -> bool:
     """Whether sums prove a total: the counts are not tiny, and no second row or column is such a sum as well."""
-    return counts.max() >= _LEAST_TELLING_TOTAL and sum(rows.values()) <= 1 and sum(columns.values()) <= 1
+    return counts.max() >= _LEAST_CERTAIN_TOTAL and sum(rows.values()) <= 1 and sum(columns.values()) <= 1
 
 
 def _margin_or_class(name: str, reason: str) -> InputError:

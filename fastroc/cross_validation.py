@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -28,7 +28,7 @@ from fastroc.splits import KFold, row_count, sorted_codes
 if TYPE_CHECKING:
     from fastroc.argument_types import Array, Splitter, SupportsFit
 
-    Splits = int | Splitter | Iterable[tuple[Array, Array]]
+    Splits = int | Splitter | Iterable[Sequence[Array]]
 
 _PER_ROW_OPTIONS = ("weight", "count", "cluster", "by")
 _LOG_ARGUMENTS = ("data", "label", "score", "pred", "proba", "folds", "direction")
@@ -222,7 +222,7 @@ def _target(labels: Array, options: Mapping[str, Any]) -> Target:
 def _splits(cv: Splits, X: Array, y: Array, groups: Array | None, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The checked indexes of the training and the test rows of each split."""
     if isinstance(cv, int | np.integer):
-        pairs: Iterable[tuple[Array, Array]] = KFold(int(cv), seed=seed).split(X, y, groups)
+        pairs: Iterable[Sequence[Array]] = KFold(int(cv), seed=seed).split(X, y, groups)
     elif isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise InputError(
             f"cv={quoted(cv)} is not a number of folds, a splitter such as Holdout(0.25), or (train, test) pairs."

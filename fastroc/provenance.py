@@ -15,13 +15,15 @@ _URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+://)(.*)", re.DOTALL)
 
 
 def provenance_of(data: object, source: Source, join: object = None) -> Provenance:
-    """The origin of a report on `data`, which was opened as `source`. What `join` names follows the data."""
-    return Provenance(_first([*sources_of(data), *sources_of(join)]), source.columns, source.layout.filters, _version())
+    """The origin of a report on `data`, which was opened as `source`. The sources of `join` come last."""
+    return Provenance(
+        _first_distinct([*sources_of(data), *sources_of(join)]), source.columns, source.layout.filters, _version()
+    )
 
 
 def merged(earlier: Provenance, later: Provenance) -> Provenance:
     """The origin of a report on the rows of both, which have the same columns and filter."""
-    return later._replace(sources=_first([*earlier.sources, *later.sources]))
+    return later._replace(sources=_first_distinct([*earlier.sources, *later.sources]))
 
 
 def without_credentials(path: str) -> str:
@@ -42,11 +44,12 @@ def sources_of(data: object) -> list[str]:
     if not names_files(data):
         library, kind = type(data).__module__.partition(".")[0].lstrip("_"), type(data).__name__
         return [kind if library == "builtins" else f"{library}.{kind}"]
-    paths = map(os.fsdecode, data if isinstance(data, list | tuple) else [data])  # type: ignore[arg-type]
+    given = list(data) if isinstance(data, list | tuple) else [data]
+    paths = [os.fsdecode(path) for path in given if isinstance(path, str | bytes | os.PathLike)]
     return ["standard input" if path == "-" else without_credentials(path) for path in paths]
 
 
-def _first(sources: Sequence[str]) -> tuple[str, ...]:
+def _first_distinct(sources: Sequence[str]) -> tuple[str, ...]:
     distinct = tuple(dict.fromkeys(sources))
     return distinct if len(distinct) <= MOST_SOURCES else (*distinct[:MOST_SOURCES], "...")
 

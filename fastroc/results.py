@@ -27,6 +27,14 @@ class Estimates(NamedTuple):
     method: np.ndarray
     note: np.ndarray
 
+    def of_class(self, position: int) -> "Estimates":
+        """Of estimates per class: those of one class, in every group."""
+        return Estimates(*(array[:, position] for array in self))
+
+    def of_groups(self, groups: int | list[int]) -> "Estimates":
+        """The estimates of some groups. One group of estimates per class gives an entry for each class."""
+        return Estimates(*(array[groups] for array in self))
+
 
 class Differences(NamedTuple):
     """A model's metric minus another's, in each group of a scope."""
@@ -65,26 +73,27 @@ class Scope:
     """
 
     keys: dict[str, Values]  # column name -> each group's key (a NumPy or Arrow array); groups are in sorted order
-    class_rows: np.ndarray  # (groups, classes), int64: unweighted, as if repeated
+    class_rows: np.ndarray  # (groups, classes), int64. Weights are ignored, and a row with a count of n counts n times
     estimates: dict[tuple[str, str], Estimates] = field(default_factory=dict)  # by (model, metric)
     per_class: dict[tuple[str, str], Estimates] = field(default_factory=dict)  # by (model, metric)
     # By (model, other, metric). A pair of models is held in one order only, with the baseline as the other.
     diffs: dict[tuple[str, str, str], Differences] = field(default_factory=dict)
     # By the key of an estimate or a difference: each group's degrees of freedom, where its interval is Student's.
     degrees: dict[tuple[str, ...], np.ndarray] = field(default_factory=dict)
-    # Of slices. They lie one slicing after the other, each with null keys in the columns that only others have.
+    # Slices lie one slicing after the other. A slice's key is null in the columns that its slicing does not use.
     slicings: tuple[SlicingSpan, ...] = ()
-    sample_rows: dict[str, np.ndarray] = field(
-        default_factory=dict
-    )  # where models are samples: each one's `class_rows`
-    own_rows: np.ndarray | None = None  # where a row may be of several classes, or of none: each group's rows
+    # Where the models are samples of the rows: each sample's `class_rows`.
+    sample_rows: dict[str, np.ndarray] = field(default_factory=dict)
+    # Each group's rows, where `class_rows` does not add up to them since a row may have several labels, or none.
+    own_rows: np.ndarray | None = None
 
     @cached_property
     def rows(self) -> np.ndarray:
+        """The number of rows in each group."""
         return self.class_rows.sum(axis=1) if self.own_rows is None else self.own_rows
 
     def of_model(self, model: str) -> "Scope":
-        """The scope with only the rows that this model has."""
+        """Where the models are samples, the scope with this sample's numbers of rows. Otherwise the scope itself."""
         return replace(self, class_rows=self.sample_rows[model], own_rows=None) if self.sample_rows else self
 
     def add(self, other: "Scope") -> None:
@@ -97,8 +106,9 @@ class Scope:
     def renamed(self, names: Mapping[str, str]) -> "Scope":
         """The results of these metrics, under other names."""
 
-        def renamed(held: dict) -> dict:
-            return {(*key[:-1], names[key[-1]]): result for key, result in held.items() if key[-1] in names}
+        def renamed(by_key: dict) -> dict:
+            """The metric is the last part of each key."""
+            return {(*key[:-1], names[key[-1]]): result for key, result in by_key.items() if key[-1] in names}
 
         estimates, diffs = renamed(self.estimates), renamed(self.diffs)
         return Scope({}, self.class_rows, estimates, renamed(self.per_class), diffs, renamed(self.degrees))
@@ -129,14 +139,14 @@ class Provenance(NamedTuple):
 class Cells(NamedTuple):
     """The cells of a confusion table that are not empty. `actual` and `predicted` index `classes`."""
 
-    classes: tuple[ClassName, ...]  # the report's, unless a score sets one class against several: then (the rest, it)
+    classes: tuple[ClassName, ...]  # the report's; or (the rest, positive) where a score sets one class against several
     actual: np.ndarray
     predicted: np.ndarray
     counts: np.ndarray  # int64, or float64 with weights
 
 
 class Curve(NamedTuple):
-    """Exact points of a ranking from the strictest threshold on, without (0, 0). The last has all the rows."""
+    """Exact points of a ranking, from the strictest threshold on. (0, 0) is left out, and the last flags every row."""
 
     threshold: np.ndarray
     tp: np.ndarray
@@ -146,7 +156,7 @@ class Curve(NamedTuple):
 
 
 class Decisions(NamedTuple):
-    """What acting at each of some rising thresholds would do."""
+    """The points of a decision curve: the outcome of flagging the rows at each of some rising thresholds."""
 
     threshold: np.ndarray
     counts: np.ndarray  # (4, threshold): tp, fp, fn and tn
@@ -183,14 +193,15 @@ class Deferred(Mapping[Name, Value]):
 
     @staticmethod
     def joined(parts: Sequence[Mapping[Name, Value]]) -> "Deferred[Name, Value]":
+        """The entries of all these mappings, none of which is worked out yet."""
         return Deferred({key: partial(part.__getitem__, key) for part in parts for key in part})
 
     @staticmethod
     def of_class(
-        held: Mapping[tuple[str, ClassName], Value], cls: ClassName
+        by_ranking: Mapping[tuple[str, ClassName], Value], cls: ClassName
     ) -> "Deferred[tuple[str, ClassName], Value]":
-        """What is held by model and class, as that of another class."""
-        return Deferred({(key[0], cls): partial(held.__getitem__, key) for key in held})
+        """The same values, with `cls` in place of the class in each key of (model, class)."""
+        return Deferred({(key[0], cls): partial(by_ranking.__getitem__, key) for key in by_ranking})
 
     def __getitem__(self, key: Name) -> Value:
         if key not in self._made:
@@ -234,7 +245,7 @@ class Results:
     slice_dropped: np.ndarray | None = None  # the rows dropped from each of `slices`
     lost_slices: LostSlices | None = None  # None if there are none
     folds: Scope | None = None  # its one key is "fold"
-    pooled: Scope | None = None  # `overall` over all rows, where that holds means over folds
+    pooled: Scope | None = None  # the values over all rows, where `overall` holds means over folds
     pooled_slices: Scope | None = None
     confusion: dict[str, Cells] = field(default_factory=dict)  # by model, over all rows
     curves: Mapping[tuple[str, ClassName], Curve] = field(default_factory=dict)  # by (model, the class that is ranked)

@@ -1,14 +1,12 @@
 """Bad options are refused with their cause, and no text breaks a parser."""
 
 import contextlib
-import doctest
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastroc as fr
-from fastroc import accumulator, evaluation
 from fastroc.options import parse_size
 
 Y, S = [1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1]
@@ -81,9 +79,3 @@ def test_the_standard_set_says_what_it_leaves_out():
 def test_any_text_gives_a_result_or_an_input_error(option, text):
     with contextlib.suppress(fr.InputError):
         assert fr.evaluate(label=Y, score=S, resamples=10, **{option: text}).rows == 4
-
-
-@pytest.mark.parametrize("module", [evaluation, accumulator])
-def test_docstrings(module):
-    failed, tried = doctest.testmod(module)
-    assert tried and not failed

@@ -1,4 +1,4 @@
-"""Single figures, as a report hands them out."""
+"""`Estimate` and `Difference`: one number with its interval, as a report hands it out."""
 
 import operator
 from collections.abc import Callable
@@ -8,14 +8,14 @@ from typing import TypeVar
 
 from fastroc.report import wording
 
-Outcome = TypeVar("Outcome")
+Result = TypeVar("Result")
 
 
-def _on_values(operation: Callable[[float, float], Outcome]) -> Callable[["_Figure", "float | _Figure"], Outcome]:
-    """An operator that works on a figure's value, with a number or another figure."""
+def _on_values(operation: Callable[[float, float], Result]) -> Callable[["_Number", "float | _Number"], Result]:
+    """An operator that works on `value`, with a plain number or another `_Number`."""
 
-    def method(self: "_Figure", other: "float | _Figure") -> Outcome:
-        if isinstance(other, _Figure):
+    def method(self: "_Number", other: "float | _Number") -> Result:
+        if isinstance(other, _Number):
             return operation(self.value, other.value)
         return operation(self.value, other) if isinstance(other, Real) else NotImplemented
 
@@ -23,8 +23,8 @@ def _on_values(operation: Callable[[float, float], Outcome]) -> Callable[["_Figu
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _Figure:
-    """It acts as its value in arithmetic and comparisons, except that two figures are equal only in all fields."""
+class _Number:
+    """It acts as its value in arithmetic and comparisons. Two of them are equal only if all their fields are."""
 
     value: float
     low: float
@@ -35,7 +35,7 @@ class _Figure:
         return float(self.value)
 
     def __eq__(self, other: object) -> bool:
-        if isinstance(other, _Figure):
+        if isinstance(other, _Number):
             return astuple(self) == astuple(other)
         return self.value == other if isinstance(other, Real) else NotImplemented
 
@@ -70,8 +70,35 @@ class _Figure:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Estimate(_Figure):
-    """A metric's value and interval. What is undefined or was not computed is NaN, and `note` says why."""
+class Estimate(_Number):
+    """A metric's value with its confidence interval, as `Report.get` returns it.
+
+    It acts as its value in arithmetic, comparisons, `float()` and format specifications. Printed, it shows the
+    interval too. A number that is undefined or was not computed is NaN.
+
+    Attributes
+    ----------
+    value : float
+        The metric on the rows that were evaluated. An unweighted count is an `int`.
+    low, high : float
+        The ends of the confidence interval.
+    se : float
+        The standard error.
+    method : str
+        How the interval was made.
+    note : str
+        Why a number is NaN or needs care. It is empty if there is nothing to say.
+    grade : str or None
+        The textbook's band for the value, such as `"good"`, if the metric has bands. See docs/metrics.md#grades.
+
+    Examples
+    --------
+    >>> accuracy = fr.from_table([[40, 10], [10, 40]])["accuracy"]
+    >>> print(accuracy)
+    0.8000 [0.7112, 0.8666]
+    >>> accuracy > 0.75, f"{accuracy:.0%}"
+    (True, '80%')
+    """
 
     method: str
     note: str
@@ -84,8 +111,35 @@ class Estimate(_Figure):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Difference(_Figure):
-    """A model's metric minus the baseline's, on the same rows, with a two-sided test of no difference."""
+class Difference(_Number):
+    """One model's metric minus another's, with a test of no difference, as `Report.diff` returns it.
+
+    Like an `Estimate`, it acts as its value, and a number that is undefined or was not computed is NaN.
+
+    Attributes
+    ----------
+    value : float
+        The model's value minus the baseline's.
+    low, high : float
+        The ends of the difference's confidence interval.
+    se : float
+        The standard error of the difference.
+    z : float
+        The test statistic.
+    p_value : float
+        The two-sided p-value. It is not adjusted for other comparisons; `p_holm` in the table `diffs` is.
+    method : str
+        How the interval and the test were made.
+    note : str
+        Why a number is NaN or needs care. It is empty if there is nothing to say.
+
+    Examples
+    --------
+    >>> scores = {"old": [0.9, 0.6, 0.4, 0.1] * 25, "new": [0.9, 0.4, 0.6, 0.1] * 25}
+    >>> gain = fr.evaluate(label=[1, 0, 1, 0] * 25, score=scores).diff("auc", "new")
+    >>> gain.value, gain.low > 0, gain.p_value < 0.05
+    (0.25, True, True)
+    """
 
     z: float
     p_value: float

@@ -18,6 +18,11 @@ _LIST_MARKER = re.compile(r"^(\s*[0-9]*)([-+.)])(?=\s)")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
+def unpainted(text: str, role: str) -> str:
+    """The painter that leaves all text as it is."""
+    return text
+
+
 def plain(results: Results, paint: Painter) -> str:
     """The printed report."""
     document = describe(results, wide=False)
