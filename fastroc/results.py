@@ -64,6 +64,11 @@ class SlicingSpan(NamedTuple):
     def name(self) -> str:
         return ",".join(self.columns)
 
+    @property
+    def part(self) -> slice:
+        """`groups` as a slice, which takes a view of an array."""
+        return slice(self.groups.start, self.groups.stop)
+
 
 @dataclass
 class Scope:

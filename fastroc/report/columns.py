@@ -1,51 +1,52 @@
 """Tables as plain columns, which become Arrow tables or Python values only on request."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fastroc.report.selection import plain_values
+from fastroc.inputs.categorical import Values
+from fastroc.report.group_keys import plain_values
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 
-class Picked(NamedTuple):
-    """A column that repeats few values: `values[picks]`, and null where a pick is -1."""
+class DictionaryColumn(NamedTuple):
+    """A column that repeats few values: `values[indices]`, and null where an index is -1."""
 
-    values: Any  # a list, or a NumPy or Arrow array
-    picks: np.ndarray
-
-
-Column = np.ndarray | Picked  # an array of objects holds text
-Columns = dict[str, Column]
+    values: Values  # a list, or a NumPy or Arrow array
+    indices: np.ndarray
 
 
-def length(columns: Columns) -> int:
+TableColumn = np.ndarray | DictionaryColumn  # an array of objects holds text
+Table = dict[str, TableColumn]
+
+
+def length(columns: Table) -> int:
     """The number of rows."""
     first = next(iter(columns.values()))
-    return len(first.picks if isinstance(first, Picked) else first)
+    return len(first.indices if isinstance(first, DictionaryColumn) else first)
 
 
-def materialized(column: Column) -> np.ndarray:
-    """The column as one array, of objects where it was picked."""
-    if not isinstance(column, Picked):
+def materialized(column: TableColumn) -> np.ndarray:
+    """The column as one array, of Python objects where it was a dictionary column."""
+    if not isinstance(column, DictionaryColumn):
         return column
     values = [*plain_values(column.values), None]
-    return np.fromiter(values, object, len(values))[column.picks]
+    return np.fromiter(values, object, len(values))[column.indices]
 
 
-def to_arrow(columns: Columns) -> "pa.Table":
+def to_arrow(columns: Table) -> "pa.Table":
     """The columns as an Arrow table."""
     import pyarrow as pa
 
     return pa.table({name: _arrow_column(column) for name, column in columns.items()})
 
 
-def _arrow_column(column: Column) -> "pa.Array":
+def _arrow_column(column: TableColumn) -> "pa.Array":
     import pyarrow as pa
 
-    if not isinstance(column, Picked):
+    if not isinstance(column, DictionaryColumn):
         return pa.array(column, pa.string() if column.dtype == object else None)
     values = column.values
     if not isinstance(values, pa.Array | pa.ChunkedArray):
@@ -53,4 +54,4 @@ def _arrow_column(column: Column) -> "pa.Array":
             values = pa.array(values, None if len(values) else pa.string())
         except OverflowError:  # Python's integers are taken as signed
             values = pa.array(values, pa.uint64())
-    return values.take(pa.array(column.picks, mask=column.picks < 0))
+    return values.take(pa.array(column.indices, mask=column.indices < 0))

@@ -11,7 +11,7 @@ from fastroc.report.layout import Tone
 from fastroc.results import Results, Scope
 from fastroc.stats import significance
 
-FEW_FLAGGED = 0.2  # a cut-off that flags under this many rows for each positive one is not where the model is used
+_FEW_FLAGGED = 0.2  # of the positives. Nobody uses a model at a cut-off that flags fewer rows than this
 NO_VERDICT = "No verdict at the default cut-off of 0.5: give a cutoff, or name the metric."
 
 # What people look at first: of a whole model, of one whose positives are rare, and of one class.
@@ -56,26 +56,29 @@ def is_essential(results: Results, name: str) -> bool:
 
 
 def is_default_point(results: Results, name: str) -> bool:
-    """Whether a metric is at one of the operating points that the standard set has for rare positives, and unnamed."""
+    """Whether a metric is one of the `@top=` ones that the standard set adds for rare positives, and not named."""
     return "@top=" in name and name not in results.named
 
 
 def is_compared(results: Results, name: str) -> bool:
-    """Whether tables of differences list a metric. Counts must be named, and the prevalence unless samples differ."""
+    """Whether the tables of differences list a metric.
+
+    Counts are listed only when named. So is the prevalence, except between samples, where it can differ.
+    """
     if name in results.named:
         return True
     return not lookup(name).estimator.is_count and (results.compared or name != "prevalence")
 
 
 def at_unchosen_cutoff(results: Results, name: str, *models: str) -> bool:
-    """Whether a metric that nobody named rests on the default cut-off in any of these models."""
+    """Whether a metric depends on the default cut-off of 0.5 in any of these models, and the user did not name it."""
     if name in results.named or not lookup(name).estimator.needs.predictions:
         return False
     return any(model in results.default_cutoff for model in models)
 
 
 def is_significant(results: Results, model: str, name: str, p_holm: float) -> bool:
-    """Whether a model surely differs from the baseline in a metric that can bear a verdict, by the adjusted test."""
+    """Whether a model's difference from the baseline passes the adjusted test. None does at an unchosen cut-off."""
     return p_holm < 1 - results.level and not at_unchosen_cutoff(results, name, model, results.baseline)
 
 
@@ -87,9 +90,13 @@ def verdict(results: Results, model: str, name: str, difference: float, p_holm: 
     return "better" if (difference > 0) == (better == "higher") else "worse"
 
 
-def shown(results: Results) -> Results:
-    """The results without those at a default cut-off that flags next to nothing, and with a note that says so."""
-    idle = dict.fromkeys(_idle_models(results))
+def for_people(results: Results) -> Results:
+    """The results to show to people.
+
+    Where a model's default cut-off flags almost no rows, its confusion table and the metrics of that table are left
+    out, and a note says so.
+    """
+    idle = dict.fromkeys(_idle_models(results))  # as an ordered set
     if not idle:
         return results
 
@@ -99,11 +106,15 @@ def shown(results: Results) -> Results:
     def trimmed(scope: Scope) -> Scope:
         return replace(
             scope,
-            estimates={(model, name): held for (model, name), held in scope.estimates.items() if keeps(name, model)},
-            per_class={(model, name): held for (model, name), held in scope.per_class.items() if keeps(name, model)},
+            estimates={
+                (model, name): result for (model, name), result in scope.estimates.items() if keeps(name, model)
+            },
+            per_class={
+                (model, name): result for (model, name), result in scope.per_class.items() if keeps(name, model)
+            },
             diffs={
-                (model, other, name): held
-                for (model, other, name), held in scope.diffs.items()
+                (model, other, name): result
+                for (model, other, name), result in scope.diffs.items()
                 if keeps(name, model, other)
             },
         )
@@ -128,16 +139,16 @@ def _idle_models(results: Results) -> list[str]:
     tallies = {model: tally for model in results.default_cutoff if (tally := _flagged(results, model)) is not None}
     if results.compared and tallies:
         tallies = dict.fromkeys(tallies, np.sum(list(tallies.values()), axis=0))
-    return [model for model, (flagged, positives) in tallies.items() if np.all(flagged < FEW_FLAGGED * positives)]
+    return [model for model, (flagged, positives) in tallies.items() if np.all(flagged < _FEW_FLAGGED * positives)]
 
 
 def _flagged(results: Results, model: str) -> np.ndarray | None:
-    """The weight of the rows that a model flags, and that of the positives; for each label if there are several."""
+    """The weight of the rows that a model flags, and that of the positives. With several labels, a column each."""
     if results.multilabel:
-        held = results.overall.per_class
-        if any((model, name) not in held for name in ("tp", "fp", "fn")):
+        per_class = results.overall.per_class
+        if any((model, name) not in per_class for name in ("tp", "fp", "fn")):
             return None
-        tp, fp, fn = (held[model, name].value[0] for name in ("tp", "fp", "fn"))
+        tp, fp, fn = (per_class[model, name].value[0] for name in ("tp", "fp", "fn"))
         return np.array([tp + fp, tp + fn])[:, tp + fp + fn > 0]
     cells = results.confusion.get(model)
     if cells is None or results.positive is None:

@@ -107,7 +107,7 @@ class Estimate(_Number):
     def __str__(self) -> str:
         if isinstance(self.value, int):
             return wording.count(self.value)
-        return " ".join(wording.with_interval(self.value, self.low, self.high)).strip()
+        return wording.with_interval_text(self.value, self.low, self.high)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -147,6 +147,6 @@ class Difference(_Number):
     note: str
 
     def __str__(self) -> str:
-        shown = " ".join(wording.with_interval(self.value, self.low, self.high, sign="+")).strip()
+        shown = wording.with_interval_text(self.value, self.low, self.high, sign="+")
         p_value = wording.p_value(self.p_value)
         return f"{shown}, p {p_value}" if p_value else shown

@@ -18,20 +18,20 @@ def flat_values(results: Results) -> dict[str, float]:
     values = {"rows": results.rows, "dropped": results.dropped}
     if results.predictions is not None:
         values["predictions"] = results.predictions
-    for path, figures, place in _figures(results):
+    for path, result, place in _keyed_results(results):
         for field in ("value", "low", "high", "p_value"):
-            if hasattr(figures, field):
-                values[path if field == "value" else f"{path}/{field}"] = getattr(figures, field)[place]
+            if hasattr(result, field):
+                values[path if field == "value" else f"{path}/{field}"] = getattr(result, field)[place]
     return {key: float(value) for key, value in values.items() if not math.isnan(value)}
 
 
-def _figures(results: Results) -> Iterator[tuple[str, Estimates | Differences, tuple[int, ...]]]:
+def _keyed_results(results: Results) -> Iterator[tuple[str, Estimates | Differences, tuple[int, ...]]]:
     """Each result's key, the arrays that hold it, and its place in them."""
-    scope, classes = results.overall, [key_part(str(name)) for name in results.classes]
+    scope, classes = results.overall, [_key_part(str(name)) for name in results.classes]
 
     def path(model: str, metric: str) -> str:
-        name = key_part(metric.translate(_SPELLED))
-        return f"{key_part(model)}/{name}" if len(results.models) > 1 else name
+        name = _key_part(metric.translate(_SPELLED))
+        return f"{_key_part(model)}/{name}" if len(results.models) > 1 else name
 
     for (model, metric), estimates in scope.estimates.items():
         yield path(model, metric), estimates, (0,)
@@ -43,8 +43,8 @@ def _figures(results: Results) -> Iterator[tuple[str, Estimates | Differences, t
             yield f"{path(model, metric)}/class/{name}", estimates, (0, column)
 
 
-def key_part(name: str) -> str:
-    """A name that is fit for a key stays. Any other is made so, and ends in its hash, which keeps names apart."""
+def _key_part(name: str) -> str:
+    """A name as a part of a key. One that is too long or has other characters is respelled, and ends in its hash."""
     if _PLAIN.fullmatch(name) and len(name) <= LONGEST_NAME:
         return name
     digest = hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()[:10]

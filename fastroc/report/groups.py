@@ -1,4 +1,4 @@
-"""The sections on classes, slices and folds. Of many, they show the largest and the worst."""
+"""The tables that have a row for each class, slice or fold. Of many, they show the largest and the worst."""
 
 import functools
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastroc.report import emphasis, extremes, figures, sizes, wording
+from fastroc.report import emphasis, extremes, metric_text, sizes, wording
 from fastroc.report.extremes import GroupSizes
+from fastroc.report.group_keys import group_key
 from fastroc.report.layout import Cell, Section
-from fastroc.report.selection import class_nouns, group_key, metric_names
+from fastroc.report.selection import class_nouns, metric_names
 from fastroc.report.slicings import SlicingView, slicings_of
 from fastroc.report.tables import baseline_diffs
 from fastroc.results import Differences, Estimates, Results, Scope
@@ -24,7 +25,7 @@ class Series(NamedTuple):
     """One metric in each group, under the heading of its column."""
 
     heading: str
-    name: str
+    name: str  # the metric's name in the catalog
     estimates: Estimates
 
 
@@ -46,24 +47,26 @@ class Comparison(NamedTuple):
 class Groups:
     """The classes, slices or folds, as the first columns of a section describe them."""
 
-    noun: str
+    noun: str  # what one group is called, such as "slice"
     plural: str
-    header: list[str]
-    keys: Callable[[int], list[Cell]]
-    counts: list[tuple[str, np.ndarray]]  # each with its heading
+    key_headings: list[str]
+    keys: Callable[[int], list[Cell]]  # the cells that name a group
+    counts: list[tuple[str, np.ndarray]]  # columns such as the rows and the positives, each with its heading
     sizes: GroupSizes
-    listed: list[int]  # the groups of the first table
-    choice: str  # a word for those, unless they are all
-    slicing: str = ""  # its name, where the report has several
+    listed: list[int]  # the groups that the first table shows
+    chosen_as: str  # "largest" or "latest"; empty if all groups are listed
+    slicing: str = ""  # the slicing's name, where the report has several
 
     @property
     def total(self) -> str:
-        return wording.plural(len(self.sizes.size), self.noun, self.plural) + (self.slicing and f" of {self.slicing}")
+        """All groups in words, such as "40 slices of country"."""
+        counted = wording.plural(len(self.sizes.size), self.noun, self.plural)
+        return f"{counted} of {self.slicing}" if self.slicing else counted
 
     @property
     def first_title(self) -> str:
-        if self.choice:
-            return f"The {len(self.listed)} {self.choice} of {self.total}"
+        if self.chosen_as:
+            return f"The {len(self.listed)} {self.chosen_as} of {self.total}"
         return f"By {self.slicing or self.noun}"
 
     def section(self, title: str, shown: list[int], columns: list[tuple[str, list[Cell]]], caption: str) -> Section:
@@ -76,22 +79,21 @@ class Groups:
             ]
             for position, group in enumerate(shown)
         ]
-        header = [*self.header, *(heading for heading, _ in (*self.counts, *columns))]
-        return Section(title, header, rows, len(self.header), caption)
+        header = [*self.key_headings, *(heading for heading, _ in (*self.counts, *columns))]
+        return Section(title, header, rows, len(self.key_headings), caption)
 
 
-def class_sections(results: Results, models: Sequence[str], room: int) -> Iterator[Section]:
+def class_sections(results: Results, models: Sequence[str], max_columns: int) -> Iterator[Section]:
     """The leading and named metrics of these models in every class or label."""
-    held, (noun, plural) = results.overall.per_class, class_nouns(results)
+    per_class, (noun, plural) = results.overall.per_class, class_nouns(results)
     for model in models:
-        names = emphasis.leading(results, metric_names(held, model), per_class=True)
-        series = [
-            Series(figures.plain_title(name), name, Estimates(*(f[0] for f in held[model, name]))) for name in names
-        ]
+        names = emphasis.leading(results, metric_names(per_class, model), per_class=True)
+        series = [Series(metric_text.plain_title(name), name, per_class[model, name].of_groups(0)) for name in names]
         if not series:
             continue
         rows = results.overall.of_model(model).class_rows[0]
         weights = _class_weights(results, model) if results.weighted and not results.multilabel else None
+        counts = ("positives" if results.multilabel else "rows", rows) if weights is None else ("weight", weights)
         class_sizes = GroupSizes(results.class_shares, rows, np.ones(len(rows), bool))
         largest = extremes.largest(class_sizes)
         classes = Groups(
@@ -99,18 +101,21 @@ def class_sections(results: Results, models: Sequence[str], room: int) -> Iterat
             plural,
             [noun],
             lambda group: [Cell(wording.label(results.classes[group]))],
-            [("positives" if results.multilabel else "rows", rows) if weights is None else ("weight", weights)],
+            [counts],
             class_sizes,
             largest,
             "" if len(largest) == len(rows) else "largest",
         )
-        shown = fitting(results, series, room)
         if results.multilabel:  # each label is a classifier of its own, so its table is the main one
-            shown = fitting(results, series, 2 * room, () if model in results.default_cutoff else ("cutoff",))
-        yield from estimate_sections(results, classes, _whose(results, model), shown, room)
+            shown = choose_series(
+                results, series, 2 * max_columns, () if model in results.default_cutoff else ("cutoff",)
+            )
+        else:
+            shown = choose_series(results, series, max_columns)
+        yield from estimate_sections(results, classes, _model_suffix(results, model), shown, max_columns)
 
 
-def _whose(results: Results, model: str) -> str:
+def _model_suffix(results: Results, model: str) -> str:
     return f": {wording.label(model)}" if len(results.models) > 1 else ""
 
 
@@ -126,15 +131,15 @@ def _class_weights(results: Results, model: str) -> np.ndarray | None:
 def group_series(results: Results, scope: Scope, model: str) -> list[Series]:
     """A model's metrics over slices or folds, the leading ones first. Those that exist only per class come last."""
     series = [
-        Series(figures.title(results, name), name, scope.estimates[model, name])
+        Series(metric_text.title(results, name), name, scope.estimates[model, name])
         for name in emphasis.leading(results, metric_names(scope.estimates, model))
     ]
     if len(results.classes) <= _CLASSES_IN_SLICES:
         series += [
             Series(
-                f"{figures.plain_title(name)} of {wording.label(cls)}",
+                f"{metric_text.plain_title(name)} of {wording.label(cls)}",
                 name,
-                Estimates(*(field[:, column] for field in scope.per_class[model, name])),
+                scope.per_class[model, name].of_class(column),
             )
             for name in emphasis.leading(results, metric_names(scope.per_class, model), per_class=True)
             if (model, name) not in scope.estimates
@@ -143,11 +148,15 @@ def group_series(results: Results, scope: Scope, model: str) -> list[Series]:
     return series
 
 
-def scope_sections(results: Results, scope: Scope, noun: str, room: int) -> Iterator[Section]:
+def scope_sections(results: Results, scope: Scope, noun: str, max_columns: int) -> Iterator[Section]:
     """The slices or the folds: each model against the baseline where they are paired, else each on its own."""
-    p_holm = functools.cache(lambda model, name: significance.holm(scope.diffs[model, results.baseline, name].p_value))
+
+    @functools.cache
+    def p_holm(model: str, name: str) -> np.ndarray:
+        return significance.holm(scope.diffs[model, results.baseline, name].p_value)
+
     for slicing in slicings_of(results, scope):
-        yield from _slicing_sections(results, slicing, p_holm, noun, room)
+        yield from _slicing_sections(results, slicing, p_holm, noun, max_columns)
 
 
 def groups_of(results: Results, slicing: SlicingView, noun: str) -> Groups:
@@ -166,7 +175,7 @@ def groups_of(results: Results, slicing: SlicingView, noun: str) -> Groups:
 
 
 def _slicing_sections(
-    results: Results, slicing: SlicingView, p_holm: Callable[[str, str], np.ndarray], noun: str, room: int
+    results: Results, slicing: SlicingView, p_holm: Callable[[str, str], np.ndarray], noun: str, max_columns: int
 ) -> Iterator[Section]:
     """`p_holm` gives a model's adjusted p-values in a metric, over all slicings."""
     scope, span, baseline = slicing.scope, slicing.span, results.baseline
@@ -176,24 +185,28 @@ def _slicing_sections(
         paired = {name for owner, name in diffs if model in (owner, baseline)}
         if model != baseline:
             of_both = replace(groups, counts=_counts_of_pair(results, scope, model)) if results.compared else groups
-            for heading, name, estimates in fitting(results, [one for one in series if one.name in paired], 1):
+            for heading, name, estimates in choose_series(
+                results, [metric for metric in series if metric.name in paired], 1
+            ):
                 comparison = Comparison(
-                    heading,
-                    name,
-                    [model] * len(scope.rows),
-                    wording.label(model),
-                    scope.estimates[baseline, name],
-                    estimates,
-                    diffs[model, name],
-                    p_holm(model, name)[span.groups.start : span.groups.stop],
+                    heading=heading,
+                    name=name,
+                    models=[model] * len(scope.rows),
+                    model_heading=wording.label(model),
+                    baseline=scope.estimates[baseline, name],
+                    estimates=estimates,
+                    differences=diffs[model, name],
+                    p_holm=p_holm(model, name)[span.part],
                 )
                 yield from paired_sections(results, of_both, comparison)
         if paired:
-            series = [one for one in series if one.name not in paired and one.name in results.named]
+            series = [metric for metric in series if metric.name not in paired and metric.name in results.named]
         if model == baseline:  # against itself it is always 0
-            series = [one for one in series if one.name != "psi"]
+            series = [metric for metric in series if metric.name != "psi"]
         of_model = replace(groups, counts=sizes.counts(results, scope.of_model(model)))
-        yield from estimate_sections(results, of_model, _whose(results, model), fitting(results, series, room), room)
+        yield from estimate_sections(
+            results, of_model, _model_suffix(results, model), choose_series(results, series, max_columns), max_columns
+        )
 
 
 def _counts_of_pair(results: Results, scope: Scope, model: str) -> list[tuple[str, np.ndarray]]:
@@ -205,88 +218,97 @@ def _counts_of_pair(results: Results, scope: Scope, model: str) -> list[tuple[st
     ]
 
 
-def fitting(results: Results, series: list[Series], room: int, wanted: Collection[str] = ()) -> list[Series]:
-    """The first series, the essential and the `wanted` ones, with as many of the next as fit into `room` columns."""
+def choose_series(
+    results: Results, series: list[Series], max_columns: int, wanted: Collection[str] = ()
+) -> list[Series]:
+    """The series to show in at most `max_columns` columns.
+
+    The first, the essential and the `wanted` ones are always shown. Any room that is left goes to the next in order.
+    """
     essential = [
         place
-        for place, one in enumerate(series)
-        if place == 0 or one.name in wanted or emphasis.is_essential(results, one.name)
+        for place, metric in enumerate(series)
+        if place == 0 or metric.name in wanted or emphasis.is_essential(results, metric.name)
     ]
     others = [place for place in range(len(series)) if place not in essential]
-    return [series[place] for place in sorted(essential + others[: max(room - len(essential), 0)])]
+    return [series[place] for place in sorted(essential + others[: max(max_columns - len(essential), 0)])]
 
 
-def _undefined(groups: Groups, held: Estimates | Differences, measure: str) -> str:
-    count = int(np.isnan(held.value).sum())
+def _undefined_caption(groups: Groups, result: Estimates | Differences, measure: str) -> str:
+    count = int(np.isnan(result.value).sum())
     return f"{measure} undefined in {count:,} of {groups.total}." if count else ""
 
 
-def _ranking_caption(groups: Groups, held: Estimates | Differences, measure: str) -> str:
-    basis = "its value" if np.isnan(held.low).all() else "the better end of its interval"
-    return f"{measure}, ranked by {basis}. {_undefined(groups, held, measure)}".strip()
+def _ranking_caption(groups: Groups, result: Estimates | Differences, measure: str) -> str:
+    basis = "its value" if np.isnan(result.low).all() else "the better end of its interval"
+    return f"{measure}, ranked by {basis}. {_undefined_caption(groups, result, measure)}".strip()
 
 
 def estimate_sections(
-    results: Results, groups: Groups, whose: str, series: list[Series], room: int
+    results: Results, groups: Groups, title_suffix: str, series: list[Series], max_columns: int
 ) -> Iterator[Section]:
-    """Tables of `room` metrics each. Of many groups, the first metric and each essential one lists its worst.
+    """Tables of up to `max_columns` metrics each.
 
-    `whose` ends each title.
+    Of many groups, the first metric and each essential one also gets a table of its worst. `title_suffix` ends each
+    title.
     """
-    for start in range(0, len(series), room):
-        part = series[start : start + room]
-        worst = [
-            (one, extremes.worst(groups.sizes, one.estimates, one.name))
-            for one in part
-            if one is series[0] or emphasis.is_essential(results, one.name)
-        ]
-        title = groups.first_title + whose + (", continued" if start else "")
-        caption = "" if worst and worst[0][1] else _undefined(groups, part[0].estimates, part[0].heading)
+    for start in range(0, len(series), max_columns):
+        part = series[start : start + max_columns]
+        ranked = [metric for metric in part if metric is series[0] or emphasis.is_essential(results, metric.name)]
+        worst = [extremes.worst(groups.sizes, metric.estimates, metric.name) for metric in ranked]
+        title = groups.first_title + title_suffix + (", continued" if start else "")
+        # Where a table of the worst groups follows, its caption counts the undefined ones.
+        caption = "" if worst and worst[0] else _undefined_caption(groups, part[0].estimates, part[0].heading)
         yield groups.section(title, groups.listed, estimate_columns(part, groups.listed), caption)
-        for one, shown in worst:
+        for metric, shown in zip(ranked, worst, strict=True):
             if shown:
-                title = f"The {len(shown)} worst of {groups.total}{'' if one is series[0] else f' by {one.heading}'}"
-                caption = _ranking_caption(groups, one.estimates, one.heading)
-                yield groups.section(title + whose, shown, estimate_columns(part, shown), caption)
+                title = (
+                    f"The {len(shown)} worst of {groups.total}{'' if metric is series[0] else f' by {metric.heading}'}"
+                )
+                caption = _ranking_caption(groups, metric.estimates, metric.heading)
+                yield groups.section(title + title_suffix, shown, estimate_columns(part, shown), caption)
 
 
 def estimate_columns(series: list[Series], shown: list[int], decimals: int = _DECIMALS) -> list[tuple[str, list[Cell]]]:
     """Each series in the groups `shown`. A cut-off is in full, so that it can be copied."""
 
-    def cell(one: Series, group: int) -> Cell:
-        rounded = figures.estimate_cell(one.name, one.estimates, group, decimals)
-        if figures.is_cutoff(one.name):
-            return rounded._replace(text=wording.exact(one.estimates.value.item(group)))
+    def cell(metric: Series, group: int) -> Cell:
+        rounded = metric_text.estimate_cell(metric.name, metric.estimates, group, decimals)
+        if metric_text.is_cutoff(metric.name):
+            return rounded._replace(text=wording.exact(metric.estimates.value.item(group)))
         return rounded
 
-    return [(one.heading, [cell(one, group) for group in shown]) for one in series]
+    return [(metric.heading, [cell(metric, group) for group in shown]) for metric in series]
 
 
 def paired_sections(results: Results, groups: Groups, comparison: Comparison) -> Iterator[Section]:
     """One metric of a model beside the baseline's, with their difference."""
-    heading, name, models, model_heading, of_baseline, of_model, diffs, p_holm, remark = comparison
-    baseline_heading = wording.label(results.baseline)
+    heading, name, diffs, p_holm = comparison.heading, comparison.name, comparison.differences, comparison.p_holm
+    baseline_heading, model_heading = wording.label(results.baseline), comparison.model_heading
 
-    def values(held: Estimates, shown: list[int]) -> list[Cell]:
-        return [figures.estimate_cell(name, held, group, _DECIMALS)._replace(aside="") for group in shown]
+    def values(estimates: Estimates, shown: list[int]) -> list[Cell]:
+        return [metric_text.estimate_cell(name, estimates, group, _DECIMALS)._replace(aside="") for group in shown]
 
     def difference(group: int) -> Cell:
-        tone = emphasis.verdict(results, models[group], name, diffs.value.item(group), p_holm.item(group))
-        return figures.difference_cell(name, diffs, tone, group, _DECIMALS)
+        tone = emphasis.verdict(results, comparison.models[group], name, diffs.value.item(group), p_holm.item(group))
+        return metric_text.difference_cell(name, diffs, tone, group, _DECIMALS)
 
     def section(title: str, shown: list[int], caption: str) -> Section:
-        columns = [(baseline_heading, values(of_baseline, shown)), (model_heading, values(of_model, shown))]
+        columns = [
+            (baseline_heading, values(comparison.baseline, shown)),
+            (model_heading, values(comparison.estimates, shown)),
+        ]
         columns.append(("difference", list(map(difference, shown))))
         if not np.isnan(p_holm).all():
             columns.append(("p (Holm)", [Cell(wording.p_value(p_holm.item(group))) for group in shown]))
-            caption = f"{caption} {remark}".strip()
+            caption = f"{caption} {comparison.remark}".strip()
         return groups.section(
             f"{title}: {heading}, {model_heading} against {baseline_heading}", shown, columns, caption
         )
 
-    ranked = extremes.ranked_by(name, of_model, diffs)
+    ranked = extremes.ranked_by(name, comparison.estimates, diffs)
     worst = extremes.worst(groups.sizes, ranked, name)
-    yield section(groups.first_title, groups.listed, "" if worst else _undefined(groups, diffs, "Difference"))
+    yield section(groups.first_title, groups.listed, "" if worst else _undefined_caption(groups, diffs, "Difference"))
     if worst:
         measure = "Difference" if ranked is diffs else f"{heading} of {model_heading}"
         yield section(f"The {len(worst)} worst of {groups.total}", worst, _ranking_caption(groups, ranked, measure))

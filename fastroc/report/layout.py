@@ -14,27 +14,35 @@ class Cell(NamedTuple):
 
 
 class Section(NamedTuple):
-    """A titled table. Its first `labels` columns name the rows, its last `remarks` hold words, the rest figures."""
+    """A titled table. The columns between the labels and the remarks hold numbers."""
 
     title: str
     header: list[str]
     rows: list[list[Cell]]
-    labels: int = 1
+    label_columns: int = 1  # how many of the first columns name the row
     caption: str = ""
-    remarks: int = 0
+    remark_columns: int = 0  # how many of the last columns hold words, such as a verdict
 
     def holds_words(self, column: int) -> bool:
-        return not self.labels <= column < len(self.header) - self.remarks
+        return not self.label_columns <= column < len(self.header) - self.remark_columns
 
     def has_asides(self, column: int) -> bool:
         return any(row[column].aside for row in self.rows)
 
 
+class HeadlineEntry(NamedTuple):
+    """One model's part of a headline."""
+
+    model: str  # empty where the report has only one
+    estimate: Cell
+    difference: Cell | None  # from the baseline
+
+
 class Headline(NamedTuple):
-    """A metric that leads the page, with each model's figure and its difference from the baseline."""
+    """A metric that leads the page."""
 
     title: str
-    entries: list[tuple[str, Cell, Cell | None]]
+    entries: list[HeadlineEntry]
 
 
 class Document(NamedTuple):

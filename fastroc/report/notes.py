@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fastroc.report import emphasis, figures, tables, top_scores, wording
-from fastroc.report.selection import class_nouns, group_key
+from fastroc.report import emphasis, metric_text, tables, top_scores, wording
+from fastroc.report.group_keys import group_key
+from fastroc.report.selection import class_nouns
 from fastroc.results import Results
 
 _LISTED_METRICS = 6
@@ -56,17 +57,17 @@ def methods(results: Results) -> list[str]:
 
 
 def _remarks(results: Results, field: Literal["note", "method"]) -> Iterator[_Remark]:
-    """Each text in the overall `note` or `method` arrays. The table of the default points tells of their ties."""
-    for (model, name), held in results.overall.estimates.items():
-        text = getattr(held, field).item(0)
+    """Each overall result's `note` or `method`. Ties at the default points are left to their table's caption."""
+    for (model, name), estimates in results.overall.estimates.items():
+        text = getattr(estimates, field).item(0)
         if emphasis.is_default_point(results, name):
             text = top_scores.TIE_NOTE.sub("", text)
-        yield _Remark(text, figures.title(results, name), model)
-    for (model, name), held in results.overall.per_class.items():
-        for text in dict.fromkeys(getattr(held, field).ravel().tolist()):
-            yield _Remark(text, f"{figures.plain_title(name)} per {class_nouns(results)[0]}", model)
+        yield _Remark(text, metric_text.title(results, name), model)
+    for (model, name), estimates in results.overall.per_class.items():
+        for text in dict.fromkeys(getattr(estimates, field).ravel().tolist()):
+            yield _Remark(text, f"{metric_text.plain_title(name)} per {class_nouns(results)[0]}", model)
     for (model, name), diffs in tables.baseline_diffs(results, results.overall).items():
-        yield _Remark(getattr(diffs, field).item(0), f"difference in {figures.title(results, name)}", model)
+        yield _Remark(getattr(diffs, field).item(0), f"difference in {metric_text.title(results, name)}", model)
 
 
 def _grouped(remarks: Iterable[_Remark]) -> dict[str, _Subjects]:

@@ -11,6 +11,7 @@ from fastroc.errors import InputError, RequirementFailed
 from fastroc.estimators.catalog import lookup
 from fastroc.report import selection
 from fastroc.report.estimate import Difference, Estimate
+from fastroc.report.group_keys import SliceIndex
 from fastroc.results import ClassName, Results, Scope
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ class Report:
 
     def __init__(self, results: Results) -> None:
         self._results = results
-        self._slice_index: selection.SliceIndex | None = None
+        self._slice_index: SliceIndex | None = None
 
     def __reduce__(self) -> tuple[type, tuple[Results]]:
         return type(self), (self._results,)
@@ -418,7 +419,7 @@ class Report:
         ----------
         *rules : str
             Bounds with `>`, `>=`, `<` or `<=`: on a value (`"auc>=0.9"`), an end of its interval (`"auc.low>=0.9"`),
-            the difference from the baseline (`"auc.diff.low>0"`), or the size of the log (`"rows>=1000"`, `"dropped<=0"`).
+            the difference from the baseline (`"auc.diff.low>0"`), or the log's size (`"rows>=1000"`, `"dropped<=0"`).
         slices : bool, default False
             Whether the rules must also hold in every slice. Small slices that cannot be judged are skipped.
         on_skip : callable, optional
@@ -442,11 +443,11 @@ class Report:
         """
         from fastroc.report import gates
 
-        verdict = gates.check(self._results, rules, slices)
-        if verdict.skipped and on_skip is not None:
-            on_skip(verdict.skipped)
-        if verdict.misses:
-            raise RequirementFailed("\n  ".join(["Requirements that are not met:", *verdict.misses]))
+        outcome = gates.check(self._results, rules, slices)
+        if outcome.skipped and on_skip is not None:
+            on_skip(outcome.skipped)
+        if outcome.misses:
+            raise RequirementFailed("\n  ".join(["Requirements that are not met:", *outcome.misses]))
 
     def __repr__(self) -> str:
         return self.to_text()
@@ -464,5 +465,5 @@ class Report:
         if results.slices is None:
             raise InputError("The report has no slices for where= to pick from. Evaluate with by= or by_each=.")
         if self._slice_index is None:
-            self._slice_index = selection.SliceIndex(results.slices)
+            self._slice_index = SliceIndex(results.slices)
         return (results.pooled_slices if pooled else None) or results.slices, self._slice_index.find(where)

@@ -18,23 +18,25 @@ _FORM = "A rule looks like auc>=0.9, auc.low>=0.9 or auc.diff.low>0, with >, >=,
 
 
 @dataclass(frozen=True)
-class Rule:
+class GateRule:
     """A bound on one field of a metric or of its difference from the baseline, or on the log's own size."""
 
     text: str
     subject: str  # a metric's name, "rows" or "dropped"
-    diff: bool
-    field: str
-    comparison: str
+    diff: bool  # whether it is about the difference from the baseline
+    field: str  # of the `Estimate` or `Difference`, such as "value" or "low"
+    comparison: str  # ">", ">=", "<" or "<="
     bound: float
     relative: bool  # whether the bound is a percentage of the baseline's absolute value
 
     @property
     def on_log(self) -> bool:
+        """Whether the rule is about the log's size, and not about a metric."""
         return self.subject in _LOG_SUBJECTS
 
     @property
     def is_floor(self) -> bool:
+        """Whether the bound is a lower one."""
         return ">" in self.comparison
 
     @property
@@ -42,9 +44,9 @@ class Rule:
         """Whether the rule bounds the interval's far end, so that it fails only where the miss is certain."""
         return self.field == ("high" if self.is_floor else "low")
 
-    def holds(self, figure: np.ndarray | float, bound: np.ndarray | float) -> np.ndarray:
-        """Whether each figure meets its bound. NaN does not."""
-        return np.asarray(_COMPARISONS[self.comparison](figure, bound))
+    def holds(self, value: np.ndarray | float, bound: np.ndarray | float) -> np.ndarray:
+        """Whether each value meets its bound. NaN does not."""
+        return np.asarray(_COMPARISONS[self.comparison](value, bound))
 
     def check_possible(self, *, models: int, intervals: bool) -> None:
         """Refuse a rule that an evaluation of this shape cannot answer."""
@@ -68,7 +70,7 @@ class Rule:
             )
 
 
-def parse_rule(text: str) -> Rule:
+def parse_rule(text: str) -> GateRule:
     """The rule that a text spells."""
     parts = re.split(r"(>=|<=|>|<)", text) if isinstance(text, str) else []
     if len(parts) != 3:
@@ -87,7 +89,7 @@ def parse_rule(text: str) -> Rule:
             f"The rule {quoted(text)} cannot end in %. A percentage is of the baseline's value, so it goes only with "
             ".diff, .diff.low and .diff.high. Write a plain number, such as 0.9 for 90%."
         )
-    return Rule(text.strip(), subject, diff, field, comparison, bound, relative)
+    return GateRule(text.strip(), subject, diff, field, comparison, bound, relative)
 
 
 def _read_subject(left: str, text: str) -> tuple[str, bool, str]:

@@ -7,24 +7,24 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from fastroc.report import emphasis, extremes, figures, groups, samples, sizes, tables, wording
+from fastroc.report import emphasis, extremes, groups, metric_text, samples, sizes, tables, wording
 from fastroc.report.extremes import GroupSizes
 from fastroc.report.groups import Comparison, Groups, Series
 from fastroc.report.layout import Cell, Section
-from fastroc.report.selection import by_model, challengers, metric_names
+from fastroc.report.selection import challengers, metric_names, scopes_by_model
 from fastroc.report.slicings import SlicingView, slicings_of
 from fastroc.results import Results, Scope
 from fastroc.stats import significance
 
-_WATCHED = ("prevalence",)  # a change in it explains many another
+_WATCHED = ("prevalence",)  # a change in it often explains the changes in other metrics
 _AT_A_CHOSEN_CUTOFF = ("sensitivity", "precision", "fpr")
 
 
-def overall(results: Results, room: int) -> Iterator[Section]:
+def overall(results: Results, max_columns: int) -> Iterator[Section]:
     """Each sample's leading and named metrics, and then their differences from the baseline's."""
     names = emphasis.leading(results, metric_names(results.overall.estimates))
     offered = [
-        Series(figures.title(results, name), name, samples.estimates(results, name))
+        Series(metric_text.title(results, name), name, samples.estimates(results, name))
         for name in names
         if not emphasis.is_default_point(results, name)
     ]
@@ -32,12 +32,13 @@ def overall(results: Results, room: int) -> Iterator[Section]:
     cutoffs = set(map(wording.exact, samples.estimates(results, "cutoff").value.tolist()))
     if len(cutoffs) > 1:
         wanted = (*wanted, "cutoff")
-    full_tables = math.ceil(len(groups.fitting(results, offered, room, wanted)) / room)
-    series = groups.fitting(results, offered, full_tables * room, wanted)
-    essential = [one.name for one in series if one is series[0] or emphasis.is_essential(results, one.name)]
+    # The metrics that must be shown take so many tables. Other metrics fill the last one up.
+    full_tables = math.ceil(len(groups.choose_series(results, offered, max_columns, wanted)) / max_columns)
+    series = groups.choose_series(results, offered, full_tables * max_columns, wanted)
+    essential = [metric.name for metric in series if metric is series[0] or emphasis.is_essential(results, metric.name)]
     listed, caption = samples.listed(results, essential)
     counts = sizes.counts(results, samples.as_groups(results.overall, results.models))
-    rows = Groups(
+    sample_groups = Groups(
         "sample",
         "samples",
         [wording.label(samples.column(results))],
@@ -45,22 +46,22 @@ def overall(results: Results, room: int) -> Iterator[Section]:
         counts,
         samples.group_sizes(results),
         listed,
-        "",
+        chosen_as="",
     )
     if len(cutoffs) == 1 and (results.baseline, "cutoff") in results.overall.estimates:
         caption = f"{caption} The cut-off is {cutoffs.pop()} in every sample.".strip()
-    for start in range(0, len(series), room):
-        title = "By sample, continued" if start else figures.with_level(results, "By sample")
-        columns = groups.estimate_columns(series[start : start + room], listed, figures.DECIMALS)
-        yield rows.section(title, listed, columns, "" if start else caption)
+    for start in range(0, len(series), max_columns):
+        title = "By sample, continued" if start else metric_text.with_level(results, "By sample")
+        columns = groups.estimate_columns(series[start : start + max_columns], listed, metric_text.DECIMALS)
+        yield sample_groups.section(title, listed, columns, "" if start else caption)
 
     p_holm = tables.holm_over_models(results)
     paired = {name for _, name in p_holm}
-    compared = [one for one in series if one.name in paired and emphasis.is_compared(results, one.name)]
-    for start in range(0, len(compared), room):
+    compared = [metric for metric in series if metric.name in paired and emphasis.is_compared(results, metric.name)]
+    for start in range(0, len(compared), max_columns):
         title = f"Each sample minus {wording.label(results.baseline)}"
-        title = f"{title}, continued" if start else figures.with_level(results, title)
-        yield _differences(results, title, compared[start : start + room], listed, p_holm)
+        title = f"{title}, continued" if start else metric_text.with_level(results, title)
+        yield _differences(results, title, compared[start : start + max_columns], listed, p_holm)
 
 
 def _differences(
@@ -68,31 +69,33 @@ def _differences(
 ) -> Section:
     """A row for each listed sample but the baseline. Its last cell names the differences that are significant."""
     models = results.models
-    held = [samples.differences(results, one.name) for one in series]
+    differences = [samples.differences(results, metric.name) for metric in series]
     verdicts = [
-        [_verdict(results, model, one.name, value, p_holm) for model, value in zip(models, diffs.value, strict=True)]
-        for one, diffs in zip(series, held, strict=True)
+        [_verdict(results, model, metric.name, value, p_holm) for model, value in zip(models, diffs.value, strict=True)]
+        for metric, diffs in zip(series, differences, strict=True)
     ]
     rows = []
     for place in (place for place in listed if models[place] != results.baseline):
         row, words = [Cell(wording.label(models[place]))], []
-        for one, diffs, of_metric in zip(series, held, verdicts, strict=True):
+        for metric, diffs, of_metric in zip(series, differences, verdicts, strict=True):
             verdict = of_metric[place]
-            row.append(figures.difference_cell(one.name, diffs, verdict.tone, place))
+            row.append(metric_text.difference_cell(metric.name, diffs, verdict.tone, place))
             if verdict.text:
-                words.append(f"{one.heading} {verdict.text}")
+                words.append(f"{metric.heading} {verdict.text}")
         rows.append([*row, Cell(", ".join(words))] if results.ci else row)
-    header = [wording.label(samples.column(results)), *(one.heading for one in series)]
+    header = [wording.label(samples.column(results)), *(metric.heading for metric in series)]
     if not results.ci:
         return Section(title, header, rows)
     caption = [f"Verdicts allow for all {len(models) - 1:,} comparisons (Holm); the intervals do not."]
-    for one, of_metric in zip(series, verdicts, strict=True):
+    for metric, of_metric in zip(series, verdicts, strict=True):
         tally = Counter(verdict.text for verdict in of_metric if verdict.text)
         if tally and len(listed) < len(models):
-            caption.append(f"{one.heading} is {wording.series([f'{word} in {n:,}' for word, n in tally.items()])}.")
-    if any(emphasis.at_unchosen_cutoff(results, one.name, *models) for one in series):
+            caption.append(
+                f"{metric.heading} is {wording.and_list([f'{word} in {n:,}' for word, n in tally.items()])}."
+            )
+    if any(emphasis.at_unchosen_cutoff(results, metric.name, *models) for metric in series):
         caption.append(emphasis.NO_VERDICT)
-    return Section(title, [*header, "verdict"], rows, caption=" ".join(caption), remarks=1)
+    return Section(title, [*header, "verdict"], rows, caption=" ".join(caption), remark_columns=1)
 
 
 def _verdict(results: Results, model: str, name: str, value: float, p_holm: Mapping[tuple[str, str], float]) -> Cell:
@@ -104,7 +107,7 @@ def _verdict(results: Results, model: str, name: str, value: float, p_holm: Mapp
     return Cell(tone or ("higher" if value > 0 else "lower"), tone=tone)
 
 
-def in_slices(results: Results, scope: Scope, room: int) -> Iterator[Section]:
+def in_slices(results: Results, scope: Scope, max_columns: int) -> Iterator[Section]:
     """Tables with a row for each slice of each sample but the baseline. Of many such rows, they show the worst."""
     others, baseline = challengers(results), results.baseline
 
@@ -115,34 +118,42 @@ def in_slices(results: Results, scope: Scope, room: int) -> Iterator[Section]:
         return significance.holm(p_values.ravel()).reshape(p_values.shape)
 
     for slicing in slicings_of(results, scope):
-        part, span = slicing.scope, slicing.span.groups
-        rows, series = _slices_of_samples(results, slicing, others), _stacked_series(results, part, others)
-        paired = [one for one in series if all((model, baseline, one.name) in part.diffs for model in others)]
-        for heading, name, estimates in groups.fitting(results, paired, 1):
+        part, span = slicing.scope, slicing.span
+        slice_groups, series = _slices_of_samples(results, slicing, others), _stacked_series(results, part, others)
+        paired = [metric for metric in series if all((model, baseline, metric.name) in part.diffs for model in others)]
+        for heading, name, estimates in groups.choose_series(results, paired, 1):
             comparison = Comparison(
-                heading,
-                name,
-                [model for model in others for _ in span],
-                "each sample",
-                samples.stacked([part.estimates[baseline, name]] * len(others)),
-                estimates,
-                samples.stacked([part.diffs[model, baseline, name] for model in others]),
-                p_holm(name)[:, span.start : span.stop].ravel(),
-                "Here p is adjusted over the samples as well as the slices.",
+                heading=heading,
+                name=name,
+                models=[model for model in others for _ in span.groups],
+                model_heading="each sample",
+                baseline=samples.stacked([part.estimates[baseline, name]] * len(others)),
+                estimates=estimates,
+                differences=samples.stacked([part.diffs[model, baseline, name] for model in others]),
+                p_holm=p_holm(name)[:, span.part].ravel(),
+                remark="Here p is adjusted over the samples as well as the slices.",
             )
-            yield from groups.paired_sections(results, rows, comparison)
+            yield from groups.paired_sections(results, slice_groups, comparison)
         if paired:
-            series = [one for one in series if one.name in results.named and all(one is not other for other in paired)]
-        yield from groups.estimate_sections(results, rows, "", groups.fitting(results, series, room), room)
+            series = [
+                metric
+                for metric in series
+                if metric.name in results.named and all(metric is not other for other in paired)
+            ]
+        yield from groups.estimate_sections(
+            results, slice_groups, "", groups.choose_series(results, series, max_columns), max_columns
+        )
 
 
 def _stacked_series(results: Results, scope: Scope, models: Sequence[str]) -> list[Series]:
     """The series that all these samples have, with the groups of one sample after those of the other."""
-    parts = by_model(results, scope)
-    offered = [{one.heading: one for one in groups.group_series(results, parts[model], model)} for model in models]
+    parts = scopes_by_model(results, scope)
+    offered = [
+        {metric.heading: metric for metric in groups.group_series(results, parts[model], model)} for model in models
+    ]
     return [
-        one._replace(estimates=samples.stacked([of_model[heading].estimates for of_model in offered]))
-        for heading, one in offered[0].items()
+        metric._replace(estimates=samples.stacked([of_model[heading].estimates for of_model in offered]))
+        for heading, metric in offered[0].items()
         if all(heading in of_model for of_model in offered)
     ]
 
@@ -153,19 +164,19 @@ def _slices_of_samples(results: Results, slicing: SlicingView, models: Sequence[
     scope = samples.as_groups(slicing.scope, models)
     small = np.concatenate([sizes.is_small_for(results, slicing.scope, [model, results.baseline]) for model in models])
     of_groups = GroupSizes(scope.rows, sizes.minority_rows(results, scope), small)
-    listed, choice = extremes.largest(of_groups), "largest"
+    listed, chosen_as = extremes.largest(of_groups), "largest"
     if len(listed) == len(scope.rows):
-        choice = ""
+        chosen_as = ""
     elif samples.times(results):
-        listed, choice = [len(scope.rows) - count + group for group in slices.listed], "latest"
+        listed, chosen_as = [len(scope.rows) - count + group for group in slices.listed], "latest"
     return Groups(
         "sample and slice",
         "samples' slices",
-        [wording.label(samples.column(results)), *slices.header],
+        [wording.label(samples.column(results)), *slices.key_headings],
         lambda group: [Cell(wording.label(models[group // count])), *slices.keys(group % count)],
         sizes.counts(results, scope),
         of_groups,
         listed,
-        choice,
+        chosen_as,
         slices.slicing,
     )

@@ -1,4 +1,4 @@
-"""A report whose models are samples of the rows, seen with one group for each sample. Of many, which are shown."""
+"""For a report made with `compare`: its results with one group for each sample, and which samples are shown."""
 
 import datetime
 import re
@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastroc.report import emphasis, extremes, figures, wording
+from fastroc.report import emphasis, extremes, metric_text, wording
 from fastroc.report.extremes import GroupSizes
 from fastroc.report.selection import metric_names
 from fastroc.results import Differences, Estimates, Inferred, Results, Scope
 
-SIDE_BY_SIDE = 3  # up to this many samples each get a column in a table. More get a row each
+_SIDE_BY_SIDE = 3  # up to this many samples each get a column in a table. More get a row each
 _ALL_FEATURED = 5  # up to this many each get their curves, headlines and confusion table
 _WORST_LISTED = 3  # a table of many samples adds this many of the worst in each metric after its first
 _DATED = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
@@ -19,7 +19,7 @@ _DATED = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 def are_many(results: Results) -> bool:
     """Whether the models are samples, and too many to stand side by side."""
-    return results.compared and len(results.models) > SIDE_BY_SIDE
+    return results.compared and len(results.models) > _SIDE_BY_SIDE
 
 
 def column(results: Results) -> str:
@@ -37,15 +37,21 @@ def stacked(parts: Sequence[Inferred]) -> Inferred:
     return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
 
 
+def _undefined(kind: type[Inferred]) -> Inferred:
+    """One group whose numbers are NaN and whose texts are empty."""
+    nan, blank = np.full(1, np.nan), np.full(1, "", object)
+    return kind._make(blank if field in ("method", "note") else nan for field in kind._fields)
+
+
 def estimates(results: Results, name: str) -> Estimates:
     """A metric with one group for each sample; undefined in a sample that lacks it."""
-    lacking = Estimates._make([*np.full((4, 1), np.nan), *np.full((2, 1), "", object)])
+    lacking = _undefined(Estimates)
     return stacked([results.overall.estimates.get((model, name), lacking) for model in results.models])
 
 
 def differences(results: Results, name: str) -> Differences:
     """Each sample's difference from the baseline; undefined in the baseline and in a sample that lacks it."""
-    lacking = Differences._make([*np.full((6, 1), np.nan), *np.full((2, 1), "", object)])
+    lacking = _undefined(Differences)
     return stacked([results.overall.diffs.get((model, results.baseline, name), lacking) for model in results.models])
 
 
@@ -67,16 +73,16 @@ def featured(results: Results) -> tuple[tuple[str, ...], str]:
     """The models that get headlines, curves and a confusion table, and a sentence on them if they are not all."""
     if not results.compared or len(results.models) <= _ALL_FEATURED:
         return results.models, ""
-    of_samples, baseline = group_sizes(results), results.models.index(results.baseline)
-    last, word = _prominent(results, of_samples, 1)
+    sizes, baseline = group_sizes(results), results.models.index(results.baseline)
+    last, word = _prominent(results, sizes, 1)
     places, kinds = {baseline, *last}, ["the baseline", f"the {word}"]
     for name in emphasis.leading(results, metric_names(results.overall.estimates))[:1]:
-        if worst := extremes.worst_first(of_samples, estimates(results, name), name, 1):
+        if worst := extremes.worst_first(sizes, estimates(results, name), name, 1):
             places.update(worst)
-            kinds.append(f"the worst by {figures.title(results, name)}")
+            kinds.append(f"the worst by {metric_text.title(results, name)}")
     sentence = (
         f"Curves and details are shown for {len(places)} of {wording.plural(len(results.models), 'sample')}: "
-        f"{wording.series(kinds)}."
+        f"{wording.and_list(kinds)}."
     )
     return tuple(results.models[place] for place in sorted(places)), sentence
 
@@ -85,22 +91,19 @@ def listed(results: Results, names: Sequence[str]) -> tuple[list[int], str]:
     """The samples that a table or plot of these metrics lists, in order, and a sentence on them if they are not all."""
     if len(results.models) <= extremes.ALL_GROUPS:
         return list(range(len(results.models))), ""
-    of_samples = group_sizes(results)
-    prominent, word = _prominent(results, of_samples, extremes.EXTREMES)
-    worst = [
-        place
-        for name in names
-        for place in extremes.worst_first(
-            of_samples, estimates(results, name), name, extremes.EXTREMES if name == names[0] else _WORST_LISTED
-        )
-    ]
+    sizes = group_sizes(results)
+    prominent, word = _prominent(results, sizes, extremes.EXTREMES)
+    worst: list[int] = []
+    for name in names:
+        count = extremes.EXTREMES if name == names[0] else _WORST_LISTED
+        worst += extremes.worst_first(sizes, estimates(results, name), name, count)
     kinds = ["the baseline", f"the {len(prominent)} {word}", *(["the worst in each metric"] if worst else [])]
     places = sorted({results.models.index(results.baseline), *prominent, *worst})
-    return places, f"Of {wording.plural(len(results.models), 'sample')}, these are {wording.series(kinds)}."
+    return places, f"Of {wording.plural(len(results.models), 'sample')}, these are {wording.and_list(kinds)}."
 
 
-def _prominent(results: Results, of_samples: GroupSizes, count: int) -> tuple[list[int], str]:
-    """The latest samples, or else the largest, with that word."""
+def _prominent(results: Results, sizes: GroupSizes, count: int) -> tuple[list[int], str]:
+    """The latest samples if they are times, or else the largest; and the word "latest" or "largest"."""
     if times(results):
         return list(range(len(results.models)))[-count:], "latest"
-    return np.argsort(-of_samples.size, kind="stable")[:count].tolist(), "largest"
+    return np.argsort(-sizes.size, kind="stable")[:count].tolist(), "largest"

@@ -1,14 +1,12 @@
-"""Finds the arrays that a user's names point to, or says which names there are."""
+"""Finds the results that a user's names of models, metrics and classes point to, or says which names there are."""
 
-import datetime
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from fastroc.errors import InputError, listing, quoted, unknown
 from fastroc.estimators.catalog import lookup, split_average
-from fastroc.results import Differences, Estimates, LostSlices, Results, Scope, SlicingSpan
+from fastroc.results import ClassName, Differences, Estimates, Results, Scope
 
 _MACRO = "_macro"
 
@@ -41,18 +39,18 @@ def class_nouns(results: Results) -> tuple[str, str]:
     return ("label", "labels") if results.multilabel else ("class", "classes")
 
 
-def metric_names(held: Mapping[tuple[str, str], Estimates], model: str | None = None) -> list[str]:
+def metric_names(estimates: Mapping[tuple[str, str], Estimates], model: str | None = None) -> list[str]:
     """The metrics that one model has, or that any has, in the order in which they are shown."""
-    return list(dict.fromkeys(name for owner, name in held if model in (None, owner)))
+    return list(dict.fromkeys(name for owner, name in estimates if model in (None, owner)))
 
 
-def by_model(results: Results, scope: Scope) -> dict[str, Scope]:
+def scopes_by_model(results: Results, scope: Scope) -> dict[str, Scope]:
     """Each model's estimates as a scope of their own, from one pass: there may be a thousand samples."""
     parts = {model: Scope(scope.keys, scope.class_rows) for model in results.models}
-    for key, held in scope.estimates.items():
-        parts[key[0]].estimates[key] = held
-    for key, held in scope.per_class.items():
-        parts[key[0]].per_class[key] = held
+    for key, estimates in scope.estimates.items():
+        parts[key[0]].estimates[key] = estimates
+    for key, estimates in scope.per_class.items():
+        parts[key[0]].per_class[key] = estimates
     return parts
 
 
@@ -86,14 +84,13 @@ def find_metric(results: Results, scope: Scope, model: str, metric: str) -> str:
     raise _lacking(results, scope, model, name)
 
 
-def find_per_class(results: Results, scope: Scope, model: str, metric: str, cls: Any) -> tuple[str, Estimates]:
+def find_per_class(results: Results, scope: Scope, model: str, metric: str, cls: ClassName) -> tuple[str, Estimates]:
     """A metric's name, and its estimates for one class."""
     name = _canonical(scope, model, metric)
     if cls not in results.classes:
         raise unknown(class_nouns(results)[0], cls, results.classes)
     if (model, name) in scope.per_class:
-        column = results.classes.index(cls)
-        return name, Estimates(*(field[:, column] for field in scope.per_class[model, name]))
+        return name, scope.per_class[model, name].of_class(results.classes.index(cls))
     name = find_metric(results, scope, model, name)
     if not lookup(name).estimator.per_class:
         raise InputError(f"{name} has no value per class: leave out cls=.")
@@ -114,18 +111,23 @@ def find_differences(results: Results, scope: Scope, metric: str, model: str, ot
     if (model, other, name) in scope.diffs:
         return scope.diffs[model, other, name]
     if (other, model, name) in scope.diffs:
-        held = scope.diffs[other, model, name]
-        return held._replace(value=0 - held.value, low=0 - held.high, high=0 - held.low, z=0 - held.z)
+        opposite = scope.diffs[other, model, name]
+        # 0 - x, since -x would turn a zero into -0.0
+        return opposite._replace(
+            value=0 - opposite.value, low=0 - opposite.high, high=0 - opposite.low, z=0 - opposite.z
+        )
     with np.errstate(invalid="ignore"):
         value = scope.estimates[model, name].value - scope.estimates[other, name].value
     blank = np.full(len(value), "", object)
     if model == other:
-        return Differences(value, value, value, value, value, value + 1, blank, blank)
-    none = np.full(len(value), np.nan)
-    return Differences(value, none, none, none, none, none, blank, np.full(len(value), "no paired test", object))
+        zero = value  # or NaN, where the metric is undefined
+        return Differences(zero, low=zero, high=zero, se=zero, z=zero, p_value=zero + 1, method=blank, note=blank)
+    nan, note = np.full(len(value), np.nan), np.full(len(value), "no paired test", object)
+    return Differences(value, low=nan, high=nan, se=nan, z=nan, p_value=nan, method=blank, note=note)
 
 
 def _canonical(scope: Scope, model: str, metric: str) -> str:
+    """The catalog's name for a metric that the user may have given by an alias."""
     if not isinstance(metric, str):
         raise InputError(f"A metric is named by text, such as 'auc', not by {quoted(metric)}.")
     try:
@@ -135,108 +137,9 @@ def _canonical(scope: Scope, model: str, metric: str) -> str:
 
 
 def _lacking(results: Results, scope: Scope, model: str, name: str) -> InputError:
+    """The error for a metric that exists, but not in this scope."""
     if scope is results.slices and (model, name) in results.overall.estimates:
         return InputError(f"This report has {name} only for all rows. For slices, name it in also= when evaluating.")
     owner = "This report" if len(results.models) == 1 else f"The {model_noun(results)} {quoted(model)}"
-    held = ", ".join(metric_names(scope.estimates | scope.per_class, model)) or "none"
-    return InputError(f"{owner} has no {name}: ask for it with metrics= when evaluating. It has: {held}.")
-
-
-def plain_values(values: Any) -> list[Any]:
-    """A NumPy or Arrow array of keys as Python's own values, with None for what is missing."""
-    if isinstance(values, np.ndarray):
-        if values.dtype.kind in "Mm" and np.datetime_data(values.dtype)[0] == "ns":
-            values = values.astype(f"{values.dtype.kind}8[us]")  # NumPy turns nanoseconds into bare integers
-        values = values.tolist()
-    elif hasattr(values, "to_pylist"):
-        values = values.to_pylist()
-    return [value if value == value else None for value in values]
-
-
-def spans_of(scope: Scope | LostSlices) -> tuple[SlicingSpan, ...]:
-    """A scope's slicings. Folds are one."""
-    return scope.slicings or (SlicingSpan(tuple(scope.keys), range(len(next(iter(scope.keys.values()))))),)
-
-
-def group_key(scope: Scope | LostSlices, group: int) -> dict[str, Any]:
-    """One slice's or fold's key in each column of its slicing."""
-    span = next(span for span in spans_of(scope) if group in span.groups)
-    return {column: plain_values(scope.keys[column][group : group + 1])[0] for column in span.columns}
-
-
-class SliceIndex:
-    """Finds a slice by its keys. Their columns tell the slicing."""
-
-    def __init__(self, scope: Scope) -> None:
-        self._scope = scope
-        self._spans = {frozenset(span.columns): span for span in spans_of(scope)}
-        self._indexes: dict[SlicingSpan, _SlicingIndex] = {}
-
-    def find(self, where: Mapping[str, Any]) -> int:
-        """The position of the slice that has these keys."""
-        columns = self._scope.keys
-        if not isinstance(where, Mapping):
-            raise InputError(f"where= is a dict of a key for each of {listing(columns)}, not {quoted(where)}.")
-        for column in where:
-            if column not in columns:
-                raise unknown("slice column", column, columns)
-        span = self._spans.get(frozenset(where))
-        if span is None and len(self._spans) == 1:
-            raise InputError(f"The slices are crossed, so where= needs a key for each of: {listing(columns)}.")
-        if span is None:
-            names = listing(span.name for span in self._spans.values())
-            raise InputError(f"where= needs a key for each column of one slicing, and no other. They are: {names}.")
-        if span not in self._indexes:
-            self._indexes[span] = _SlicingIndex(self._scope, span)
-        return self._indexes[span].find(where)
-
-
-class _SlicingIndex:
-    """Finds a slice of one slicing by its keys, or by their text: `7` finds `"7"`, and `"2026-03-01"` that date."""
-
-    def __init__(self, scope: Scope, span: SlicingSpan) -> None:
-        part = slice(span.groups.start, span.groups.stop)
-        self._columns = {column: plain_values(scope.keys[column][part]) for column in span.columns}
-        self._timed = span.timed
-        self._groups = dict(
-            zip(
-                zip(*(map(_comparable, keys) for keys in self._columns.values()), strict=True), span.groups, strict=True
-            )
-        )
-        self._spellings: dict[str, dict[Any, Any]] = {}
-
-    def find(self, where: Mapping[str, Any]) -> int:
-        key = tuple(self._key(column, where[column]) for column in self._columns)
-        if key not in self._groups:
-            raise InputError(f"No row has {quoted(dict(where))}. The slices are: {listing(self._groups)}.")
-        return self._groups[key]
-
-    def _key(self, column: str, given: Any) -> Any:
-        if column not in self._spellings:
-            held = {_comparable(key): key for key in self._columns[column]}
-            self._spellings[column] = {_spelled(key): known for known, key in held.items()} | {key: key for key in held}
-        spellings = self._spellings[column]
-        if isinstance(given, np.generic | float):
-            (given,) = plain_values(np.array([given]))
-        for form in (given, _spelled(given), *(_as_times(given) if column in self._timed else ())):
-            if form.__hash__ is not None and _comparable(form) in spellings:
-                return spellings[_comparable(form)]
-        raise unknown(f"slice whose {quoted(column)} is", given, dict.fromkeys(self._columns[column]))
-
-
-def _comparable(key: object) -> object:
-    """A time with a zone in UTC. In its own zone, the two hours that share their name would be equal."""
-    return key.astimezone(datetime.UTC) if isinstance(key, datetime.datetime) and key.tzinfo else key
-
-
-def _as_times(given: object) -> list[object]:
-    """The keys that a time may stand for, however it is written: itself, and at midnight its date."""
-    try:
-        time = datetime.datetime.fromisoformat(str(given))
-    except ValueError:
-        return []
-    return [time, time.date()] if time.time() == datetime.time() else [time]
-
-
-def _spelled(key: Any) -> str:
-    return "" if key is None else str(key)
+    available = ", ".join(metric_names(scope.estimates | scope.per_class, model)) or "none"
+    return InputError(f"{owner} has no {name}: ask for it with metrics= when evaluating. It has: {available}.")

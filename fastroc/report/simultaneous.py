@@ -10,7 +10,7 @@ from scipy.special import betaincinv, gammaincinv, ndtri, stdtrit
 
 from fastroc.estimators.catalog import Metric, lookup
 from fastroc.report import sizes
-from fastroc.report.rules import Rule
+from fastroc.report.rules import GateRule
 from fastroc.results import Results, Scope
 
 _OF_ALL_ROWS = ("accuracy", "error_rate", "log_loss", "brier")  # means to which every row adds alike
@@ -21,30 +21,30 @@ _OF_NEGATIVES = ("specificity", "fpr")
 def widened(
     results: Results,
     scope: Scope,
-    rule: Rule,
-    key: tuple[str, str],
+    rule: GateRule,
+    model: str,
+    name: str,
     value: np.ndarray,
     end: np.ndarray,
-    at: np.ndarray,
+    slices: np.ndarray,
 ) -> np.ndarray:
-    """The simultaneous bounds of the slices `at`, never narrower than their ordinary ones.
+    """The simultaneous bounds of the slices at the positions `slices`, never narrower than their ordinary ones.
 
-    `value` and `end` are the figure that the rule is about, for `key`'s model and metric, and the end of its interval
-    that the rule names, in every slice.
+    `value` has every slice's value of the metric `name` for this model, or its difference if the rule is about that.
+    `end` has the end of each ordinary interval that the rule names.
     """
-    metric, tail = lookup(key[1]), (1 - results.level) / 2
+    metric, tail = lookup(name), (1 - results.level) / 2
     shared_tail = tail / np.count_nonzero(~np.isnan(end))
-    value, end = value[at], end[at]
-    degrees = _interval_degrees(results, scope, rule, key)[at]
+    value, end = value[slices], end[slices]
+    degrees = _interval_degrees(results, scope, rule, model, name)[slices]
     usual = _critical_values(degrees, tail)
     over_folds = results.pooled is not None
     if not over_folds and (rule.diff or not metric.estimator.is_proportion):
-        degrees = np.minimum(
-            degrees, np.maximum(_deciding_rows(results, scope.of_model(key[0]), metric, rule.diff)[at] - 1, 1)
-        )
-    stretch = _critical_values(degrees, shared_tail) / usual
+        deciding_rows = _deciding_rows(results, scope.of_model(model), metric, rule.diff)[slices]
+        degrees = np.minimum(degrees, np.maximum(deciding_rows - 1, 1))
+    stretch = _critical_values(degrees, shared_tail) / usual  # how many times wider the interval must be
 
-    if rule.diff or over_folds or np.isinf(metric.bounds[0]):  # these have no end of a range to be skewed by
+    if rule.diff or over_folds or np.isinf(metric.bounds[0]):  # no nearby limit of a range skews these
         bound = value + stretch * (end - value)
     elif metric.estimator.needs.row_values or np.isinf(metric.bounds[1]):
         bound = _skewed_bound(metric, value, end, stretch, shared_tail, rule.field == "high")
@@ -58,17 +58,17 @@ def _skewed_bound(
 ) -> np.ndarray:
     """For a loss or a ratio. Its standard error shrinks with its value, so the upper bound is a gamma mean's."""
     on_log_scale = metric.estimator.is_ratio or bool(metric.estimator.needs.row_values)
-    reach = stretch * (np.log(end / value) if on_log_scale else end / value - 1)
+    distance = stretch * (np.log(end / value) if on_log_scale else end / value - 1)
     if upper:
-        shape = (ndtri(tail) / reach) ** 2
+        shape = (ndtri(tail) / distance) ** 2
         return value * shape / gammaincinv(shape, tail)
-    return value * (np.exp(reach) if on_log_scale else 1 + reach)
+    return value * (np.exp(distance) if on_log_scale else 1 + distance)
 
 
 def _binomial_bound(
     metric: Metric, value: np.ndarray, end: np.ndarray, stretch: np.ndarray, tail: float, upper: bool
 ) -> np.ndarray:
-    """For a metric with a range: Clopper and Pearson's bound, on as many trials as its interval is worth."""
+    """For a bounded metric: Clopper and Pearson's bound, on the number of trials that its interval implies."""
     factor, shift = metric.estimator.rescale or (1, 0)
     least, most = (factor * limit + shift for limit in metric.bounds)
     share, share_end = (value - least) / (most - least), (end - least) / (most - least)
@@ -81,10 +81,10 @@ def _binomial_bound(
     return least + (most - least) * bound
 
 
-def _interval_degrees(results: Results, scope: Scope, rule: Rule, key: tuple[str, str]) -> np.ndarray:
+def _interval_degrees(results: Results, scope: Scope, rule: GateRule, model: str, name: str) -> np.ndarray:
     """The degrees of freedom of each slice's ordinary interval: infinite where it is a normal one."""
-    model, metric = key
-    return scope.degrees.get((model, results.baseline, metric) if rule.diff else key, np.full(len(scope.rows), np.inf))
+    key = (model, results.baseline, name) if rule.diff else (model, name)
+    return scope.degrees.get(key, np.full(len(scope.rows), np.inf))
 
 
 def _deciding_rows(results: Results, scope: Scope, metric: Metric, diff: bool) -> np.ndarray:

@@ -43,7 +43,10 @@ def with_dropped(results: Results, scope: Scope) -> np.ndarray:
 
 
 def is_small_for(results: Results, scope: Scope, models: Sequence[str]) -> np.ndarray:
-    """As `is_small`, but a group is also small if its part in one of these samples would be, and none lacks it."""
+    """Whether each group is small for judging these models.
+
+    For samples, a group is also small if all of them have rows in it, and the smallest one's expected part is small.
+    """
     small = is_small(results, scope)
     if not scope.sample_rows:
         return small
@@ -63,6 +66,5 @@ def is_small(results: Results, scope: Scope) -> np.ndarray:
     totals = results.overall.class_rows[0].astype(float)
     if results.multilabel:  # each label's negatives are a class too
         totals = np.append(totals, results.overall.rows[0] - totals)
-    return with_dropped(results, scope) * totals.min(where=totals > 0, initial=np.inf) < SMALL * float(
-        results.overall.rows[0]
-    )
+    rarest, all_rows = totals.min(where=totals > 0, initial=np.inf), float(results.overall.rows[0])
+    return with_dropped(results, scope) * rarest < SMALL * all_rows

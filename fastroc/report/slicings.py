@@ -8,7 +8,7 @@ import numpy as np
 from fastroc.errors import unknown
 from fastroc.report import extremes
 from fastroc.report.extremes import GroupSizes
-from fastroc.report.selection import spans_of
+from fastroc.report.group_keys import spans_of
 from fastroc.results import Inferred, Results, Scope, SlicingSpan
 
 ALL_IN_ORDER = 100  # up to this many periods or bins are all listed: a quarter by day, or four days by hour
@@ -31,7 +31,9 @@ class SlicingView(NamedTuple):
             latest = np.argsort(self.time_ranks(), kind="stable")[-LATEST:]
             return sorted(latest.tolist()), "latest"
         largest = extremes.largest(self.sizes)
-        return sorted(largest) if self.span.binned else largest, "" if len(largest) == count else "largest"
+        if self.span.binned:
+            largest.sort()
+        return largest, "" if len(largest) == count else "largest"
 
     def time_ranks(self) -> np.ndarray:
         """The rank of each group's time among the distinct ones, from 1. It is 0 where the time is missing."""
@@ -47,13 +49,13 @@ def slicings_of(results: Results, scope: Scope) -> Iterator[SlicingView]:
     """Each slicing of the slices, or the folds as one. Their arrays are views."""
     sizes = GroupSizes.of(results, scope)
     for span in spans_of(scope):
-        part = slice(span.groups.start, span.groups.stop)
+        part = span.part
         narrowed = Scope(
             {column: scope.keys[column][part] for column in span.columns},
             scope.class_rows[part],
-            {key: _part(held, part) for key, held in scope.estimates.items()},
-            {key: _part(held, part) for key, held in scope.per_class.items()},
-            {key: _part(held, part) for key, held in scope.diffs.items()},
+            {key: _part(result, part) for key, result in scope.estimates.items()},
+            {key: _part(result, part) for key, result in scope.per_class.items()},
+            {key: _part(result, part) for key, result in scope.diffs.items()},
             sample_rows={name: rows[part] for name, rows in scope.sample_rows.items()},
             own_rows=scope.rows[part],
         )
@@ -68,5 +70,5 @@ def find_slicing(results: Results, scope: Scope, name: str | None) -> SlicingVie
     raise unknown("slicing", name, [span.name for span in spans_of(scope)])
 
 
-def _part(held: Inferred, part: slice) -> Inferred:
-    return type(held)(*(field[part] for field in held))
+def _part(result: Inferred, part: slice) -> Inferred:
+    return type(result)(*(field[part] for field in result))

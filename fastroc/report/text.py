@@ -46,19 +46,20 @@ def _aligned(section: Section, paint: Painter) -> Iterator[str]:
 
 
 def _column(heading: str, cells: list[Cell], words: bool, paint: Painter) -> list[str]:
-    """A column at one width: bare figures to the right; words, and figures with intervals, to the left."""
+    """A column's lines, all of one width. Bare numbers are aligned right; words and intervals are aligned left."""
 
     def padded(text: str, role: str, width: int, left: bool) -> str:
         shown, fill = paint(text, role) if text and role else text, " " * (width - cell_len(text))
         return shown + fill if left else fill + shown
 
-    asides = max(cell_len(cell.aside) for cell in cells)
-    after = asides + 1 if asides else 0
-    width = max(cell_len(heading) - after, *(cell_len(cell.text) for cell in cells))
-    lines = [padded(heading, "quiet", width + after, words or bool(after))]
+    aside_width = max(cell_len(cell.aside) for cell in cells)
+    after_text = aside_width + 1 if aside_width else 0
+    text_width = max(cell_len(heading) - after_text, *(cell_len(cell.text) for cell in cells))
+    left = words or aside_width > 0
+    lines = [padded(heading, "quiet", text_width + after_text, left)]
     for cell in cells:
-        aside = " " + padded(cell.aside, "quiet", asides, True) if asides else ""
-        lines.append(padded(cell.text, cell.tone, width, words or bool(after)) + aside)
+        aside = " " + padded(cell.aside, "quiet", aside_width, left=True) if aside_width else ""
+        lines.append(padded(cell.text, cell.tone, text_width, left) + aside)
     return lines
 
 

@@ -2,13 +2,13 @@
 
 import math
 import unicodedata
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 LABEL_LENGTH = 40  # characters of a class, model or slice key; a longer one would push a table off the screen
-_FIXED_POINT = (1e-6, 1e15)  # outside these sizes, a number is easier to read with an exponent
+# Outside these sizes, a number is easier to read with an exponent.
+_LEAST_FIXED_POINT, _MOST_FIXED_POINT = 1e-6, 1e15
 _MOST_DECIMALS = 9
 _JOINERS = "\u200c\u200d"  # invisible, but part of the spelling of Persian, Indic scripts and emoji
 
@@ -25,14 +25,14 @@ def printable(text: str) -> str:
     )
 
 
-def label(value: Any, length: int = LABEL_LENGTH) -> str:
+def label(value: object, length: int = LABEL_LENGTH) -> str:
     """A class, model or slice key on one line. A long one loses its middle, since names tend to differ at the end."""
-    text = "(missing)" if value is None else printable(str(value)) or "(empty)"
+    text = "(missing)" if value is None else (printable(str(value)) or "(empty)")
     kept = (length - 3) // 2
     return text if len(text) <= length else f"{text[:kept]}...{text[-kept:]}"
 
 
-def slice_label(key: dict[str, Any]) -> str:
+def slice_label(key: Mapping[str, object]) -> str:
     """A slice's columns and keys."""
     return ", ".join(f"{label(column)}={label(value)}" for column, value in key.items())
 
@@ -42,7 +42,7 @@ def plural(number: int, one: str, many: str = "") -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
-def series(items: Sequence[str]) -> str:
+def and_list(items: Sequence[str]) -> str:
     """Items as in a sentence: "a, b and c"."""
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
@@ -66,7 +66,7 @@ def share(part: float) -> str:
 
 def count(value: float) -> str:
     """A number of rows, or a sum of weights."""
-    if value % 1 == 0 and value < _FIXED_POINT[1]:
+    if value % 1 == 0 and value < _MOST_FIXED_POINT:
         return f"{int(value):,}"
     return number(value, 1 if value >= 10 else decimals(value, least=2))
 
@@ -91,7 +91,7 @@ def number(value: float, places: int = 4, sign: str = "", scale: float = 0) -> s
     if math.isnan(value):
         return "undefined"
     size = max(abs(value), scale)
-    if value and (size < _FIXED_POINT[0] or abs(value) >= _FIXED_POINT[1]):
+    if value and (size < _LEAST_FIXED_POINT or abs(value) >= _MOST_FIXED_POINT):
         return f"{value:{sign}.3g}"
     return f"{value:{sign if value else 'z'},.{places}f}"
 
@@ -107,8 +107,15 @@ def with_interval(value: float, low: float, high: float, *, least: int = 4, sign
     return middle, f"[{start}, {end}]"
 
 
+def with_interval_text(value: float, low: float, high: float, *, least: int = 4, sign: str = "") -> str:
+    """`with_interval` as one text: "0.8000 [0.7112, 0.8666]"."""
+    return " ".join(with_interval(value, low, high, least=least, sign=sign)).strip()
+
+
 def p_value(value: float) -> str:
     """A p-value, or nothing where there is none."""
     if math.isnan(value):
         return ""
-    return "<1e-300" if value < 1e-300 else f"{value:.1e}" if value < 0.001 else f"{value:.3f}"
+    if value < 1e-300:
+        return "<1e-300"
+    return f"{value:.1e}" if value < 0.001 else f"{value:.3f}"

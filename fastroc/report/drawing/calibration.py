@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from fastroc.report import tables, wording
+from fastroc.report import curve_points, tables, wording
 from fastroc.report.drawing.style import KEY_COLOUR, REFERENCE, UNIT, band, band_key, finish, logarithmic
 from fastroc.report.drawing.subject import BANDED, Ranking, Subject
 from fastroc.results import Decisions
@@ -14,13 +14,13 @@ _LOG_DEPTH = 1000  # rates are shown down to this many times below the positives
 _STRIP = 0.17  # of the plot's height, for the histogram
 _BAR = 0.44 * _STRIP  # the height of the highest bar, on each side of the strip's middle
 _FEW_BARS = 30  # where bars of two percent would be fewer, they are one percent wide
-_LINE = {"calibration_slope": "slope", "calibration_intercept": "intercept"}
+_LEGEND_METRICS = {"calibration_slope": "slope", "calibration_intercept": "intercept"}
 
 
 def calibration(ax: Axes, subject: Subject) -> None:
     """The observed rate against the predicted probability, on logarithmic axes for rare positives."""
-    results, held = subject.results, tables.probability_bins(subject.results)
-    rankings = subject.rankings(held)
+    results, bins = subject.results, tables.probability_bins(subject.results)
+    rankings = subject.rankings(bins)
     rare, detailed = subject.rare_share(rankings), len(rankings) <= BANDED
     drawn: list[np.ndarray] = []
     smooth = {
@@ -29,16 +29,16 @@ def calibration(ax: Axes, subject: Subject) -> None:
         if (curve := results.calibration_curves.get(ranking.key)) is not None and len(curve.score)
     }
     for ranking, curve in smooth.items():
-        ax.plot(curve.score, curve.observed_rate, color=ranking.colour, label=_described(subject, ranking))
+        ax.plot(curve.score, curve.observed_rate, color=ranking.colour, label=_legend_name(subject, ranking))
         drawn += [curve.score, curve.observed_rate[-1:]]
         if detailed:
             band(ax, curve.score, curve.low, curve.high, ranking.colour)
     band_key(ax, results)
     for ranking in rankings:
-        points = tables.calibration_points(held[ranking.key])
+        points = curve_points.calibration(bins[ranking.key])
         score, rate = points["mean_score"], points["observed_rate"]
         if ranking not in smooth:
-            ax.plot(score, rate, marker="o", markersize=3.5, color=ranking.colour, label=_described(subject, ranking))
+            ax.plot(score, rate, marker="o", markersize=3.5, color=ranking.colour, label=_legend_name(subject, ranking))
         elif detailed:
             ax.plot(score, rate, "o", markersize=3.5, color=ranking.colour, markerfacecolor="white", zorder=3)
         if ranking not in smooth or len(rankings) == 1:
@@ -58,17 +58,17 @@ def calibration(ax: Axes, subject: Subject) -> None:
     ax.plot(ax.get_xlim(), ax.get_xlim(), label="calibrated", **REFERENCE)
     if detailed and all(ranking.key in results.decisions for ranking in rankings):
         _histograms(ax, [(ranking, results.decisions[ranking.key]) for ranking in rankings], bool(rare))
-    finish(ax, subject.titled("Calibration", held), "Predicted probability", "Observed rate")
+    finish(ax, subject.titled("Calibration", bins), "Predicted probability", "Observed rate")
     if legend := ax.get_legend():
         legend.set_bbox_to_anchor((0, _STRIP, 1, 1 - _STRIP))  # any free corner above the histogram
 
 
-def _described(subject: Subject, ranking: Ranking) -> str:
+def _legend_name(subject: Subject, ranking: Ranking) -> str:
     """A curve's name, with the calibration slope and intercept if the report has them."""
     parts = [
-        f"{word} {wording.number(held.value.item(0), 2)}"
-        for metric, word in _LINE.items()
-        if (held := subject.estimate(ranking, metric)) is not None
+        f"{word} {wording.number(estimates.value.item(0), 2)}"
+        for metric, word in _LEGEND_METRICS.items()
+        if (estimates := subject.estimate(ranking, metric)) is not None
     ]
     return f"{ranking.name}: {', '.join(parts)}" if parts else ranking.name
 
@@ -111,8 +111,8 @@ def histogram(decisions: Decisions, top: float, log_scale: bool) -> tuple[np.nda
     edges = np.concatenate([[0], decisions.threshold, [1]])
     from_edge_on = np.hstack([totals, [tp, fp], np.zeros((2, 1))])
     if log_scale:
-        leading = (edges / 10 ** np.floor(np.log10(np.maximum(edges, edges[1])) + 1e-9)).round(6)
-        kept = np.isin(leading, (1, 2, 3, 4, 6, 8))
+        first_digits = (edges / 10 ** np.floor(np.log10(np.maximum(edges, edges[1])) + 1e-9)).round(6)
+        kept = np.isin(first_digits, (1, 2, 3, 4, 6, 8))
     else:
         kept = (100 * edges).round(6) % (2 if 50 * top >= _FEW_BARS else 1) == 0
     edges, shares = edges[kept], -np.diff(from_edge_on[:, kept]) / np.where(totals > 0, totals, 1)

@@ -14,15 +14,15 @@ _NUMBERED_CLASSES = 10  # whose cells have room for their counts
 
 def confusion(ax: Axes, subject: Subject) -> None:
     """The table of each model, side by side, shaded by the share of the actual class."""
-    held = {model: cells for model, cells in subject.results.confusion.items() if model in subject.models}
-    first = next(iter(held.values()))
-    held = {model: cells for model, cells in held.items() if cells.classes == first.classes}
+    tables = {model: cells for model, cells in subject.results.confusion.items() if model in subject.models}
+    first = next(iter(tables.values()))
+    tables = {model: cells for model, cells in tables.items() if cells.classes == first.classes}
     totals = significance.margins(first)[0]
     drawn = np.sort(np.argsort(-totals, kind="stable")[:_DRAWN_CLASSES])
     size, place = len(drawn), np.full(len(totals), -1)
     place[drawn] = np.arange(size)
     stride = size + 0.25
-    for position, (model, cells) in enumerate(held.items()):
+    for position, (model, cells) in enumerate(tables.items()):
         inside = (place[cells.actual] >= 0) & (place[cells.predicted] >= 0)
         counts = np.zeros((size, size))
         counts[place[cells.actual[inside]], place[cells.predicted[inside]]] = cells.counts[inside]
@@ -32,10 +32,10 @@ def confusion(ax: Axes, subject: Subject) -> None:
         mesh = ax.pcolormesh(
             edges + left, edges, shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=0.3
         )
-        for row, column in np.ndindex(size, size) if size * len(held) <= _NUMBERED_CLASSES else ():
+        for row, column in np.ndindex(size, size) if size * len(tables) <= _NUMBERED_CLASSES else ():
             colour = "white" if shares[row, column] > 0.55 else "#222222"
-            text, points = wording.count(counts.item(row, column)), 10 if size * len(held) <= 4 else 7
-            ax.text(left + column, row, text, ha="center", va="center", color=colour, fontsize=points)
+            text, font_size = wording.count(counts.item(row, column)), 10 if size * len(tables) <= 4 else 7
+            ax.text(left + column, row, text, ha="center", va="center", color=colour, fontsize=font_size)
         if len(subject.results.models) > 1:
             ax.text(
                 left + (size - 1) / 2,
@@ -43,17 +43,17 @@ def confusion(ax: Axes, subject: Subject) -> None:
                 short_name(model),
                 ha="center",
                 va="bottom",
-                fontsize=9 if len(held) <= 3 else 7,
+                fontsize=9 if len(tables) <= 3 else 7,
                 **LITERAL,
             )
-    if size * len(held) > _NUMBERED_CLASSES:
+    if size * len(tables) > _NUMBERED_CLASSES:
         ax.figure.colorbar(mesh, ax=ax, label="Share of the actual class")
     names = [short_name(first.classes[cls]) for cls in drawn]
-    ticks = (np.arange(len(held))[:, None] * stride + np.arange(size)).ravel()
+    ticks = (np.arange(len(tables))[:, None] * stride + np.arange(size)).ravel()
     crowded = len(ticks) * (max(map(len, names)) + 1) > 45
-    points = 9 if len(ticks) <= 20 else 6
-    ax.set_xticks(ticks, names * len(held), rotation=90 if crowded else 0, fontsize=points, **LITERAL)
-    ax.set_yticks(range(size), names, fontsize=points, **LITERAL)
+    font_size = 9 if len(ticks) <= 20 else 6
+    ax.set_xticks(ticks, names * len(tables), rotation=90 if crowded else 0, fontsize=font_size, **LITERAL)
+    ax.set_yticks(range(size), names, fontsize=font_size, **LITERAL)
     ax.set_ylim(size - 0.5, -0.5)
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)

@@ -3,29 +3,29 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from fastroc.report import tables
+from fastroc.report import curve_points
 from fastroc.report.drawing.style import band, band_key, finish, logarithmic
 from fastroc.report.drawing.subject import BANDED, Subject, references
 
 _WORTHWHILE = 0.03  # of the most that can be gained. The plot ends where no model gains more than this any longer
-_LEAST_REACH = 2  # but not before this many times the odds of a positive, so that a useless model shows as such
+_LEAST_END = 2  # but not before this many times the odds of a positive, so that a useless model shows as such
 _BELOW_ZERO = 0.15  # of the most that can be gained. Harm past that is cut off, since it has no bound
 _LOG_START = 20  # a logarithmic axis starts this many times below the share of positives
 
 
 def decision(ax: Axes, subject: Subject) -> None:
     """Net benefit against the threshold, over the thresholds at which acting on a model gains something."""
-    held = subject.results.decisions
-    rankings = subject.rankings(held)
-    curves = [tables.decision_points(held[ranking.key]) for ranking in rankings]
+    decisions = subject.results.decisions
+    rankings = subject.rankings(decisions)
+    curves = [curve_points.decision(decisions[ranking.key]) for ranking in rankings]
     thresholds = curves[0]["threshold"]
-    counts = np.array([held[ranking.key].counts[:, 0] for ranking in rankings])
-    most = float(((counts[:, 0] + counts[:, 2]) / counts.sum(axis=1)).max())  # the largest share of positives
+    tp, fp, fn, tn = np.array([decisions[ranking.key].counts[:, 0] for ranking in rankings]).T
+    prevalence = float(((tp + fn) / (tp + fp + fn + tn)).max())  # no net benefit can exceed it
 
-    gains = np.max([curve["net_benefit"] for curve in curves], axis=0) > _WORTHWHILE * most
-    reach = _LEAST_REACH * most / (1 + (_LEAST_REACH - 1) * most) if most else 1
-    shown = slice(np.flatnonzero(gains | (thresholds <= max(reach, thresholds[0])))[-1] + 2)
-    top = most or 1
+    gains = np.max([curve["net_benefit"] for curve in curves], axis=0) > _WORTHWHILE * prevalence
+    least_end = _LEAST_END * prevalence / (1 + (_LEAST_END - 1) * prevalence) if prevalence else 1
+    shown = slice(np.flatnonzero(gains | (thresholds <= max(least_end, thresholds[0])))[-1] + 2)
+    top = prevalence or 1
     # Whole curves are drawn, so that a reader can widen the axis.
     for ranking, curve in zip(rankings, curves, strict=True):
         ax.plot(thresholds, curve["net_benefit"], color=ranking.colour, label=ranking.name, zorder=3)
@@ -42,4 +42,4 @@ def decision(ax: Axes, subject: Subject) -> None:
         least = max(rare / _LOG_START, thresholds[0])
         logarithmic(ax, "x", least, last)
         ax.set_xlim(least, last)
-    finish(ax, subject.titled("Decision curve", held), "Threshold probability", "Net benefit", "upper right")
+    finish(ax, subject.titled("Decision curve", decisions), "Threshold probability", "Net benefit", "upper right")

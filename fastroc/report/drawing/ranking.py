@@ -1,11 +1,11 @@
 """The plots of a ranking: the ROC curve, precision and recall, the rates at each cut-off, and the gains."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from fastroc.report import tables, wording
+from fastroc.report import curve_points, wording
 from fastroc.report.drawing.style import (
     COLOURS,
     KEY_COLOUR,
@@ -27,6 +27,13 @@ _FIRST_FALSE_POSITIVES = 10  # and if it can, at so many rows. With fewer the cu
 _LOG_STEPS = 150  # points that make a straight line bend smoothly on a logarithmic axis
 
 
+class _Flagged(NamedTuple):
+    """The true and false positives among the rows that a model flags."""
+
+    tp: float
+    fp: float
+
+
 def roc(ax: Axes, subject: Subject) -> None:
     """Sensitivity against the false-positive rate, which for rare positives lies on a logarithmic axis."""
     curves = subject.results.curves
@@ -35,13 +42,13 @@ def roc(ax: Axes, subject: Subject) -> None:
     rates = np.geomspace(_least_rate(subject, rankings) / 2, 1, _LOG_STEPS) if rare else np.array([0, 1])
     for ranking in rankings:
         curve = curves[ranking.key]
-        points = tables.roc_points(curve)
-        fpr, tpr = _bent(points["fpr"], points["tpr"], rates) if rare else (points["fpr"], points["tpr"])
-        ax.plot(fpr, tpr, color=ranking.colour, label=_scored(subject, ranking, "auc", "AUC"))
+        points = curve_points.roc(curve)
+        fpr, tpr = _interpolated(points["fpr"], points["tpr"], rates) if rare else (points["fpr"], points["tpr"])
+        ax.plot(fpr, tpr, color=ranking.colour, label=_legend_name(subject, ranking, "auc", "AUC"))
         if len(rankings) <= BANDED:
             band(ax, points["fpr"], points["low"], points["high"], ranking.colour)
-        if (counts := _operating_point(subject, ranking)) is not None:
-            _mark(ax, subject, ranking, counts[1], curve.fp[-1], counts[0], curve.tp[-1])
+        if (flagged := _flagged(subject, ranking)) is not None:
+            _mark(ax, subject, ranking, flagged.fp, curve.fp[-1], flagged.tp, curve.tp[-1])
     ax.plot(rates, rates, label="chance", **REFERENCE)
     band_key(ax, subject.results)
     ax.set(xlim=UNIT, ylim=UNIT)
@@ -59,7 +66,7 @@ def _least_rate(subject: Subject, rankings: list[Ranking]) -> float:
     return float(np.clip(_FIRST_FALSE_POSITIVES / rows, *_LEAST_RATES))
 
 
-def _bent(fpr: np.ndarray, tpr: np.ndarray, rates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _interpolated(fpr: np.ndarray, tpr: np.ndarray, rates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The curve with points at these rates too, and none at 0. A tie is a straight line only on plain axes."""
     places = fpr.searchsorted(rates, "right")
     fpr, tpr = np.insert(fpr, places, rates), np.insert(tpr, places, np.interp(rates, fpr, tpr))
@@ -73,14 +80,14 @@ def precision_recall(ax: Axes, subject: Subject) -> None:
     rare, chances = subject.rare_share(rankings), []
     for ranking in rankings:
         curve = curves[ranking.key]
-        points = tables.pr_points(curve)
+        points = curve_points.pr(curve)
         recall, precision = np.append(0, points["recall"]), np.append(points["precision"][0], points["precision"])
         chances.append(precision[-1])
-        name = _scored(subject, ranking, "average_precision", "AP")
+        name = _legend_name(subject, ranking, "average_precision", "AP")
         precision = without_zeros(precision) if rare else precision
         ax.plot(recall, precision, drawstyle="steps-pre", color=ranking.colour, label=name)
-        if (counts := _operating_point(subject, ranking)) is not None:
-            _mark(ax, subject, ranking, counts[0], curve.tp[-1], counts[0], sum(counts))
+        if (flagged := _flagged(subject, ranking)) is not None:
+            _mark(ax, subject, ranking, flagged.tp, curve.tp[-1], flagged.tp, flagged.tp + flagged.fp)
     if len({ranking.cls for ranking in rankings}) == 1:
         references(ax, subject, rankings, [(np.array([0, 1]), np.full(2, chance)) for chance in chances], "chance")
     ax.set(xlim=UNIT, ylim=UNIT)
@@ -98,9 +105,9 @@ def cutoffs(ax: Axes, subject: Subject) -> None:
     styles = {"sensitivity": "-", "false-positive rate" if rare else "specificity": "--", "precision": ":"}
     marked = []
     for ranking in rankings:
-        points = tables.pr_points(curves[ranking.key])
+        points = curve_points.pr(curves[ranking.key])
         threshold = np.where(np.abs(points["threshold"]) < _DRAWABLE, points["threshold"], np.nan)
-        fpr = tables.roc_points(curves[ranking.key])["fpr"][1:]
+        fpr = curve_points.roc(curves[ranking.key])["fpr"][1:]
         rates = [points["recall"], 1 - fpr, points["precision"]]
         if rare:
             rates = list(map(without_zeros, (points["recall"], fpr, points["precision"])))
@@ -111,15 +118,16 @@ def cutoffs(ax: Axes, subject: Subject) -> None:
                 else {"color": ranking.colour, "linestyle": style, "label": ranking.name if style == "-" else None}
             )
             ax.plot(threshold, rate, drawstyle="steps-post", marker="." if len(rate) == 1 else "", **look)
-        held = subject.results.overall.estimates.get((ranking.model, "cutoff"))
+        estimates = subject.results.overall.estimates.get((ranking.model, "cutoff"))
         if subject.results.multilabel:
-            held = subject.estimate(ranking, "cutoff")
-        if held is not None and abs(cutoff := held.value.item(0)) < _DRAWABLE:
+            estimates = subject.estimate(ranking, "cutoff")
+        if estimates is not None and abs(cutoff := estimates.value.item(0)) < _DRAWABLE:
             colour, name = ("#888888", f"cut-off {cutoff:.4g}") if alone else (ranking.colour, "")
             ax.axvline(cutoff, color=colour, linewidth=0.8, label=name or None)
             marked.append(cutoff)
-    for name, style in () if alone else styles.items():
-        ax.plot([], [], color=KEY_COLOUR, linestyle=style, label=name)
+    if not alone:
+        for name, style in styles.items():
+            ax.plot([], [], color=KEY_COLOUR, linestyle=style, label=name)
     ax.set(ylim=UNIT)
     if rare:
         logarithmic(ax, "y", rare / 10, 1)
@@ -144,7 +152,7 @@ def _probability_span(curves: list[Curve], marked: list[float]) -> tuple[float, 
 def gains(ax: Axes, subject: Subject) -> None:
     """The share of the positives that is found against the share of the rows that is taken."""
     for ranking in subject.rankings(subject.results.bins):
-        points = tables.gains_points(subject.results.bins[ranking.key])
+        points = curve_points.gains(subject.results.bins[ranking.key])
         shares = (np.append(0, points[name]) for name in ("cumulative_row_share", "cumulative_share"))
         ax.plot(*shares, marker="o", markersize=3.5, color=ranking.colour, label=ranking.name)
     ax.plot([0, 1], [0, 1], label="chance", **REFERENCE)
@@ -153,28 +161,29 @@ def gains(ax: Axes, subject: Subject) -> None:
     finish(ax, title, "Share of rows, likeliest first", "Share of positives", "lower right")
 
 
-def _scored(subject: Subject, ranking: Ranking, metric: str, short: str) -> str:
+def _legend_name(subject: Subject, ranking: Ranking, metric: str, short: str) -> str:
     """A curve's name with the metric that sums it up, and its interval."""
-    if (held := subject.estimate(ranking, metric)) is None:
+    if (estimates := subject.estimate(ranking, metric)) is None:
         return ranking.name
-    figure = " ".join(wording.with_interval(held.value.item(0), held.low.item(0), held.high.item(0), least=3)).strip()
+    figure = wording.with_interval_text(estimates.value.item(0), estimates.low.item(0), estimates.high.item(0), least=3)
     return f"{ranking.name}: {'pooled ' if subject.results.pooled else ''}{short} {figure}"
 
 
-def _operating_point(subject: Subject, ranking: Ranking) -> tuple[float, float] | None:
+def _flagged(subject: Subject, ranking: Ranking) -> _Flagged | None:
     """The true and false positives of the model's predictions for the ranked class."""
     if subject.results.multilabel:
         tp, fp = subject.estimate(ranking, "tp"), subject.estimate(ranking, "fp")
-        return (tp.value.item(0), fp.value.item(0)) if tp and fp else None
+        return _Flagged(tp.value.item(0), fp.value.item(0)) if tp and fp else None
     cells = subject.results.confusion.get(ranking.model)
     if cells is None or ranking.cls not in cells.classes:
         return None
     cls = cells.classes.index(ranking.cls)
     flagged, hit = cells.predicted == cls, cells.actual == cls
-    return cells.counts[flagged & hit].sum(), cells.counts[flagged & ~hit].sum()
+    return _Flagged(cells.counts[flagged & hit].sum(), cells.counts[flagged & ~hit].sum())
 
 
 def _mark(ax: Axes, subject: Subject, ranking: Ranking, x: float, x_total: float, y: float, y_total: float) -> None:
+    """Mark the model's predictions on a curve, at (x / x_total, y / y_total), and explain the mark in the legend."""
     if x_total and y_total:
         ax.plot(x / x_total, y / y_total, "o", color=ranking.colour, markeredgecolor="white", markersize=8, zorder=3)
         overall, key = subject.results.overall, (ranking.model, "cutoff")

@@ -27,12 +27,13 @@ COLOURS = (
     "#8c6d31",
     "#999999",
 )
+# Keyword arguments for Matplotlib: of a reference line, and of text that must not be read as mathematics.
 REFERENCE: dict[str, Any] = {"color": "#888888", "linestyle": "--", "linewidth": 1}
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 NAME_LENGTH = 24  # characters in a legend or beside an axis
 KEY_COLOUR = "#555555"  # of a legend's entry that explains a symbol
 LEGEND_COLUMNS = 3
-UNIT = (-0.02, 1.02)
+UNIT = (-0.02, 1.02)  # the limits of an axis from 0 to 1
 _LOG_MARGIN = 1.5  # a logarithmic axis reaches this factor past what it shows
 _BAND_POINTS = 400  # more would swell an SVG, and could not be seen
 
@@ -60,18 +61,18 @@ def band_key(ax: Axes, results: Results) -> None:
         ax.plot([], [], color=KEY_COLOUR, alpha=0.22, linewidth=7, solid_capstyle="butt", label=name)
 
 
-def with_interval(results: Results, heading: str) -> str:
+def value_axis_name(results: Results, heading: str) -> str:
     """The name of an axis on which values are drawn with their intervals."""
     return f"{heading}, with its {wording.percent(results.level)} interval" if results.ci else heading
 
 
-def legend_room(ax: Axes) -> int:
+def legend_lines(ax: Axes) -> int:
     """The lines that the legend takes if it lies above what is drawn."""
     return math.ceil(len(_labelled(ax)) / LEGEND_COLUMNS)
 
 
 def _labelled(ax: Axes) -> list[Line2D]:
-    """Matplotlib names unlabelled lines "_child0", and would also hide a user's name that starts with an underscore."""
+    """The lines that belong in the legend. Matplotlib's own choice would hide a user's name that starts with "_"."""
     return [line for line in ax.lines if not str(line.get_label()).startswith("_child")]
 
 

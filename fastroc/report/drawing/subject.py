@@ -42,25 +42,22 @@ class Subject(NamedTuple):
         among = self.results.models if len(self.results.models) <= len(COLOURS) else self.models
         return COLOURS[among.index(model) % len(COLOURS)]
 
-    def rankings(self, held: RankingKeys) -> list[Ranking]:
+    def rankings(self, available: RankingKeys) -> list[Ranking]:
         """The curves to draw. There are no more than colours, unless there are more models than that."""
-        classes = self._drawn_classes(held)
-        keys = [(model, cls) for model in self.models for cls in classes if (model, cls) in held]
+        classes = self._drawn_classes(available)
+        keys = [(model, cls) for model in self.models for cls in classes if (model, cls) in available]
         if len(classes) == 1 and self.results.positive is not None:
             return [Ranking(model, cls, short_name(model), self.colour(model)) for model, cls in keys]
-        return [
-            Ranking(
-                *key,
-                ", ".join(map(short_name, key if len(self.models) > 1 else key[1:])),
-                COLOURS[place % len(COLOURS)],
-            )
-            for place, key in enumerate(keys)
-        ]
+        rankings = []
+        for place, (model, cls) in enumerate(keys):
+            name = f"{short_name(model)}, {short_name(cls)}" if len(self.models) > 1 else short_name(cls)
+            rankings.append(Ranking(model, cls, name, COLOURS[place % len(COLOURS)]))
+        return rankings
 
-    def titled(self, title: str, held: RankingKeys = ()) -> str:
+    def titled(self, title: str, available: RankingKeys = ()) -> str:
         """A title that says so if only some of the classes or of the samples are drawn."""
         results, parts = self.results, []
-        drawn, total = len(self._drawn_classes(held)), len({cls for _, cls in held})
+        drawn, total = len(self._drawn_classes(available)), len({cls for _, cls in available})
         if drawn < total:
             parts.append(f"{drawn} of {total:,} {class_nouns(results)[1]}")
         if results.compared and 1 < len(self.models) < len(results.models):
@@ -80,13 +77,13 @@ class Subject(NamedTuple):
         results, key = self.results, (ranking.model, metric)
         scope = results.pooled or results.overall
         if key in scope.per_class:
-            return Estimates(*(field[:, results.classes.index(ranking.cls)] for field in scope.per_class[key]))
+            return scope.per_class[key].of_class(results.classes.index(ranking.cls))
         return scope.estimates.get(key) if results.positive is not None else None
 
-    def _drawn_classes(self, held: RankingKeys) -> list[ClassName]:
+    def _drawn_classes(self, available: RankingKeys) -> list[ClassName]:
         """The ranked classes, or the largest of them, in order."""
         shares = dict(zip(self.results.classes, self.results.class_shares.tolist(), strict=True))
-        ranked = list(dict.fromkeys(cls for _, cls in held))
+        ranked = list(dict.fromkeys(cls for _, cls in available))
         largest = set(sorted(ranked, key=shares.__getitem__, reverse=True)[: max(len(COLOURS) // len(self.models), 1)])
         return [cls for cls in ranked if cls in largest]
 
@@ -94,7 +91,7 @@ class Subject(NamedTuple):
 def references(
     ax: Axes, subject: Subject, rankings: Sequence[Ranking], lines: Sequence[tuple[np.ndarray, np.ndarray]], name: str
 ) -> None:
-    """Draw what each ranking is set against: one grey line if they share their labels, else each in its colour."""
+    """Draw each ranking's reference line, such as "chance": one in grey if they share it, else each in its colour."""
     if len(rankings) == 1 or (len({ranking.cls for ranking in rankings}) == 1 and not subject.results.compared):
         ax.plot(*lines[0], label=name, **REFERENCE)
         return

@@ -15,12 +15,12 @@ from fastroc.report.drawing.style import (
     REFERENCE,
     date_axis,
     finish,
-    legend_room,
+    legend_lines,
     short_name,
-    with_interval,
+    value_axis_name,
 )
 from fastroc.report.drawing.subject import Subject
-from fastroc.report.selection import plain_values
+from fastroc.report.group_keys import plain_values
 from fastroc.report.slicings import SlicingView
 from fastroc.results import Estimates, Results
 
@@ -30,7 +30,10 @@ _LINE_STYLES = ("-", "--", ":", "-.")
 
 
 def time_lines(slicing: SlicingView, models: int) -> dict[tuple[object, ...], list[int]]:
-    """The slices of each line over time, by their other keys. Empty where lines would not serve."""
+    """The slices that make up each line over time, by their keys in the other columns.
+
+    It is empty unless the slicing has one column of times, and few enough lines and times to be read.
+    """
     span, keys = slicing.span, slicing.scope.keys
     if len(span.timed) != 1 or len(span.groups) > _DRAWN_TIMES * len(COLOURS):
         return {}
@@ -56,13 +59,13 @@ def over_time(
     results, (column,) = subject.results, slicing.span.timed
     times = plain_values(slicing.scope.keys[column])
     crossed = len(slicing.span.columns) > 1
-    for position, (model, (_, name, held)) in enumerate(series.items()):
+    for position, (model, metric) in enumerate(series.items()):
         for place, (key, line) in enumerate(lines.items()):
             colour = COLOURS[place % len(COLOURS)] if crossed else subject.colour(model)
             names = [*key, model] if len(series) > 1 or not crossed else key
-            part, style = Estimates(*(field[line] for field in held)), _LINE_STYLES[position if crossed else 0]
+            part, style = metric.estimates.of_groups(line), _LINE_STYLES[position if crossed else 0]
             line_with_band(ax, [times[group] for group in line], part, ", ".join(map(short_name, names)), colour, style)
-        if (overall := overall_value(results, model, name)) is not None and not crossed:
+        if (overall := overall_value(results, model, metric.name)) is not None and not crossed:
             ax.axhline(overall, color=colour, linestyle="--", linewidth=1, alpha=0.6)
     if not crossed:
         ax.plot([], [], label="overall", **REFERENCE)
@@ -71,17 +74,17 @@ def over_time(
 
 
 def line_with_band(
-    ax: Axes, times: Sequence[datetime.date], held: Estimates, name: str, colour: str, style: str = "-"
+    ax: Axes, times: Sequence[datetime.date], estimates: Estimates, name: str, colour: str, style: str = "-"
 ) -> None:
     """A metric at each of these times, with its intervals."""
     when = np.array(times, object)
     # A value between two undefined ones has no line and no band, so it needs a dot and a bar.
-    defined = np.pad(np.isfinite(held.value), 1)
+    defined = np.pad(np.isfinite(estimates.value), 1)
     alone = np.flatnonzero(defined[1:-1] & ~defined[:-2] & ~defined[2:]).tolist()
     marked = None if len(when) <= _MARKED_TIMES else alone
     ax.plot(
         when,
-        held.value,
+        estimates.value,
         color=colour,
         linestyle=style,
         linewidth=1.4,
@@ -90,9 +93,9 @@ def line_with_band(
         markevery=marked,
         label=name,
     )
-    ax.fill_between(when, held.low, held.high, color=colour, alpha=0.18, linewidth=0)
+    ax.fill_between(when, estimates.low, estimates.high, color=colour, alpha=0.18, linewidth=0)
     if alone:
-        ax.vlines(when[alone], held.low[alone], held.high[alone], color=colour, linewidth=1, alpha=0.6)
+        ax.vlines(when[alone], estimates.low[alone], estimates.high[alone], color=colour, linewidth=1, alpha=0.6)
 
 
 def finish_over_time(
@@ -101,8 +104,8 @@ def finish_over_time(
     """Date the x axis, and put the legend above the lines."""
     dates = date_axis(ax, [time for time in times if time is not None])
     bottom, top = ax.get_ylim()
-    ax.set_ylim(bottom, top + 0.1 * legend_room(ax) * (top - bottom))
-    x_name, y_name = f"{short_name(column)}, {dates}", with_interval(subject.results, heading)
+    ax.set_ylim(bottom, top + 0.1 * legend_lines(ax) * (top - bottom))
+    x_name, y_name = f"{short_name(column)}, {dates}", value_axis_name(subject.results, heading)
     finish(ax, title, x_name, y_name, "upper center", LEGEND_COLUMNS)
 
 

@@ -1,4 +1,4 @@
-"""How one figure reads in a table."""
+"""How a metric reads in a table: its title, its value with the interval, and its grade."""
 
 import math
 import re
@@ -21,7 +21,9 @@ def plain_title(name: str) -> str:
 
     def in_words(point: re.Match[str]) -> str:
         kind = point[1]
-        return " for the top " if kind == "top" and is_cutoff(name) else _POINT_WORDS.get(kind, f" at {kind} ")
+        if kind == "top" and is_cutoff(name):
+            return " for the top "
+        return _POINT_WORDS.get(kind, f" at {kind} ")
 
     return re.sub(r" at ([a-z]+)=", in_words, lookup(name).title)
 
@@ -36,26 +38,31 @@ def is_cutoff(name: str) -> bool:
     return name.partition("@")[0] == "cutoff"
 
 
-def estimate_cell(name: str, held: Estimates | None, at: int | tuple[int, int] = 0, least: int = DECIMALS) -> Cell:
-    """A value with its interval; blank for a model that lacks the metric."""
-    if held is None:
+def estimate_cell(name: str, estimates: Estimates | None, group: int = 0, decimals: int = DECIMALS) -> Cell:
+    """One group's value and interval, to at least this many decimals. Blank for a model that lacks the metric."""
+    if estimates is None:
         return Cell("")
-    value, metric = held.value.item(at), lookup(name)
+    value, metric = estimates.value.item(group), lookup(name)
     if metric.estimator.is_count:
         return Cell(wording.count(value))
-    text, interval = wording.with_interval(value, held.low.item(at), held.high.item(at), least=least)
+    text, interval = wording.with_interval(value, estimates.low.item(group), estimates.high.item(group), least=decimals)
     if is_cutoff(name) and len(wording.exact(value)) <= EXACT_LENGTH:
         text = wording.exact(value)
     return Cell(text, interval)
 
 
-def difference_cell(name: str, held: Differences, tone: Tone, at: int = 0, least: int = DECIMALS) -> Cell:
+def difference_cell(name: str, differences: Differences, tone: Tone, group: int = 0, decimals: int = DECIMALS) -> Cell:
     """A difference with its interval."""
-    value = held.value.item(at)
+    value = differences.value.item(group)
     if lookup(name).estimator.is_count:
         sign = "+" if value > 0 else "-" if value < 0 else ""
         return Cell(sign + wording.count(abs(value)))
-    return Cell(*wording.with_interval(value, held.low.item(at), held.high.item(at), least=least, sign="+"), tone)
+    return Cell(
+        *wording.with_interval(
+            value, differences.low.item(group), differences.high.item(group), least=decimals, sign="+"
+        ),
+        tone,
+    )
 
 
 def with_level(results: Results, heading: str) -> str:
@@ -65,9 +72,11 @@ def with_level(results: Results, heading: str) -> str:
 
 def exact_cutoffs(results: Results, models: Sequence[str]) -> str:
     """The cut-offs of these models that a table has to round, in full: a rounded one would flag other rows."""
-    held, sentences = results.overall.estimates, []
-    for name in filter(is_cutoff, metric_names(held)):
-        full = {model: wording.exact(held[model, name].value.item(0)) for model in models if (model, name) in held}
+    estimates, sentences = results.overall.estimates, []
+    for name in filter(is_cutoff, metric_names(estimates)):
+        full = {
+            model: wording.exact(estimates[model, name].value.item(0)) for model in models if (model, name) in estimates
+        }
         if all(len(text) <= EXACT_LENGTH for text in full.values()):
             continue
         texts = [f"{text} for {wording.label(model)}" for model, text in full.items()]
@@ -77,10 +86,12 @@ def exact_cutoffs(results: Results, models: Sequence[str]) -> str:
     return ". ".join(sentences)
 
 
-def grade(name: str, held: Estimates) -> str:
+def grade(name: str, estimates: Estimates) -> str:
     """The overall grade, or a range such as `C-A` where the interval spans several. Empty if there is none."""
-    metric, value, low, high = lookup(name), held.value.item(0), held.low.item(0), held.high.item(0)
-    least, most = (metric.grade(value),) * 2 if math.isnan(low) else (metric.grade(low), metric.grade(high))
+    metric, value, low, high = lookup(name), estimates.value.item(0), estimates.low.item(0), estimates.high.item(0)
+    if math.isnan(low):
+        low = high = value
+    least, most = metric.grade(low), metric.grade(high)
     if least == most:
         return most or ""
     return f"{least or _BELOW_ALL_GRADES}-{most}"
