@@ -177,11 +177,10 @@ def _cutoff(value: object) -> Cutoff:
 def _cutoff_rule(text: str) -> Rule:
     """The cut-off rule that this text spells."""
     plain = re.sub(r"\s", "", text).lower() if len(text) <= 200 else ""
-    if (plain == "youden" or re.fullmatch(rf"f{NUMBER}", plain)) and (
-        best := lookup(plain).estimator.formula_of_counts
-    ):
-        return Rule(plain, best)
-    if match := re.fullmatch(rf"cost\((f[np])=({NUMBER}),(f[np])=({NUMBER})\)", plain):
+    if plain == "youden" or re.fullmatch(rf"f{NUMBER}", plain):
+        if formula := lookup(plain).estimator.formula_of_counts:
+            return Rule(plain, formula)
+    elif match := re.fullmatch(rf"cost\((f[np])=({NUMBER}),(f[np])=({NUMBER})\)", plain):
         costs = {match[1]: float(match[2]), match[3]: float(match[4])}
         if len(costs) == 2 and any(costs.values()):
             return Rule(plain, formulas.Cost(costs["fn"], costs["fp"]), sign=-1)
@@ -191,10 +190,12 @@ def _cutoff_rule(text: str) -> Rule:
             raise InputError(f"The cutoff rule {quoted(text)} needs a share from 0 to 1, or a percentage with %.")
         if match[1] == "top=":
             return Rule(plain, formulas.Total((formulas.TP, formulas.FP)), top=share)
-        for held in (formulas.specificity, formulas.precision, formulas.sensitivity):
-            if lookup(match[1][:-2]).estimator.formula_of_counts == held:
-                best = formulas.specificity if held == formulas.sensitivity else formulas.sensitivity
-                return Rule(plain, best, held=held, bound=share)
+        bounded = lookup(match[1].removesuffix(">=")).estimator.formula_of_counts
+        if bounded == formulas.sensitivity:
+            return Rule(plain, formulas.specificity, held=formulas.sensitivity, bound=share)
+        for rate in (formulas.specificity, formulas.precision):
+            if bounded == rate:
+                return Rule(plain, formulas.sensitivity, held=rate, bound=share)
     raise InputError(f"{quoted(text)} is not a cutoff. Give one of: {RULE_EXAMPLES}.")
 
 

@@ -97,19 +97,18 @@ def class_sections(results: Results, models: Sequence[str], max_columns: int) ->
         class_sizes = GroupSizes(results.class_shares, rows, np.ones(len(rows), bool))
         largest = extremes.largest(class_sizes)
         classes = Groups(
-            noun,
-            plural,
-            [noun],
-            lambda group: [Cell(wording.label(results.classes[group]))],
-            [counts],
-            class_sizes,
-            largest,
-            "" if len(largest) == len(rows) else "largest",
+            noun=noun,
+            plural=plural,
+            key_headings=[noun],
+            keys=lambda group: [Cell(wording.label(results.classes[group]))],
+            counts=[counts],
+            sizes=class_sizes,
+            listed=largest,
+            chosen_as="" if len(largest) == len(rows) else "largest",
         )
         if results.multilabel:  # each label is a classifier of its own, so its table is the main one
-            shown = choose_series(
-                results, series, 2 * max_columns, () if model in results.default_cutoff else ("cutoff",)
-            )
+            wanted = () if model in results.default_cutoff else ("cutoff",)
+            shown = choose_series(results, series, 2 * max_columns, wanted)
         else:
             shown = choose_series(results, series, max_columns)
         yield from estimate_sections(results, classes, _model_suffix(results, model), shown, max_columns)
@@ -162,22 +161,24 @@ def scope_sections(results: Results, scope: Scope, noun: str, max_columns: int) 
 def groups_of(results: Results, slicing: SlicingView, noun: str) -> Groups:
     """The slices of one slicing, or the folds."""
     scope = slicing.scope
+    listed, chosen_as = slicing.listed()
     return Groups(
-        noun,
-        f"{noun}s",
-        [wording.label(column) for column in scope.keys],
-        lambda group: [Cell(wording.label(key)) for key in group_key(scope, group).values()],
-        sizes.counts(results, scope),
-        slicing.sizes,
-        *slicing.listed(),
-        ", ".join(map(wording.label, slicing.span.columns)) if results.by_each and noun == "slice" else "",
+        noun=noun,
+        plural=f"{noun}s",
+        key_headings=[wording.label(column) for column in scope.keys],
+        keys=lambda group: [Cell(wording.label(key)) for key in group_key(scope, group).values()],
+        counts=sizes.counts(results, scope),
+        sizes=slicing.sizes,
+        listed=listed,
+        chosen_as=chosen_as,
+        slicing=", ".join(map(wording.label, slicing.span.columns)) if results.by_each and noun == "slice" else "",
     )
 
 
 def _slicing_sections(
     results: Results, slicing: SlicingView, p_holm: Callable[[str, str], np.ndarray], noun: str, max_columns: int
 ) -> Iterator[Section]:
-    """`p_holm` gives a model's adjusted p-values in a metric, over all slicings."""
+    """Each model's tables for one slicing. `p_holm(model, metric)` gives p-values adjusted over all slicings."""
     scope, span, baseline = slicing.scope, slicing.span, results.baseline
     groups, diffs = groups_of(results, slicing, noun), baseline_diffs(results, scope)
     for model in results.models:
@@ -185,9 +186,8 @@ def _slicing_sections(
         paired = {name for owner, name in diffs if model in (owner, baseline)}
         if model != baseline:
             of_both = replace(groups, counts=_counts_of_pair(results, scope, model)) if results.compared else groups
-            for heading, name, estimates in choose_series(
-                results, [metric for metric in series if metric.name in paired], 1
-            ):
+            compared = [metric for metric in series if metric.name in paired]
+            for heading, name, estimates in choose_series(results, compared, max_columns=1):
                 comparison = Comparison(
                     heading=heading,
                     name=name,
@@ -204,9 +204,8 @@ def _slicing_sections(
         if model == baseline:  # against itself it is always 0
             series = [metric for metric in series if metric.name != "psi"]
         of_model = replace(groups, counts=sizes.counts(results, scope.of_model(model)))
-        yield from estimate_sections(
-            results, of_model, _model_suffix(results, model), choose_series(results, series, max_columns), max_columns
-        )
+        shown = choose_series(results, series, max_columns)
+        yield from estimate_sections(results, of_model, _model_suffix(results, model), shown, max_columns)
 
 
 def _counts_of_pair(results: Results, scope: Scope, model: str) -> list[tuple[str, np.ndarray]]:
@@ -262,9 +261,9 @@ def estimate_sections(
         yield groups.section(title, groups.listed, estimate_columns(part, groups.listed), caption)
         for metric, shown in zip(ranked, worst, strict=True):
             if shown:
-                title = (
-                    f"The {len(shown)} worst of {groups.total}{'' if metric is series[0] else f' by {metric.heading}'}"
-                )
+                title = f"The {len(shown)} worst of {groups.total}"
+                if metric is not series[0]:
+                    title += f" by {metric.heading}"
                 caption = _ranking_caption(groups, metric.estimates, metric.heading)
                 yield groups.section(title + title_suffix, shown, estimate_columns(part, shown), caption)
 

@@ -39,13 +39,13 @@ def overall(results: Results, max_columns: int) -> Iterator[Section]:
     listed, caption = samples.listed(results, essential)
     counts = sizes.counts(results, samples.as_groups(results.overall, results.models))
     sample_groups = Groups(
-        "sample",
-        "samples",
-        [wording.label(samples.column(results))],
-        lambda place: [Cell(wording.label(results.models[place]))],
-        counts,
-        samples.group_sizes(results),
-        listed,
+        noun="sample",
+        plural="samples",
+        key_headings=[wording.label(samples.column(results))],
+        keys=lambda place: [Cell(wording.label(results.models[place]))],
+        counts=counts,
+        sizes=samples.group_sizes(results),
+        listed=listed,
         chosen_as="",
     )
     if len(cutoffs) == 1 and (results.baseline, "cutoff") in results.overall.estimates:
@@ -170,13 +170,13 @@ def _slices_of_samples(results: Results, slicing: SlicingView, models: Sequence[
     elif samples.times(results):
         listed, chosen_as = [len(scope.rows) - count + group for group in slices.listed], "latest"
     return Groups(
-        "sample and slice",
-        "samples' slices",
-        [wording.label(samples.column(results)), *slices.key_headings],
-        lambda group: [Cell(wording.label(models[group // count])), *slices.keys(group % count)],
-        sizes.counts(results, scope),
-        of_groups,
-        listed,
-        chosen_as,
-        slices.slicing,
+        noun="sample and slice",
+        plural="samples' slices",
+        key_headings=[wording.label(samples.column(results)), *slices.key_headings],
+        keys=lambda group: [Cell(wording.label(models[group // count])), *slices.keys(group % count)],
+        counts=sizes.counts(results, scope),
+        sizes=of_groups,
+        listed=listed,
+        chosen_as=chosen_as,
+        slicing=slices.slicing,
     )
