@@ -14,6 +14,14 @@ class InputError(ValueError):
     """The data or an option cannot be used. The message names the cause and the way out."""
 
 
+class UnknownColumnError(InputError):
+    """A column's name is not in a table or file. `problem` is the message without the name of that table, `source`."""
+
+    def __init__(self, message: str, source: str = "", problem: str = "") -> None:
+        super().__init__(message)
+        self.source, self.problem = source, problem
+
+
 class RequirementFailed(AssertionError):
     """A report misses at least one rule of `Report.require`."""
 
@@ -42,6 +50,12 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
         nearest = difflib.get_close_matches(typed, spellings, n=1, cutoff=0.5)
     hint = f" Did you mean {quoted(spellings[nearest[0]])}?" if nearest else ""
     return InputError(f"There is no {kind} {quoted(name)}.{hint} Choose from: {listing(known) or 'none'}.")
+
+
+def unknown_column(name: str, known: Iterable[str], source: str) -> UnknownColumnError:
+    """The error for a column that is not among the `known` columns of `source`, such as a file's name."""
+    problem = str(unknown("column", name, known))
+    return UnknownColumnError(f"In {source}: {problem}", source, problem)
 
 
 def _is_misspelling(typed: str, name: str) -> bool:

@@ -65,7 +65,9 @@ def split_file(
     folds, seed = None if folds is None else whole_number("folds", folds, 2), whole_number("seed", seed, 0)
     file = _one_file(path)
     uses = named_uses({"label": label} if group is None else {"label": label, "group": group})
-    source = open_files(Draft(uses, ClassRules(), drop=False, header=header), [file], encoding=encoding)
+    # A split keeps every row, so it has no option to drop those with missing values.
+    draft = Draft(uses, ClassRules(), drop=False, header=header, missing_remedy="Fill it in, or remove the row.")
+    source = open_files(draft, [file], encoding=encoding)
     counts = _count(source)
     if folds is not None:
         fractions = fold_shares(folds, int(counts.rows.sum()))
@@ -74,7 +76,7 @@ def split_file(
     with _drafts(targets) as drafts, contextlib.ExitStack() as writers:
         fragment = source.fragments[0]
         if isinstance(fragment, TextFile):
-            _copy_lines(fragment, dealer, [writers.enter_context(_output(draft, file)) for draft in drafts])
+            _copy_lines(fragment, dealer, [writers.enter_context(_output(path, file)) for path in drafts])
         elif isinstance(fragment, parquet.RowGroups):
             _copy_parquet(fragment, dealer, drafts, writers)
         elif isinstance(fragment, ipc.IpcFile):
@@ -125,16 +127,9 @@ def _count(source: Source) -> _Counts:
 
     merger = Merger(_merged, lambda counts: len(counts.rows))
     loaders = (loader for fragment in source.fragments for loader in fragment.loaders(BATCH_ROWS))
-    try:
-        for counts in imap(count, loaders, usable_cores()):
-            if len(counts.rows):
-                merger.add(counts)
-    except InputError as error:
-        # A split keeps every row, so the way out that an evaluation has does not apply.
-        cause, way_out, _ = str(error).partition(', or leave such rows out with missing="drop"')
-        if way_out:
-            raise InputError(f"{cause}, or remove the row.") from None
-        raise
+    for counts in imap(count, loaders, usable_cores()):
+        if len(counts.rows):
+            merger.add(counts)
     if not merger.parts:
         raise InputError("There are no rows to split.")
     return merger.merged()

@@ -8,14 +8,12 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from fastroc.errors import InputError
 from fastroc.inputs import arrow_fields, fields
 from fastroc.inputs.files import delimited, ipc, json_files, numpy_files
 from fastroc.inputs.files.file import File
-from fastroc.inputs.files.opening import filled_files
+from fastroc.inputs.files.opening import file_columns, filled_files
 from fastroc.inputs.files.parquet_reader import ParquetReader
 from fastroc.inputs.files.paths import find_files
-from fastroc.inputs.source import column_names
 
 _ROWS = 100
 _PIPED_BYTES = 2**24  # enough for the first rows of any log
@@ -33,25 +31,23 @@ def preview(paths: Sequence[str], *, header: bool, encoding: str) -> list[Column
     """The columns of the first file that the paths name."""
     file = filled_files(find_files(list(paths)))[0]
     if not file.is_pipe:
-        return _columns(file, column_names(list(paths), header=header, encoding=encoding), header, encoding)
-    with _start_of(file) as copy:
-        try:
-            return preview([copy], header=header, encoding=encoding)
-        except InputError as error:
-            raise InputError(str(error).replace(repr(copy), str(file))) from None
+        return _columns(file, header, encoding)
+    with _copy_of_start(file) as copy:
+        return _columns(copy, header, encoding)
 
 
 @contextlib.contextmanager
-def _start_of(pipe: File) -> Iterator[str]:
-    """A temporary file with the first bytes of a pipe, which itself could not be read twice."""
+def _copy_of_start(pipe: File) -> Iterator[File]:
+    """A temporary file with the first bytes of a pipe, which cannot be read twice. Messages still name the pipe."""
     with tempfile.TemporaryDirectory(prefix="fastroc-") as folder:
         path = os.path.join(folder, "start.jsonl" if pipe.format() == "json" else "start.csv")
         with open(path, "wb") as copy:
             copy.write(next(pipe.chunks(_PIPED_BYTES), b""))
-        yield path
+        yield find_files(path)[0]._replace(display_name=str(pipe))
 
 
-def _columns(file: File, kinds: dict[str, str], header: bool, encoding: str) -> list[Column]:
+def _columns(file: File, header: bool, encoding: str) -> list[Column]:
+    kinds = file_columns(file, header=header, encoding=encoding)
     values: dict[str, Sequence[object]] = {key: [value] for key, value in file.partition.items()}
     if file.format() in ("text", "workbook"):
         values |= delimited.first_cells(file, encoding, header)

@@ -269,8 +269,7 @@ def _kept_rows(request: Request, columns: list[_Column], where: Where) -> tuple[
     if missing.any() and not request.drop:
         row = int(missing.argmax())
         use = next(column.use for column, mask in zip(gaps, masks, strict=True) if mask[row])
-        remedy = 'Fill it in, or leave such rows out with missing="drop" (--missing drop).'
-        raise explain(ColumnFault("has a missing value (null, NaN or empty)", remedy, row), use, where)
+        raise explain(ColumnFault("has a missing value (null, NaN or empty)", request.missing_remedy, row), use, where)
     left_out = missing | absent
     return (np.flatnonzero(~left_out) if left_out.any() else None), (missing if missing.any() else None)
 

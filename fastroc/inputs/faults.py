@@ -27,6 +27,10 @@ def reading(name: str) -> Iterator[None]:
         raise InputError(f"Cannot read {name}: permission denied.") from None
     except (pa.ArrowException, OSError, EOFError, UnicodeDecodeError) as error:
         reason = "".join(filter(str.isprintable, str(error).strip().partition("\n")[0]))[:300]
-        if isinstance(error, pa.ArrowNotImplementedError) or reason.startswith("Not yet implemented"):
+        if isinstance(error, pa.ArrowNotImplementedError):
             raise InputError(f"PyArrow cannot read {name} as it is stored. Write it again. {reason}") from error
-        raise InputError(f"Cannot read {name}, which may be truncated or corrupt: {reason}") from error
+        # PyArrow's Parquet reader raises a plain OSError both for damage and for encodings that it lacks.
+        raise InputError(
+            f"Cannot read {name}, which may be truncated or corrupt, or stored in a way that PyArrow cannot read: "
+            f"{reason}"
+        ) from error

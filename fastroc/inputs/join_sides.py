@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 
-from fastroc.errors import InputError, quoted
+from fastroc.errors import InputError, UnknownColumnError, quoted
 from fastroc.inputs import fields
 from fastroc.inputs.files import opening, partitions, paths
 from fastroc.inputs.files.header import loose
@@ -81,11 +81,13 @@ class JoinSides:
 
 @contextlib.contextmanager
 def _in_join() -> Iterator[None]:
-    """Say which side a refusal is about, since readers call any table "the data"."""
+    """Start an error's message with "In join", since the readers call any table in memory "the data"."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"In join: {str(error).removeprefix(f'In {tables.DATA}: ')}") from None
+        if isinstance(error, UnknownColumnError) and error.source == tables.DATA:
+            raise InputError(f"In join: {error.problem}") from None
+        raise InputError(f"In join: {error}") from None
 
 
 def _described(data: object, draft: Draft, encoding: str, filters: list[Use]) -> tuple[object, Names | None]:

@@ -25,6 +25,8 @@ COUNT_ROLES = ("count", "trials")  # how many rows a row stands for
 NUMBER_ROLES = ("score", "proba", "weight", "positives", "labels", *COUNT_ROLES)
 SLICE_ROLES = ("by", "compare")  # a batch holds both as `by`
 
+FILL_IN_OR_DROP = 'Fill it in, or leave such rows out with missing="drop" (--missing drop).'
+
 
 def explain(fault: ColumnFault, use: Use, where: Where) -> InputError:
     """The error for a fault in this column."""
@@ -49,6 +51,7 @@ class Request(NamedTuple):
     raw: bool = False  # whether it reads one side of a join, whose rows are checked only once they are paired
     list_columns: frozenset[str] = frozenset()  # of such a side: the labels and probabilities that hold lists
     margins: bool = False  # whether `proba` may hold any numbers, since no metric needs probabilities
+    missing_remedy: str = FILL_IN_OR_DROP  # the advice in the error for a missing value
 
     @property
     def columns(self) -> list[str]:
@@ -155,15 +158,6 @@ def refuse_label_as_model(uses: Sequence[Use], places: Mapping[str, int] | None 
             )
 
 
-def find_column(name: str, known: Sequence[str], where: str) -> int:
-    """The place of the one column with this name."""
-    if name not in known:
-        raise InputError(f"In {where}: {unknown('column', name, known)}")
-    if known.count(name) > 1:
-        raise InputError(f"In {where}, the column {quoted(name)} occurs more than once. Rename or remove one.")
-    return known.index(name)
-
-
 class Draft(NamedTuple):
     """A request, short of what only the data can tell."""
 
@@ -177,6 +171,7 @@ class Draft(NamedTuple):
     keyed_label: bool = False  # whether `label` was a dict
     side_of: tuple[Use, ...] = ()  # if `uses` are those of one side of a join: the uses of the whole job
     margins: bool = False  # as in the request
+    missing_remedy: str = FILL_IN_OR_DROP
 
     def request(self, holds_lists: Callable[[str], bool], *, from_text: bool = False) -> Request:
         """Complete it. `holds_lists` tells whether a column has a row of numbers in each row."""
@@ -225,7 +220,18 @@ class Draft(NamedTuple):
         layout = self._layout(names, _models(names), from_text)
         layout = layout._replace(proba_classes=classes, proba_by_name=classes is not None and not keyed)
         return Request(
-            tuple(self.uses), layout, self.rules, self.drop, stacked, {}, {}, {}, {}, {}, margins=self.margins
+            tuple(self.uses),
+            layout,
+            self.rules,
+            self.drop,
+            stacked,
+            {},
+            {},
+            {},
+            {},
+            {},
+            margins=self.margins,
+            missing_remedy=self.missing_remedy,
         )
 
     def _layout(self, names: Mapping[str, list[Any]], models: tuple[Model, ...], from_text: bool) -> Layout:

@@ -202,6 +202,13 @@ def test_refusals(answers, options, message):
         fr.evaluate(ENTRY, **{"join": saved(answers, "b.csv"), **BASIC, **options})
 
 
+def test_an_unknown_column_is_reported_for_the_joined_table():
+    with pytest.raises(fr.InputError, match=r"^In join: There is no column 'y'\."):
+        fr.evaluate(ENTRY, join=ANSWERS.drop(columns="y"), on="id", **BASIC)
+    with pytest.raises(fr.InputError, match=r"^In join: In .*b\.csv': There is no column 'y'\."):
+        fr.evaluate(ENTRY, join=saved(ANSWERS.drop(columns="y"), "b.csv"), on="id", **BASIC)
+
+
 def test_frames_whose_indexes_disagree_do_not_pair_by_position():
     with pytest.raises(fr.InputError, match="indexes of data and join"):
         fr.evaluate(ENTRY[["p"]], join=SHUFFLED[["y"]], **BASIC)

@@ -10,7 +10,7 @@ from fastroc.inputs.batch import FEW_ROWS, Batch
 from fastroc.inputs.checking import Rows, check, check_intact
 from fastroc.inputs.faults import reading
 from fastroc.inputs.files.file import File
-from fastroc.inputs.files.partitions import stored_columns, table_columns
+from fastroc.inputs.files.partitions import check_columns_exist, table_columns
 from fastroc.inputs.request import Request
 
 
@@ -18,7 +18,7 @@ def stored_types(file: File, wanted: list[str], schema: pa.Schema) -> dict[str, 
     """The types of the wanted columns and nested fields that a file has. Its folders must give the others."""
     types = arrow_fields.field_types(schema, wanted, str(file))
     if absent := [name for name in wanted if name not in types]:
-        stored_columns(file, absent, list(arrow_fields.listed_types(schema)))
+        check_columns_exist(file, absent, list(arrow_fields.listed_types(schema)))
     return types
 
 

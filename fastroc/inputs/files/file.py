@@ -70,8 +70,11 @@ class File(NamedTuple):
     target: str  # the path with its links resolved, which is the one that is read
     version: Version | None = None  # None for a pipe
     filesystem: "FileSystem | None" = None
+    display_name: str | None = None  # what messages call it in place of its path, if it is a temporary copy
 
     def __str__(self) -> str:
+        if self.display_name is not None:
+            return self.display_name
         return "standard input" if self.path == STDIN else repr(self.path)
 
     @property

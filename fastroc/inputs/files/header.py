@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from fastroc.errors import InputError, unknown
+from fastroc.errors import InputError, unknown_column
 from fastroc.inputs import fields
 from fastroc.inputs.classes import meaning
 from fastroc.inputs.files.spaced import SPACE, with_tabs
@@ -47,7 +47,7 @@ class Header(NamedTuple):
         if len(matches) > 1:
             raise fields.repeated(name, matches, where)
         if not matches and name not in self.addressable:
-            raise InputError(f"In {where}: {unknown('column', name, self.addressable)}")
+            raise unknown_column(name, self.addressable, where)
         return matches[0] if matches else self.addressable.index(name)
 
     def rows(self, lines: Sequence[str]) -> list[list[str]]:

@@ -17,7 +17,7 @@ from fastroc.inputs.checking import Rows
 from fastroc.inputs.files.blocks import Block, Reader, wrong_encoding
 from fastroc.inputs.files.file import File
 from fastroc.inputs.files.json_records import Record, load_records, to_batch, to_table
-from fastroc.inputs.files.partitions import stored_columns
+from fastroc.inputs.files.partitions import check_columns_exist
 from fastroc.inputs.files.text import BlockLoader, TextFile
 from fastroc.inputs.fragments import BasePiece
 from fastroc.inputs.request import CLASS_ROLES, Draft, Request, Use
@@ -94,7 +94,7 @@ class _KeySearch:
         self._refuse(file, self.sought)
 
     def _refuse(self, file: File, names: list[str]) -> None:
-        stored_columns(file, [name for name in names if name not in self.values], self._known or [])
+        check_columns_exist(file, [name for name in names if name not in self.values], self._known or [])
 
 
 def _stored(request: Request, file: File, records: Iterable[Record]) -> list[str]:

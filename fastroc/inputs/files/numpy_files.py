@@ -6,10 +6,11 @@ import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from tokenize import TokenError
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.lib import format as npy
 
 from fastroc.errors import InputError, quoted
 from fastroc.inputs import arrow, fields, hashing
@@ -17,7 +18,7 @@ from fastroc.inputs.batch import Loader
 from fastroc.inputs.faults import ColumnFault
 from fastroc.inputs.files.columnar import decoded_loaders, stored_types
 from fastroc.inputs.files.file import File
-from fastroc.inputs.files.partitions import stored_columns
+from fastroc.inputs.files.partitions import check_columns_exist
 from fastroc.inputs.fragments import BasePiece
 from fastroc.inputs.memory.arrays import as_columns
 
@@ -35,32 +36,57 @@ class _Arrays(NamedTuple):
 
 @contextlib.contextmanager
 def _opened(file: File) -> Iterator[_Arrays]:
+    """The file's arrays. NumPy's many errors for a damaged file become the `OSError` that `File.open` explains."""
     with file.open() as stream:
         try:
             is_archive = stream.read(4) == _ZIP_START
             stream.seek(0)
             if is_archive:
-                with np.load(stream, allow_pickle=False) as archive:
-                    sizes = {part.filename.removesuffix(".npy"): part.file_size for part in archive.zip.infolist()}
-                    yield _Arrays(sizes, archive.__getitem__, named=True)
-                return
-            file.check_size(file.version.size if file.version else 0, MOST_BYTES)
-            array = np.lib.format.read_array(stream, allow_pickle=False)
-            names = array.dtype.names
-            columns = {name: array[name] for name in names or ()}
-            if not names:
-                matrix = array if array.ndim > 1 else array.reshape(-1, 1)
-                columns = {str(place + 1): matrix[:, place] for place in range(matrix.shape[1])}
-            yield _Arrays(dict.fromkeys(columns, 0), columns.__getitem__, named=bool(names))
+                with zipfile.ZipFile(stream) as archive:
+                    yield _arrays_of_archive(file, archive)
+            else:
+                file.check_size(file.version.size if file.version else 0, MOST_BYTES)
+                yield _columns_of_array(_read_array(file, stream))
         except InputError:
             raise
         except (ValueError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error) as error:
-            if "allow_pickle" not in str(error):
-                raise OSError(str(error)) from error
-            raise InputError(
-                f"{file} holds Python objects, which are never unpickled, since that can run any code. Save numbers "
-                "or text, as with astype(float) or astype(str)."
-            ) from None
+            raise OSError(str(error)) from error
+
+
+def _arrays_of_archive(file: File, archive: zipfile.ZipFile) -> _Arrays:
+    members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+
+    def read(name: str) -> np.ndarray:
+        with archive.open(members[name]) as stream:
+            return _read_array(file, stream)
+
+    return _Arrays({name: member.file_size for name, member in members.items()}, read, named=True)
+
+
+def _columns_of_array(array: np.ndarray) -> _Arrays:
+    """The fields of a structured array, or else the columns of a plain one, named "1", "2" and so on."""
+    if array.dtype.names:
+        columns = {name: array[name] for name in array.dtype.names}
+    else:
+        matrix = array if array.ndim > 1 else array.reshape(-1, 1)
+        columns = {str(place + 1): matrix[:, place] for place in range(matrix.shape[1])}
+    return _Arrays(dict.fromkeys(columns, 0), columns.__getitem__, named=bool(array.dtype.names))
+
+
+def _read_array(file: File, stream: IO[bytes]) -> np.ndarray:
+    """The array in a stream of the `.npy` format. If NumPy refuses it, its header tells whether it holds pickles."""
+    try:
+        return npy.read_array(stream, allow_pickle=False)
+    except ValueError:
+        stream.seek(0)
+        read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+        _shape, _order, dtype = read_header(stream)
+        if not dtype.hasobject:
+            raise
+        raise InputError(
+            f"{file} holds Python objects, which are never unpickled, since that can run any code. Save numbers "
+            "or text, as with astype(float) or astype(str)."
+        ) from None
 
 
 def _read(file: File, arrays: _Arrays, names: list[str], most_rows: int | None = None) -> pa.Table:
@@ -80,7 +106,7 @@ def _read(file: File, arrays: _Arrays, names: list[str], most_rows: int | None =
 def _in_use(file: File, arrays: _Arrays, wanted: list[str]) -> list[str]:
     """The arrays that the wanted names lead to. The file's folders must give the other names."""
     known = list(arrays.sizes)
-    stored_columns(file, [name for name in wanted if not fields.locate(name, known, str(file))], known)
+    check_columns_exist(file, [name for name in wanted if not fields.locate(name, known, str(file))], known)
     return fields.columns_to_read(wanted, known, str(file)) or known
 
 

@@ -10,7 +10,6 @@ from fastroc.inputs.classes import meaning
 from fastroc.inputs.faults import reading
 from fastroc.inputs.files import cells, delimited, ipc, json_files, json_records, number_text, numpy_files, parquet
 from fastroc.inputs.files.file import File
-from fastroc.inputs.files.paths import Paths, find_files
 from fastroc.inputs.fragments import FIRST_ROWS, BasePiece, Source, learn_list_lengths
 from fastroc.inputs.numbers import widest_type, working_type
 from fastroc.inputs.request import CLASS_ROLES, ID_ROLES, Draft, Request, column_list
@@ -112,10 +111,9 @@ def _learn_ids(request: Request, files: list[File], fragments: list[BasePiece]) 
             cells.learn_ids(request, use, arrow.from_texts([file.partition.get(use.column) or "" for file in files]))
 
 
-def file_columns(data: Paths, *, header: bool, encoding: str) -> dict[str, str]:
-    """The first file's columns, each with its type in one word."""
+def file_columns(file: File, *, header: bool, encoding: str) -> dict[str, str]:
+    """The file's columns, each with its type in one word."""
     _check_encoding(encoding)
-    file = filled_files(find_files(data))[0]
     format = file.format()
     if format in _DELIMITED:
         words = {name: cells.word_for(texts) for name, texts in delimited.first_cells(file, encoding, header).items()}

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from fastroc.errors import InputError, quoted, unknown_column
 from fastroc.inputs import arrow
 from fastroc.inputs.categorical import Categorical
 from fastroc.inputs.conditions import no_rows_pass
 from fastroc.inputs.faults import ColumnFault
 from fastroc.inputs.files.cells import read_cells
 from fastroc.inputs.files.file import File
-from fastroc.inputs.request import Request, Use, explain, find_column
+from fastroc.inputs.request import Request, Use, explain
 from fastroc.kernels.compiler import frozen
 
 
@@ -35,10 +36,14 @@ def passing_files(files: list[File], uses: Sequence[Use]) -> list[File]:
     return passing
 
 
-def stored_columns(file: File, wanted: list[str], known: list[str]) -> list[str]:
-    """Those of the wanted columns that the file itself has. Its folders must give the others."""
-    available = [*known, *(key for key in file.partition if key not in known)]
-    return [name for name in wanted if find_column(name, available, str(file)) < len(known)]
+def check_columns_exist(file: File, wanted: list[str], stored: list[str]) -> None:
+    """Refuse a wanted column unless it occurs exactly once among the file's `stored` columns or its folders' keys."""
+    available = [*stored, *(key for key in file.partition if key not in stored)]
+    for name in wanted:
+        if name not in available:
+            raise unknown_column(name, available, str(file))
+        if available.count(name) > 1:
+            raise InputError(f"In {file}, the column {quoted(name)} occurs more than once. Rename or remove one.")
 
 
 def folder_column(request: Request, use: Use, file: File, rows: int) -> Categorical | pa.Array:

@@ -17,7 +17,7 @@ from fastroc.inputs.files.file import STDIN, File, Version
 from fastroc.inputs.files.table_formats import refuse_table_formats
 
 Path = str | os.PathLike[str]
-Paths = Path | Sequence[Path] | File
+Paths = Path | Sequence[Path]
 
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _WILDCARD = re.compile(r"[*?[]")
@@ -25,8 +25,6 @@ _WILDCARD = re.compile(r"[*?[]")
 
 def find_files(data: Paths) -> list[File]:
     """The files that a path, or each of a list, names: each once, however it is reached. A folder's are sorted."""
-    if isinstance(data, File):
-        return [data]
     paths = [os.fsdecode(path) for path in ([data] if isinstance(data, str | os.PathLike) else data)]
     if not paths:
         raise InputError("The list of files is empty.")

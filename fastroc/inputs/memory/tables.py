@@ -1,13 +1,13 @@
 """Sources that are no files: arrays, tables, and streams of Arrow batches."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastroc.errors import InputError, unknown
+from fastroc.errors import InputError, unknown_column
 from fastroc.inputs import fields
 from fastroc.inputs.batch import FEW_ROWS, Batch
 from fastroc.inputs.checking import Rows, check, check_intact
@@ -128,7 +128,7 @@ def open_table(draft: Draft, data: Any) -> Source:
     kinds = arrow_fields.field_types(reader.schema, wanted, DATA)
     for name in wanted:
         if name not in kinds:
-            raise _no_column(name, arrow_fields.listed_types(reader.schema))
+            raise unknown_column(name, arrow_fields.listed_types(reader.schema), DATA)
     request = draft.request(lambda name: arrow.word_for(kinds[name]) == "list")
     return Source(request, [_open_stream(request, reader)])
 
@@ -169,17 +169,13 @@ def table_columns(data: Any) -> dict[str, str]:
     return words
 
 
-def _no_column(name: str, known: Iterable[str]) -> InputError:
-    return InputError(f"In {DATA}: {unknown('column', name, known)}")
-
-
 def _are_records(data: object) -> bool:
     return isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data)
 
 
 def _record_values(records: Sequence[Mapping], name: str) -> list[object]:
     if not any(fields.steps_to(record, name) for record in records):
-        raise _no_column(name, fields.record_paths(records[:FIRST_ROWS]))
+        raise unknown_column(name, fields.record_paths(records[:FIRST_ROWS]), DATA)
     return fields.values_at(records, name)
 
 
@@ -189,7 +185,7 @@ def _narrowed(data: Any, wanted: list[str]) -> Any:
     def in_use(known: list[str]) -> list[str]:
         for name in wanted:
             if not fields.locate(name, known, DATA):
-                raise _no_column(name, fields.addressable(known))
+                raise unknown_column(name, fields.addressable(known), DATA)
         return fields.columns_to_read(wanted, known, DATA) or known
 
     if belongs(data, "polars", "LazyFrame"):
@@ -220,7 +216,7 @@ def _named_column(data: Any, keys: list[Any], known: list[str], name: str) -> An
             raise InputError(f"The column {known[field.column]} {fault.problem}. {fault.remedy}") from None
         if column is not None or not field.path:
             return column
-    raise _no_column(name, fields.addressable(known))
+    raise unknown_column(name, fields.addressable(known), DATA)
 
 
 def _column_at(data: Any, keys: list[Any], place: int) -> Any:

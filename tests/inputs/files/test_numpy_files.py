@@ -53,6 +53,12 @@ def test_nothing_is_unpickled(read):
         read(traps.dumps(), "a.npy")
 
 
+def test_an_oversized_header_is_not_taken_for_pickles(read):
+    wide = np.zeros(2, [(f"column_{place}", "f8") for place in range(1000)])
+    with pytest.raises(InputError, match="Header info length"):
+        read(saved(np.save, wide), "a.npy")
+
+
 def test_the_limit_counts_the_arrays_in_use(read, monkeypatch):
     monkeypatch.setattr("fastroc.inputs.files.numpy_files.MOST_BYTES", 2**20)
     large = np.zeros((2, 2**17))

@@ -11,6 +11,7 @@ import random
 import pytest
 
 from fastroc import InputError
+from fastroc.cli.preview import preview
 from fastroc.inputs.classes import ClassRules
 from fastroc.inputs.files.header import find_header
 from fastroc.inputs.source import column_names, open_source
@@ -96,6 +97,12 @@ def test_standard_input_without_a_header(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b'\n"a\tb";1;0,5\nc;0;0,25')))
     log = load("-", label="2", score="3", header=False)
     assert log.scores == [[0.5, 0.25]] and not log.source.fragments[0].portable
+
+
+def test_a_preview_of_standard_input_names_it_in_errors(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"y,s\n\xe9,1\n")))
+    with pytest.raises(InputError, match="line 2 of standard input as utf-8"):
+        preview(["-"], header=True, encoding="utf-8")
 
 
 def test_partitions_of_text(tmp_path):
