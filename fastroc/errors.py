@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable
 from itertools import islice
 
-LISTED = 20  # more names than this in one message are not read
-SHORTEST_WORD = 6  # letters. Shorter names of metrics often differ in just one
-QUOTED = 80  # characters of one value
+LISTED = 20  # a message lists at most this many values, since nobody reads more
+SHORTEST_WORD = 6  # letters. Shorter names of metrics, such as fpr and fdr, often differ in one letter by design
+QUOTED = 80  # a message shows at most this many characters of a value
 
 
 class InputError(ValueError):
@@ -33,19 +33,23 @@ def quoted(value: object) -> str:
 
 
 def listing(values: Iterable[object]) -> str:
-    """The first few values, quoted."""
+    """The first few values for a message: quoted, and separated by commas."""
     first = [quoted(value) for value in islice(values, LISTED + 1)]
     return ", ".join(first[:LISTED]) + (", ..." if len(first) > LISTED else "")
 
 
 def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
-    """The error for a name that is not among the known ones, with the nearest of them."""
+    """The error for a `name` that is not among the `known` ones, which suggests the nearest of them.
+
+    `kind` says what was named, such as "column" or "metric".
+    """
     known = list(known)
     spellings = {str(value).casefold()[:QUOTED]: value for value in known[:10_000]}
     typed = str(name).casefold()[:QUOTED]
     if kind == "metric":  # a name that is merely near, as fdr is to fpr, is another metric
         nearest = [spelling for spelling in spellings if _is_misspelling(typed, spelling)]
-        nearest = nearest if len(nearest) == 1 else []
+        if len(nearest) > 1:
+            nearest = []
     else:
         nearest = difflib.get_close_matches(typed, spellings, n=1, cutoff=0.5)
     hint = f" Did you mean {quoted(spellings[nearest[0]])}?" if nearest else ""
@@ -69,5 +73,7 @@ def _is_misspelling(typed: str, name: str) -> bool:
         return True
     longest = max(len(left), len(right))
     shared = sum(block.size for block in difflib.SequenceMatcher(None, left, right).get_matching_blocks())
-    is_word = longest >= SHORTEST_WORD - (len(left) != len(right))  # a dropped letter is the likelier slip
-    return is_word and shared == longest - 1 and re.sub(r"\D", "", left) == re.sub(r"\D", "", right)
+    # A dropped letter is a likelier slip than a wrong one, so it counts in a shorter name too.
+    shortest = SHORTEST_WORD if len(left) == len(right) else SHORTEST_WORD - 1
+    same_digits = re.sub(r"\D", "", left) == re.sub(r"\D", "", right)
+    return longest >= shortest and shared == longest - 1 and same_digits

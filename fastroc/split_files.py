@@ -22,23 +22,24 @@ from fastroc.inputs.batch import FEW_ROWS, Batch
 from fastroc.inputs.categorical import Categorical, cross, locate, recode, unify
 from fastroc.inputs.classes import ClassRules
 from fastroc.inputs.files import ipc, parquet
-from fastroc.inputs.files.blocks import Reader
 from fastroc.inputs.files.columnar import DecodedRows
 from fastroc.inputs.files.delimited import DelimitedBlock
 from fastroc.inputs.files.file import File
+from fastroc.inputs.files.line_blocks import BlockReader
 from fastroc.inputs.files.opening import open_files
 from fastroc.inputs.files.parquet_reader import ParquetReader
 from fastroc.inputs.files.paths import find_files
-from fastroc.inputs.files.text import TextFile
-from fastroc.inputs.fragments import Source
-from fastroc.inputs.request import Draft, named_uses
+from fastroc.inputs.files.text_fragments import TextFile
+from fastroc.inputs.fragments import Source, all_loaders
+from fastroc.inputs.request import named_uses
+from fastroc.inputs.request_builder import RequestBuilder
 from fastroc.options import whole_number
 from fastroc.splits import DEFAULT_SHARES, checked_shares, filled_quotas, fold_shares
 from fastroc.threads import imap, usable_cores
 
 BATCH_ROWS = 2**18
 BATCH_BYTES = 2**26  # of a Parquet file with wide rows
-NAMES = {2: ("train", "test"), 3: ("train", "validation", "test")}
+PART_NAMES = {2: ("train", "test"), 3: ("train", "validation", "test")}
 
 
 def split_file(
@@ -62,29 +63,35 @@ def split_file(
     if shares is not None and folds is not None:
         raise InputError("Shares and folds cannot be used together: give one of them.")
     fractions = checked_shares(DEFAULT_SHARES if shares is None else shares)
-    folds, seed = None if folds is None else whole_number("folds", folds, 2), whole_number("seed", seed, 0)
+    if folds is not None:
+        folds = whole_number("folds", folds, 2)
+    seed = whole_number("seed", seed, 0)
     file = _one_file(path)
     uses = named_uses({"label": label} if group is None else {"label": label, "group": group})
     # A split keeps every row, so it has no option to drop those with missing values.
-    draft = Draft(uses, ClassRules(), drop=False, header=header, missing_remedy="Fill it in, or remove the row.")
-    source = open_files(draft, [file], encoding=encoding)
-    counts = _count(source)
+    builder = RequestBuilder(
+        uses, ClassRules(), drop_missing=False, header=header, missing_remedy="Fill it in, or remove the row."
+    )
+    source = open_files(builder, [file], encoding=encoding)
+    counts = _count_rows(source)
     if folds is not None:
         fractions = fold_shares(folds, int(counts.rows.sum()))
-    dealer = _Dealer(source, counts, fractions, stratify, seed)
-    targets = [Path(out, name + _extension(file)) for name in _names(len(fractions), folds is not None)]
-    with _drafts(targets) as drafts, contextlib.ExitStack() as writers:
+    assigner = _PartAssigner(source, counts, fractions, stratify, seed)
+    targets = [Path(out, name + _extension(file)) for name in _part_names(len(fractions), folds is not None)]
+    with _written_atomically(targets) as temporaries, contextlib.ExitStack() as writers:
         fragment = source.fragments[0]
         if isinstance(fragment, TextFile):
-            _copy_lines(fragment, dealer, [writers.enter_context(_output(path, file)) for path in drafts])
+            _copy_lines(
+                fragment, assigner, [writers.enter_context(_open_text_output(path, file)) for path in temporaries]
+            )
         elif isinstance(fragment, parquet.RowGroups):
-            _copy_parquet(fragment, dealer, drafts, writers)
+            _copy_parquet(fragment, assigner, temporaries, writers)
         elif isinstance(fragment, ipc.IpcFile):
-            _copy_ipc(fragment, dealer, drafts, writers)
+            _copy_ipc(fragment, assigner, temporaries, writers)
         file.check_unchanged()
-        if dealer.sizes.sum() != counts.rows.sum():
-            raise _changed()
-    return dict(zip(targets, dealer.sizes.tolist(), strict=True))
+        if assigner.sizes.sum() != counts.rows.sum():
+            raise _file_changed()
+    return dict(zip(targets, assigner.sizes.tolist(), strict=True))
 
 
 def _one_file(path: str | os.PathLike[str]) -> File:
@@ -98,35 +105,38 @@ def _one_file(path: str | os.PathLike[str]) -> File:
     return file
 
 
-def _names(parts: int, folded: bool) -> Sequence[str]:
-    if parts in NAMES and not folded:
-        return NAMES[parts]
-    return [f"{'fold' if folded else 'part'}-{number:0{len(str(parts))}}" for number in range(1, parts + 1)]
+def _part_names(parts: int, are_folds: bool) -> Sequence[str]:
+    """The new files' names without their extension. Numbers are padded with zeros, so that they sort in order."""
+    if parts in PART_NAMES and not are_folds:
+        return PART_NAMES[parts]
+    prefix, digits = "fold" if are_folds else "part", len(str(parts))
+    return [f"{prefix}-{number:0{digits}}" for number in range(1, parts + 1)]
 
 
 def _extension(file: File) -> str:
+    """The file's extension, with that of its compression: `.csv.gz`."""
     return "".join(Path(file.path).suffixes[-2 if file.compression else -1 :])
 
 
-def _changed() -> InputError:
+def _file_changed() -> InputError:
     return InputError("The file changed while it was being split. Try again once it is complete.")
 
 
 class _Counts(NamedTuple):
-    """The rows of each label, or of each pair of label and group."""
+    """How many rows have each label, or each pair of label and group."""
 
-    keys: list[Categorical]
+    keys: list[Categorical]  # each entry's label, and its group if there are groups
     rows: np.ndarray
 
 
-def _count(source: Source) -> _Counts:
+def _count_rows(source: Source) -> _Counts:
     def count(load: Callable[[], Batch]) -> _Counts:
         batch = load()
         keys = [key for key in (batch.label, batch.fold) if key is not None]
         return _merged([_Counts(keys, np.ones(len(batch.label.codes)))])
 
     merger = Merger(_merged, lambda counts: len(counts.rows))
-    loaders = (loader for fragment in source.fragments for loader in fragment.loaders(BATCH_ROWS))
+    loaders = all_loaders(source.fragments, BATCH_ROWS)
     for counts in imap(count, loaders, usable_cores()):
         if len(counts.rows):
             merger.add(counts)
@@ -136,7 +146,7 @@ def _count(source: Source) -> _Counts:
 
 
 def _merged(tables: Sequence[_Counts]) -> _Counts:
-    """One entry for each distinct key, with values in sorted order."""
+    """Several tables of counts as one, with an entry for each distinct key and the keys' values sorted."""
     codes, values = [], []
     for columns in zip(*(table.keys for table in tables), strict=True):
         distinct, places = unify([column.values for column in columns], sort=True)
@@ -147,59 +157,65 @@ def _merged(tables: Sequence[_Counts]) -> _Counts:
     return _Counts(list(map(Categorical, keys, values)), rows)
 
 
-class _Dealer:
-    """Gives the parts of the rows of each batch in turn."""
+class _PartAssigner:
+    """Assigns rows to parts, batch after batch in the file's order. `sizes` counts each part's rows so far.
+
+    With groups, every group gets its part beforehand. Without them, each stratum has a quota of rows in each part.
+    """
 
     def __init__(self, source: Source, counts: _Counts, shares: Sequence[float], stratify: bool, seed: int) -> None:
         labels, *groups = counts.keys
         self.classes = ClassRules().settle(labels.values, [], source.layout, None) if stratify else None
         self.seed, self.sizes = seed, np.zeros(len(shares), np.int64)
-        strata = self._places(labels)[labels.codes]
+        strata = self._strata(labels)[labels.codes]
         if groups:
             pairs, table = cross([groups[0].codes, strata], [len(groups[0].values), int(strata.max()) + 1])
             self.groups = groups[0].values
             self.group_parts = dealing.deal_groups([*table, np.bincount(pairs, counts.rows)], shares, seed)
         else:
             rows = np.bincount(strata, counts.rows, len(self.classes.names) if self.classes else 1)
-            self.quotas, self.before = filled_quotas(rows, shares, seed), np.zeros(len(rows), np.int64)
+            self.quotas, self.assigned = filled_quotas(rows, shares, seed), np.zeros(len(rows), np.int64)
 
-    def _places(self, labels: Categorical) -> np.ndarray:
+    def _strata(self, labels: Categorical) -> np.ndarray:
+        """The stratum of each distinct label: its class, or 0 if the split is not stratified."""
         return self.classes.index(labels.values) if self.classes else np.zeros(len(labels.values), np.int64)
 
-    def deal(self, batch: Batch) -> np.ndarray:
+    def assign(self, batch: Batch) -> np.ndarray:
+        """The part of each row of the next batch."""
         if batch.fold is None:
-            strata = recode(batch.label.codes, self._places(batch.label), len(self.before))
-            parts = dealing.deal(strata, self.before, self.quotas, self.seed, usable_cores())
-            self.before += np.bincount(strata, minlength=len(self.before))
+            strata = recode(batch.label.codes, self._strata(batch.label), len(self.assigned))
+            parts = dealing.deal(strata, self.assigned, self.quotas, self.seed, usable_cores())
+            self.assigned += np.bincount(strata, minlength=len(self.assigned))
         else:
             (places,) = locate([batch.fold.values], self.groups)
             if (places < 0).any():
-                raise _changed()
+                raise _file_changed()
             parts = self.group_parts[places][batch.fold.codes]
         self.sizes += np.bincount(parts, minlength=len(self.sizes))
         return parts
 
 
 @contextlib.contextmanager
-def _drafts(targets: list[Path]) -> Iterator[list[str]]:
-    """Paths to write to. They become the targets once all are complete, and else nothing remains."""
+def _written_atomically(targets: list[Path]) -> Iterator[list[str]]:
+    """Yields a temporary path for each target. They become the targets once all are written; an error leaves none."""
     folder = targets[0].parent
     if folder.exists() and not folder.is_dir():
         raise InputError(f"Cannot write into {quoted(str(folder))}: it is not a folder.")
-    for target in filter(os.path.lexists, targets):
-        raise InputError(f"{str(target)!r} exists already, and is never overwritten. Choose another folder.")
+    for target in targets:
+        if os.path.lexists(target):
+            raise InputError(f"{str(target)!r} exists already, and is never overwritten. Choose another folder.")
     with contextlib.ExitStack() as undo:
         for absent in reversed([path for path in (folder, *folder.parents) if not path.exists()]):
             absent.mkdir(exist_ok=True)
             undo.callback(_remove_if_empty, absent)
         try:
             with tempfile.TemporaryDirectory(prefix=".fastroc-", dir=folder) as hidden:
-                drafts = [os.path.join(hidden, target.name) for target in targets]
-                yield drafts
-                for draft, target in zip(drafts, targets, strict=True):
+                temporaries = [os.path.join(hidden, target.name) for target in targets]
+                yield temporaries
+                for temporary, target in zip(temporaries, targets, strict=True):
                     target.touch(exist_ok=False)  # claims the name, which may have been taken meanwhile
                     undo.callback(target.unlink)
-                    os.replace(draft, target)
+                    os.replace(temporary, target)
         except OSError as error:
             cause = "the disk is full" if error.errno in (errno.ENOSPC, errno.EDQUOT) else error.strerror or error
             raise OSError(error.errno, f"Cannot write the parts: {cause}", str(folder)) from error
@@ -211,20 +227,23 @@ def _remove_if_empty(folder: Path) -> None:
         folder.rmdir()
 
 
-def _output(path: str, like: File) -> BinaryIO | pa.NativeFile:
+def _open_text_output(path: str, like: File) -> BinaryIO | pa.NativeFile:
+    """A new file that is compressed in the same way as the file `like`."""
     if like.compression == "xz":
         return lzma.open(path, "wb")
-    return pa.CompressedOutputStream(pa.OSFile(path, "wb"), like.compression) if like.compression else open(path, "wb")
+    if like.compression:
+        return pa.CompressedOutputStream(pa.OSFile(path, "wb"), like.compression)
+    return open(path, "wb")
 
 
-def _copy_lines(fragment: TextFile, dealer: _Dealer, outputs: list[BinaryIO]) -> None:
+def _copy_lines(fragment: TextFile, assigner: _PartAssigner, outputs: list[BinaryIO]) -> None:
     """Copy rows of delimited text or JSON Lines as they are, under the same header. Empty rows are left out."""
     encoders = [codecs.getincrementalencoder(fragment.encoding)() for _ in outputs]
     for number, loader in enumerate(fragment.loaders(BATCH_ROWS)):
         rows = loader.row_texts()
         header_lines = loader.header.end if isinstance(loader, DelimitedBlock) else 0
-        head = b"" if number else _head(fragment.file, fragment.encoding, header_lines)
-        parts = dealer.deal(loader())
+        head = b"" if number else _header_text(fragment.file, fragment.encoding, header_lines)
+        parts = assigner.assign(loader())
         if len(parts) != len(rows):
             raise InputError(f"Cannot tell the rows apart after {loader.block.where(0)}. Give each a line of its own.")
         for part, (output, encoder) in enumerate(zip(outputs, encoders, strict=True)):
@@ -232,13 +251,16 @@ def _copy_lines(fragment: TextFile, dealer: _Dealer, outputs: list[BinaryIO]) ->
             output.write(encoder.encode(text.decode()))
 
 
-def _head(file: File, encoding: str, lines: int) -> bytes:
+def _header_text(file: File, encoding: str, lines: int) -> bytes:
     """The first lines as UTF-8, after the byte-order mark if the file has one that its codec does not write."""
     start = codecs.getincrementaldecoder(encoding)("ignore").decode(next(file.chunks(4)))
-    return codecs.BOM_UTF8 * start.startswith("\ufeff") + b"".join(Reader(file, encoding, 0).head(lines))
+    mark = codecs.BOM_UTF8 if start.startswith("\ufeff") else b""
+    return mark + b"".join(BlockReader(file, encoding, 0).head(lines))
 
 
-def _copy_parquet(fragment: parquet.RowGroups, dealer: _Dealer, drafts: list[str], stack: contextlib.ExitStack) -> None:
+def _copy_parquet(
+    fragment: parquet.RowGroups, assigner: _PartAssigner, temporaries: list[str], stack: contextlib.ExitStack
+) -> None:
     """Copy the rows of a Parquet file, with its schema and codec. INT96 becomes a standard timestamp."""
     with fragment.file.open() as stream:
         reader = ParquetReader(fragment.file, stream)
@@ -255,15 +277,17 @@ def _copy_parquet(fragment: parquet.RowGroups, dealer: _Dealer, drafts: list[str
                 yield batch
 
     writers = []
-    for draft in drafts:
-        # The source's own notes on its types go along, since they know of categories that reading does not restore.
-        writers.append(stack.enter_context(pq.ParquetWriter(draft, schema, compression=codec, store_schema=False)))
+    for temporary in temporaries:
+        # The source's metadata is copied, since it records ordered categories that reading does not restore.
+        writers.append(stack.enter_context(pq.ParquetWriter(temporary, schema, compression=codec, store_schema=False)))
         if metadata.metadata:
             writers[-1].add_key_value_metadata(metadata.metadata)
-    _copy_tables(fragment, dealer, arrow.gathered(batches(), min(FEW_ROWS, rows)), schema, writers)
+    _copy_tables(fragment, assigner, arrow.rebatched(batches(), min(FEW_ROWS, rows)), schema, writers)
 
 
-def _copy_ipc(fragment: ipc.IpcFile, dealer: _Dealer, drafts: list[str], stack: contextlib.ExitStack) -> None:
+def _copy_ipc(
+    fragment: ipc.IpcFile, assigner: _PartAssigner, temporaries: list[str], stack: contextlib.ExitStack
+) -> None:
     """Copy the rows of an Arrow IPC file or stream, with its schema."""
     with fragment.file.open() as stream:
         reader = ipc.open_reader(stream)
@@ -274,20 +298,23 @@ def _copy_ipc(fragment: ipc.IpcFile, dealer: _Dealer, drafts: list[str], stack: 
         with fragment.file.open() as stream:
             yield from ipc.record_batches(ipc.open_reader(stream))
 
-    writers = [stack.enter_context(new(stack.enter_context(pa.OSFile(draft, "wb")), schema)) for draft in drafts]
-    _copy_tables(fragment, dealer, arrow.gathered(batches(), min(FEW_ROWS, BATCH_ROWS)), schema, writers)
+    writers = [
+        stack.enter_context(new(stack.enter_context(pa.OSFile(temporary, "wb")), schema)) for temporary in temporaries
+    ]
+    _copy_tables(fragment, assigner, arrow.rebatched(batches(), min(FEW_ROWS, BATCH_ROWS)), schema, writers)
 
 
 def _copy_tables(
     fragment: parquet.RowGroups | ipc.IpcFile,
-    dealer: _Dealer,
+    assigner: _PartAssigner,
     tables: Iterable[pa.Table],
     schema: pa.Schema,
     writers: Sequence[pq.ParquetWriter | pa.ipc.RecordBatchStreamWriter],
 ) -> None:
+    """Write each row of the file's `tables` with the writer of its part."""
     for table in tables:
         fragment.file.check_unchanged()
-        parts = dealer.deal(DecodedRows(fragment.request, fragment.file, table, int(dealer.sizes.sum()))())
+        parts = assigner.assign(DecodedRows(fragment.request, fragment.file, table, int(assigner.sizes.sum()))())
         plain = table.cast(pa.schema(map(_without_views, schema)))
         for part, writer in enumerate(writers):
             if (chosen := parts == part).any():
@@ -295,10 +322,11 @@ def _copy_tables(
 
 
 def _without_views(field: pa.Field) -> pa.Field:
-    """The field with offsets for views. Filtered views would carry the text of all rows into every part."""
+    """The field with plain strings in place of string views, whose filtered copies would keep all rows' text."""
     kind = field.type
     if pa.types.is_struct(kind):
         return field.with_type(pa.struct(map(_without_views, kind)))
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return field.with_type((pa.list_ if pa.types.is_list(kind) else pa.large_list)(_without_views(kind.field(0))))
+        list_of = pa.list_ if pa.types.is_list(kind) else pa.large_list
+        return field.with_type(list_of(_without_views(kind.field(0))))
     return field.with_type({pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(kind, kind))

@@ -11,7 +11,7 @@ import pyarrow as pa
 from fastroc.inputs import arrow_fields, fields
 from fastroc.inputs.files import delimited, ipc, json_files, numpy_files
 from fastroc.inputs.files.file import File
-from fastroc.inputs.files.opening import file_columns, filled_files
+from fastroc.inputs.files.opening import file_columns, nonblank_files
 from fastroc.inputs.files.parquet_reader import ParquetReader
 from fastroc.inputs.files.paths import find_files
 
@@ -29,7 +29,7 @@ class Column(NamedTuple):
 
 def preview(paths: Sequence[str], *, header: bool, encoding: str) -> list[Column]:
     """The columns of the first file that the paths name."""
-    file = filled_files(find_files(list(paths)))[0]
+    file = nonblank_files(find_files(list(paths)))[0]
     if not file.is_pipe:
         return _columns(file, header, encoding)
     with _copy_of_start(file) as copy:
@@ -62,6 +62,7 @@ def _columns(file: File, header: bool, encoding: str) -> list[Column]:
 
 
 def _columnar_values(file: File, names: list[str]) -> dict[str, list[object]]:
+    """The first values of the columns and nested fields of a Parquet or Arrow IPC file."""
     with file.open() as stream:
         if file.format() == "parquet":
             reader = ParquetReader(file, stream)

@@ -1,14 +1,17 @@
-"""Arrow arrays to and from NumPy and each other. `pa.array`, `pa.scalar` and `to_numpy` would import pandas."""
+"""Small operations on Arrow arrays, and conversions to and from NumPy.
+
+PyArrow's own `pa.array`, `pa.scalar` and `to_numpy` import pandas if it is installed, which would slow every start.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastroc.errors import InputError, listing, quoted
-from fastroc.inputs import extension_keys
+from fastroc.inputs import arrow_extensions
 from fastroc.inputs.faults import ColumnFault
 from fastroc.inputs.zones import local_ticks
 
@@ -84,12 +87,15 @@ def _check_indices(array: pa.DictionaryArray) -> None:
 
 
 def numpy_type(kind: pa.DataType) -> np.dtype | None:
-    """The NumPy type of bools, integers and floats."""
+    """The NumPy type of an Arrow type of bools, integers or floats, and None for any other."""
     return _DTYPES.get(kind) if pa.types.is_primitive(kind) else None
 
 
 def word_for(kind: pa.DataType) -> str:
-    """A type in one word."""
+    """The kind of an Arrow type: "bool", "integer", "number", "text", "time", "list", "grade" or "other".
+
+    "grade" is an ordered categorical. These words are shown to users in the preview of a file.
+    """
     if isinstance(kind, pa.BaseExtensionType):
         return "text" if kind.extension_name in (UUID, PERIOD) else word_for(kind.storage_type)
     if pa.types.is_dictionary(kind) or pa.types.is_run_end_encoded(kind):
@@ -105,16 +111,21 @@ def word_for(kind: pa.DataType) -> str:
     return next((word for word, fits in words.items() if fits), "other")
 
 
-def _bits(flags: np.ndarray) -> pa.Buffer:
+def _packed_bits(flags: np.ndarray) -> pa.Buffer:
     return pa.py_buffer(np.packbits(flags, bitorder="little"))
 
 
 def from_numpy(values: np.ndarray, missing: np.ndarray | None = None) -> pa.Array:
-    """Bools, integers or floats as an Arrow array."""
+    """Bools, integers or floats as an Arrow array, with a null in each row that is `missing`."""
     values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
-    data = _bits(values) if values.dtype == bool else pa.py_buffer(values)
-    valid = None if missing is None else _bits(~missing)
+    data = _packed_bits(values) if values.dtype == bool else pa.py_buffer(values)
+    valid = None if missing is None else _packed_bits(~missing)
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [valid, data])
+
+
+def from_values(values: np.ndarray | pa.Array) -> pa.Array:
+    """The distinct values of a `Categorical` as an Arrow array, which they may be already."""
+    return from_numpy(values) if isinstance(values, np.ndarray) else values
 
 
 def from_texts(texts: Sequence[str]) -> pa.Array:
@@ -127,33 +138,55 @@ def from_texts(texts: Sequence[str]) -> pa.Array:
     return pa.Array.from_buffers(TEXT, len(texts), [None, pa.py_buffer(offsets), data])
 
 
-def _flags(bits: pa.Buffer, array: pa.Array) -> np.ndarray:
+def _unpacked_bits(bits: pa.Buffer, array: pa.Array) -> np.ndarray:
     first, skipped = divmod(array.offset, 8)
     packed = np.frombuffer(bits, np.uint8)[first:]
     return np.unpackbits(packed, count=skipped + len(array), bitorder="little")[skipped:].view(bool)
 
 
 def to_numpy(array: pa.Array) -> np.ndarray:
-    """Bools, integers or floats, the last two without a copy. A null's place holds any value."""
+    """An array of bools, integers or floats in NumPy. Numbers are not copied, and a null's row holds any value."""
     dtype = _DTYPES[array.type]
     if not len(array):
         return np.empty(0, dtype)
     if dtype.kind == "b":
-        return _flags(array.buffers()[1], array)
+        return _unpacked_bits(array.buffers()[1], array)
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
 
 
 def nulls(array: pa.Array) -> np.ndarray | None:
-    """Which rows are null, if any is."""
+    """A mask of the null rows, or None if there are none."""
     if not array.null_count:
         return None
-    return np.ones(len(array), bool) if pa.types.is_null(array.type) else ~_flags(array.buffers()[0], array)
+    return np.ones(len(array), bool) if pa.types.is_null(array.type) else ~_unpacked_bits(array.buffers()[0], array)
 
 
 def holds(condition: pa.Array) -> np.ndarray:
-    """Where a column of bools is true, and not null."""
+    """A column of bools as a NumPy mask, in which a null is False."""
     missing = nulls(condition)
     return to_numpy(condition) if missing is None else to_numpy(condition) & ~missing
+
+
+def matches(texts: pa.Array, pattern: str) -> np.ndarray:
+    """A mask of the texts in which a regular expression finds a match. A null has none."""
+    return holds(pc.match_substring_regex(texts, pattern))
+
+
+def with_nulls(array: pa.Array, missing: np.ndarray) -> pa.Array:
+    """The array with a null in each row that is `missing`."""
+    return take(array, np.arange(len(array)), missing) if missing.any() else array
+
+
+def list_lengths(lists: pa.Array) -> np.ndarray:
+    """Each list's length, and 0 for a null."""
+    lengths, missing = to_numpy(pc.list_value_length(lists)), nulls(lists)
+    return lengths if missing is None else np.where(missing, 0, lengths)
+
+
+def text_offsets(texts: pa.Array) -> np.ndarray:
+    """Where each string starts in the array's data buffer, and where the last one ends. Views have no offsets."""
+    dtype = np.dtype(np.int32 if texts.type in (pa.string(), pa.binary()) else np.int64)
+    return np.frombuffer(texts.buffers()[1], dtype, len(texts) + 1, texts.offset * dtype.itemsize)
 
 
 def without_views(array: pa.Array) -> pa.Array:
@@ -164,17 +197,20 @@ def without_views(array: pa.Array) -> pa.Array:
 
 
 def take(array: pa.Array, rows: np.ndarray, missing: np.ndarray | None = None) -> pa.Array:
-    """These rows, and null where `missing`."""
+    """The array's values at the indexes `rows`, with a null wherever the mask `missing` is set."""
     return without_views(array).take(from_numpy(rows, missing))
 
 
 def joined(chunks: Sequence[pa.Array]) -> pa.Array:
-    """One array of chunks of one type."""
+    """Chunks of one type as one array. A single chunk is not copied."""
     return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
 
 
-def gathered(batches: Iterable[pa.RecordBatch], least_rows: int) -> Iterator[pa.Table]:
-    """Consecutive record batches, joined into tables of at least `least_rows` rows, where their types allow."""
+def rebatched(batches: Iterable[pa.RecordBatch], least_rows: int) -> Iterator[pa.Table]:
+    """Consecutive record batches, gathered into tables of at least `least_rows` rows.
+
+    A table ends early at the last batch, and where the schema changes.
+    """
     held: list[pa.RecordBatch] = []
     rows = 0
     for batch in batches:
@@ -191,7 +227,10 @@ def gathered(batches: Iterable[pa.RecordBatch], least_rows: int) -> Iterator[pa.
 
 
 def chunks_of(column: Column) -> list[pa.Array]:
-    """A column's rows without extension types or run-end encoding: one array, unless it has several dictionaries."""
+    """A column's rows as plain arrays, with extension types and run-end encoding undone.
+
+    The result is a single array, unless the column's chunks have different dictionaries.
+    """
     chunks = [chunk for chunk in getattr(column, "chunks", [column]) if len(chunk)] or [pa.nulls(0, column.type)]
     if isinstance(column.type, pa.BaseExtensionType):
         return chunks_of(pa.chunked_array(list(map(_without_extension, chunks))))
@@ -206,12 +245,15 @@ def chunks_of(column: Column) -> list[pa.Array]:
 
 def _without_extension(array: pa.ExtensionArray) -> pa.Array:
     if array.type.extension_name == PERIOD:
-        return extension_keys.period_texts(array.storage, array.type.__arrow_ext_serialize__())
-    return extension_keys.uuid_texts(array.storage) if array.type.extension_name == UUID else array.storage
+        return arrow_extensions.period_texts(array.storage, array.type.__arrow_ext_serialize__())
+    return arrow_extensions.uuid_texts(array.storage) if array.type.extension_name == UUID else array.storage
 
 
-def as_values(array: pa.Array) -> Any:
-    """Distinct values in the form that `Categorical` promises, with one type for all integers and one for all text."""
+def as_values(array: pa.Array) -> np.ndarray | pa.Array:
+    """Distinct values in the form that a `Categorical` holds them.
+
+    Integers become int64 and text becomes `TEXT`, where that is exact. Bools and int64 without a null become NumPy.
+    """
     if pa.types.is_integer(array.type) or (pa.types.is_decimal(array.type) and array.type.scale == 0):
         array = cast_if_exact(array, pa.int64())
     elif array.type in _TEXTS:
@@ -229,24 +271,29 @@ def cast_if_exact(array: pa.Array, kind: pa.DataType) -> pa.Array:
         return array
 
 
-def widened(columns: Sequence[Any]) -> list[pa.Array]:
-    """Columns of values, none empty, in one type that holds them all exactly."""
-    arrays = [from_numpy(column) if isinstance(column, np.ndarray) else column for column in columns]
-    samples = {array.type: array for array in arrays if array.null_count < len(array)}
-    kinds = set(samples) or {arrays[0].type}
+def widened(columns: Sequence[np.ndarray | pa.Array]) -> list[pa.Array]:
+    """Several non-empty arrays of values, cast to one type that holds all their values exactly."""
+    arrays = list(map(from_values, columns))
+    examples = {array.type: array for array in arrays if array.null_count < len(array)}
+    kinds = set(examples) or {arrays[0].type}
     try:
         kind = _widest(_in_one_zone(kinds, arrays))
-        return [array.cast(kind) if array.type in samples else pa.nulls(len(array), kind) for array in arrays]
+        return [array.cast(kind) if array.type in examples else pa.nulls(len(array), kind) for array in arrays]
     except (pa.ArrowException, ColumnFault):
-        found = " and ".join(f"{word_for(k)} ({quoted(array.drop_null()[0].as_py())})" for k, array in samples.items())
+        kinds_text = " and ".join(
+            f"{word_for(k)} ({quoted(array.drop_null()[0].as_py())})" for k, array in examples.items()
+        )
         raise InputError(
-            f"A column holds {found} in different parts of the log, and such values cannot be matched. "
+            f"A column holds {kinds_text} in different parts of the log, and such values cannot be matched. "
             "Give it one type throughout."
         ) from None
 
 
 def _in_one_zone(kinds: set[pa.DataType], arrays: Sequence[pa.Array]) -> set[pa.DataType]:
-    """The types with one name for zones, such as UTC and +00:00, that show the same clock at all these times."""
+    """The timestamp types with a single time zone, if their zones only differ in name, as UTC and +00:00 do.
+
+    Zones that show different clocks at any time in the `arrays` are refused.
+    """
     zones = sorted({getattr(kind, "tz", None) or "" for kind in kinds}, key=lambda zone: (zone != "UTC", zone))
     if len(zones) < 2 or "" in zones:
         return kinds
@@ -260,6 +307,7 @@ def _in_one_zone(kinds: set[pa.DataType], arrays: Sequence[pa.Array]) -> set[pa.
 
 
 def _widest(kinds: set[pa.DataType]) -> pa.DataType:
+    """The type that holds values of all these types. PyArrow raises an error if there is none."""
     if len(kinds) == 1:
         return next(iter(kinds))
     words = set(map(word_for, kinds))
@@ -271,8 +319,12 @@ def _widest(kinds: set[pa.DataType]) -> pa.DataType:
     return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
 
 
-def distinct(array: pa.Array, *, sort: bool) -> tuple[np.ndarray, Any]:
-    """Each row's code, and the distinct values, among which may be a null. Integers are always sorted."""
+def distinct(array: pa.Array, *, sort: bool) -> tuple[np.ndarray, np.ndarray | pa.Array]:
+    """Each row's code, and the distinct values that the codes index, of which one may be null.
+
+    The values are sorted if `sort` is set or they are exact numbers, and are otherwise in the order of first
+    occurrence.
+    """
     hashed = array.dictionary_encode(null_encoding="encode")
     if pa.types.is_null(array.type):
         return np.zeros(len(array), np.int32), hashed.dictionary
@@ -285,8 +337,8 @@ def distinct(array: pa.Array, *, sort: bool) -> tuple[np.ndarray, Any]:
     return codes, as_values(values)
 
 
-def places(array: pa.Array, among: pa.Array) -> np.ndarray:
-    """Each value's place among the others, or -1. A null matches a null."""
-    found = pc.index_in(array, value_set=among)
-    absent = nulls(found)
-    return to_numpy(found) if absent is None else np.where(absent, -1, to_numpy(found))
+def index_in(array: pa.Array, among: pa.Array) -> np.ndarray:
+    """The index of each of the array's values in `among`, or -1 where it is absent. A null matches a null."""
+    indexes = pc.index_in(array, value_set=among)
+    absent = nulls(indexes)
+    return to_numpy(indexes) if absent is None else np.where(absent, -1, to_numpy(indexes))

@@ -1,62 +1,69 @@
-"""What the engine receives: a source of checked batches, and what their columns mean."""
+"""What the engine receives from this package: batches of checked rows, their layout, and the way to load them.
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+A source is a list of `Fragment`s. A fragment gives `Loader`s, and calling a loader returns a `Batch`.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from fastroc.inputs.categorical import Categorical, Values
+from fastroc.inputs.column_types import RawColumn
 from fastroc.inputs.derivations import Derivation
+from fastroc.inputs.faults import Where
 
-FEW_ROWS = 2**15  # chunks of fewer rows are joined: copying them costs less than a batch's Python
+FEW_ROWS = 2**15  # chunks of fewer rows are joined, since copying them costs less than the Python calls for a batch
 
-Slicing = tuple[int, ...]  # the places of the `by` columns that it crosses
+ClassName = bool | int | str  # a class, as a plain Python value
+Slicing = tuple[int, ...]  # one way to slice the log: the indexes in `Layout.by` of the columns that it crosses
 ClassOrder = tuple[object, ...]  # the categories of an ordered categorical of labels or predictions
-Where = Callable[[int | None], str]  # names a row of a batch, or with None the whole source, for a message
 
 
 class RawRows(NamedTuple):
-    """Rows of one side of a join as they were read, with a column for each use."""
+    """Rows of one side of a join as they were read.
 
-    columns: Sequence[Any]  # NumPy arrays, Arrow columns, or the coded cells of text
+    They are checked only once they are paired with the other side's.
+    """
+
+    columns: Sequence[RawColumn]  # one for each use of the side's request
     where: Where
 
     @property
-    def count(self) -> int:  # type: ignore[override]
+    def row_count(self) -> int:
         first = self.columns[0]
         return len(first.codes if isinstance(first, Categorical) else first)
 
 
 class Batch(NamedTuple):
-    """Some rows with nothing missing and no weight or count of zero. Arrays are contiguous and read-only.
+    """Some checked rows, column by column. No value is missing, and no weight or count is zero.
 
-    Each coded value occurs in a row. A batch may be empty, and its arrays may be views of the caller's data.
+    The arrays are contiguous and read-only, and may be views of the caller's data. Every value of a `Categorical`
+    occurs in some row. A batch may have no rows.
     """
 
     label: Categorical
     scores: tuple[np.ndarray, ...] = ()  # float32, float64, int64 or uint64
-    spans: tuple[tuple[float, float], ...] = ()  # each score's least and greatest; (-inf, inf) for grades
-    grades: tuple[list[Any] | None, ...] = ()  # the ordered categories of each score that is their rank
+    spans: tuple[tuple[float, float], ...] = ()  # each score's minimum and maximum; (-inf, inf) if it has grades
+    grades: tuple[list[object] | None, ...] = ()  # if a score is an ordered categorical's ranks, its categories
     preds: tuple[Categorical, ...] = ()
     probas: tuple[np.ndarray, ...] = ()  # float32 or float64, rows by classes
     weight: np.ndarray | None = None  # float64
     heaviest: float = 1  # the largest weight
-    counts: np.ndarray | None = None  # whole float64
-    cluster: np.ndarray | None = None  # int64: see `ids`
+    counts: np.ndarray | None = None  # how many rows each stands for: whole numbers, as float64
+    cluster: np.ndarray | None = None  # the cluster ids as int64: see `ids.py`
     cluster_example: Values | None = None  # one id as it was given, to tell their type
-    unit: Categorical | None = None  # once the log is numbered: the row's cluster, or its group of clusters
-    by: tuple[Categorical, ...] = ()  # a null among the values is a slice of its own
+    unit: Categorical | None = None  # set by the engine: the row's cluster, or its group of clusters
+    by: tuple[Categorical, ...] = ()  # the slice keys. A null among their values is a slice like any other
     fold: Categorical | None = None
-    sample: Categorical | None = None  # once the log is numbered, where samples are compared
-    dropped: int = 0  # rows left out as missing; with counts, as if repeated
-    dropped_by: tuple[
-        Categorical, ...
-    ] = ()  # each `by` column's keys in the rows left out as missing, if there are any
+    sample: Categorical | None = None  # set by the engine where samples are compared: the row's sample
+    dropped: int = 0  # rows left out as missing; a row with a count is counted that often
+    dropped_by: tuple[Categorical, ...] = ()  # the slice keys of the rows left out as missing, if there are any
     dropped_counts: np.ndarray | None = None  # with counts and `dropped_by`: how many rows each of those stands for
     proba_spans: tuple[tuple[float, float], ...] = ()  # as `spans`; (-inf, inf) for margins
     class_orders: frozenset[ClassOrder] = frozenset()
-    partners: np.ndarray | None = None  # with `join`: the rows of that table which were paired, also if left out
-    raw: RawRows | None = None  # from one side of a join, in the place of all else
+    partners: np.ndarray | None = None  # with `join`: the rows of that table that were paired, even if then left out
+    raw: RawRows | None = None  # if this is set, the batch is from one side of a join and has nothing else
 
 
 class Model(NamedTuple):
@@ -73,7 +80,7 @@ class Layout(NamedTuple):
 
     label: str  # the column's name, for messages
     models: tuple[Model, ...]
-    proba_classes: tuple[Any, ...] | None = None  # the keys of `proba={class: column}`, or its columns' names
+    proba_classes: tuple[ClassName, ...] | None = None  # the keys of `proba={class: column}`, or its columns' names
     weighted: bool = False
     counted: bool = False
     clustered: bool = False
@@ -82,19 +89,22 @@ class Layout(NamedTuple):
     from_text: bool = False  # labels were typed into a text file, so that their spelling may vary
     proba_by_name: bool = False  # whether `proba_classes` was taken from the columns' names
     by_derivations: tuple[Derivation | None, ...] = ()  # for each of `by`
-    by_each: tuple[Slicing, ...] = ()  # without any, all of `by` are crossed
-    filters: tuple[str, ...] = ()
+    by_each: tuple[Slicing, ...] = ()  # the slicings of `by_each`. Without any, all of `by` are crossed
+    filters: tuple[str, ...] = ()  # the conditions, as the user wrote them
     aggregated: bool = False  # whether a row of the source holds positives among trials, and so becomes up to two
     compared: bool = False  # whether the last of `by` tells the samples apart. It then makes the last slicing
     is_sample: bool = False  # whether these are the rows of one of those samples
-    multilabel: bool = False  # see `heads`
-    heads: tuple[bool | int | str, ...] | None = None  # their names, unless they are numbered from 0
+    multilabel: bool = False  # whether there are several labels: see `multilabel.py`
+    heads: tuple[ClassName, ...] | None = None  # those labels' names, unless they are numbered from 0
 
     @property
     def slicings(self) -> tuple[Slicing, ...]:
-        sliced = len(self.by) - self.compared
-        slicings = self.by_each or ((tuple(range(sliced)),) if sliced else ())
-        return (*slicings, (sliced,)) if self.compared else slicings
+        """Every way in which the log is sliced. If samples are compared, the slicing by sample comes last."""
+        slice_columns = len(self.by) - 1 if self.compared else len(self.by)
+        slicings = self.by_each
+        if not slicings and slice_columns:
+            slicings = (tuple(range(slice_columns)),)
+        return (*slicings, (slice_columns,)) if self.compared else slicings
 
     @property
     def without_samples(self) -> "Layout":
@@ -107,13 +117,13 @@ class Loader(Protocol):
 
     @property
     def repeatable(self) -> bool:
-        """Whether it holds no rows of its own, so that keeping it and calling it again saves memory."""
+        """Whether it can be kept in place of its batch to save memory: it holds no rows, and can be called again."""
 
     def __call__(self) -> Batch: ...
 
 
 class Fragment(Protocol):
-    """A part of a source that is read on its own: row groups of a file, a text file, a stream, or arrays."""
+    """A part of a source that can be read without the others: row groups, a text file, a stream, or arrays."""
 
     @property
     def rows(self) -> int | None:
@@ -132,10 +142,10 @@ class Fragment(Protocol):
         """An estimate of the bytes of one decoded row, over the columns in use."""
 
     def loaders(self, batch_rows: int) -> Iterator[Loader]:
-        """Its batches, in order. Each has at most twice `batch_rows` rows, and only those are decoded for it."""
+        """A loader for each batch, in order. Each decodes only its batch, of at most twice `batch_rows` rows."""
 
     def divided(self, batch_rows: int) -> Sequence["Fragment"]:
-        """Smaller fragments with the same batches, each read without those before it; or else just this one.
+        """Smaller fragments with the same rows, which workers can read independently; or else a list of just this one.
 
-        This may read through the file once, to find where its rows end. Only a fragment whose `rows` is None divides.
+        Only a fragment whose `rows` is None can be divided. That may read the file once, to find where its rows end.
         """

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, Union
 
 import numpy as np
 
@@ -11,9 +11,13 @@ from fastroc.kernels import codes as kernels
 from fastroc.kernels.columns import FEW, code_spans
 from fastroc.kernels.compiler import frozen
 
-Values = Any  # a NumPy array of bool or int64; any other type, or one with a null, is a pyarrow.Array
+if TYPE_CHECKING:
+    import pyarrow as pa
 
-DENSE = 8  # integers that span at most this many values a row are coded by table, not by hash
+# Distinct values. Bools and int64 without a null are a NumPy array, and all else is an Arrow array.
+Values: TypeAlias = Union[np.ndarray, "pa.Array"]
+
+DENSE = 8  # integers are coded by a lookup table if it needs at most this many entries for each row
 
 
 class Categorical(NamedTuple):
@@ -23,7 +27,7 @@ class Categorical(NamedTuple):
     values: Values
 
     def take(self, rows: np.ndarray) -> "Categorical":
-        """These rows, with only the values that they hold."""
+        """The rows at these indexes, coded anew so that each remaining value still occurs."""
         kept = code_integers(self.codes[rows])
         if isinstance(self.values, np.ndarray):
             return Categorical(kept.codes, self.values[kept.values])
@@ -32,17 +36,17 @@ class Categorical(NamedTuple):
         return Categorical(kept.codes, arrow.as_values(arrow.take(self.values, kept.values)))
 
     def map_values(self, values: "Categorical") -> "Categorical":
-        """These rows, with value i replaced by row i of `values`."""
+        """The same rows with their values translated: what was value i becomes what `values` has in row i."""
         return Categorical(recode(self.codes, values.codes, len(values.values)), values.values)
 
 
 def code_type(count: int) -> type:
-    """The type of the codes of this many values."""
+    """The integer type for the codes of `count` distinct values."""
     return np.uint8 if count <= 256 else np.int32
 
 
 def recode(codes: np.ndarray, table: np.ndarray, count: int) -> np.ndarray:
-    """`table[codes]`, as codes of `count` values."""
+    """`table[codes]`, where the new codes are below `count`. Nothing is copied if the table changes no code."""
     kind = code_type(count)
     if codes.dtype == kind and (table == np.arange(len(table))).all():
         return frozen(codes)
@@ -52,17 +56,17 @@ def recode(codes: np.ndarray, table: np.ndarray, count: int) -> np.ndarray:
 
 
 def code_integers(column: np.ndarray) -> Categorical:
-    """Code bools, or native integers within int64. The values come sorted, and each occurs."""
+    """Code bools, or integers that fit int64 in the machine's byte order. The values come sorted, and each occurs.
+
+    The method depends on their range: a lookup table if it is narrow, else sorting, and a hash table for the widest.
+    """
     if not len(column):
         return Categorical(frozen(np.empty(0, np.uint8)), np.empty(0, bool if column.dtype == bool else np.int64))
     if column.dtype == bool:
         coded = code_integers(column.view(np.uint8))
-        # A NumPy bool made by viewing bytes may be any byte.
-        return (
-            Categorical(coded.codes, coded.values != 0)
-            if coded.values[-1] <= 1
-            else code_integers(column.view("u1") > 0)
-        )
+        if coded.values[-1] > 1:  # a NumPy bool that was made by viewing bytes may be any byte
+            return code_integers(column.view(np.uint8) > 0)
+        return Categorical(coded.codes, coded.values != 0)
     if column.itemsize == 1:
         codes, low, high = column.view(np.uint8), int(column.min()), int(column.max())
     else:
@@ -77,9 +81,9 @@ def code_integers(column: np.ndarray) -> Categorical:
     elif (high - low + 1) << len(column).bit_length() < 2**63:
         return _code_by_sorting(column, low)
     else:
-        return _code_sparse(column.astype(np.int64, copy=False))
-    if high - low < 2:
-        return Categorical(frozen(codes), np.array([low, high][: high - low + 1]))
+        return _code_by_hashing(column.astype(np.int64, copy=False))
+    if high - low < 2:  # the ends occur, and nothing lies between them
+        return Categorical(frozen(codes), np.array([low] if low == high else [low, high]))
     seen = np.zeros(high - low + 1, bool)
     kernels.mark_seen(frozen(codes), seen)
     present = np.flatnonzero(seen)
@@ -98,7 +102,7 @@ def _code_by_sorting(column: np.ndarray, low: int) -> Categorical:
     return Categorical(frozen(codes.astype(code_type(count), copy=False)), packed[:count] + low)
 
 
-def _code_sparse(column: np.ndarray) -> Categorical:
+def _code_by_hashing(column: np.ndarray) -> Categorical:
     from fastroc.inputs import arrow
 
     hashed = arrow.from_numpy(column).dictionary_encode()
@@ -109,30 +113,43 @@ def _code_sparse(column: np.ndarray) -> Categorical:
     return Categorical(recode(arrow.to_numpy(hashed.indices), rank, len(order)), values[order])
 
 
-def code_few(data: Any, offsets: np.ndarray) -> Categorical | None:
-    """Code the bytes between offsets, if few differ. The values are rows in which each code occurs."""
+def code_few_spans(data: "bytes | np.ndarray | pa.Buffer | None", offsets: np.ndarray) -> Categorical | None:
+    """Code the byte strings `data[offsets[i]:offsets[i + 1]]`. None if too many differ, or there are few bytes.
+
+    In place of each distinct string, the result's `values` has the index of a row that holds it.
+    """
     if data is None or len(data) < 8:
         return None
-    if offsets[-1] - offsets[0] == len(offsets) - 1 and (offsets[1:] > offsets[:-1]).all():  # one byte each: 0 and 1
+    one_byte_each = offsets[-1] - offsets[0] == len(offsets) - 1 and (offsets[1:] > offsets[:-1]).all()
+    if one_byte_each:  # as the labels 0 and 1 are
         codes, values = code_integers(np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]])
         return Categorical(codes, np.array([(codes == code).argmax() for code in range(len(values))]))
-    words = np.ndarray(len(data) - 7, np.uint64, data, strides=1)
-    words.setflags(write=False)
     codes, firsts = np.empty(len(offsets) - 1, np.uint8), np.empty(FEW, np.int64)
-    count = code_spans(words, frozen(offsets.astype(np.int64, copy=False)), codes, firsts)
+    count = code_spans(overlapping_words(data), frozen(offsets.astype(np.int64, copy=False)), codes, firsts)
     return None if count < 0 else Categorical(frozen(codes), firsts[:count])
 
 
+def overlapping_words(data: "bytes | np.ndarray | pa.Buffer") -> np.ndarray:
+    """A read-only view whose item i is the 8 bytes from byte i on, so that a kernel reads text 8 bytes at a time."""
+    words = np.ndarray(len(data) - 7, np.uint64, data, strides=1)
+    words.setflags(write=False)
+    return words
+
+
 def code_few_items(column: np.ndarray) -> Categorical | None:
-    """As `code_few`, for NumPy's text or objects. An object's bytes are its address, and labels mostly repeat a few."""
+    """`code_few_spans` for a NumPy array of text or objects.
+
+    Objects are compared by address, which is enough for labels, since they mostly repeat a few objects.
+    """
     data = column.tobytes() if column.dtype.kind == "O" else np.ascontiguousarray(column).view(np.uint8)
-    return code_few(data, np.arange(0, len(data) + 1, column.itemsize))
+    return code_few_spans(data, np.arange(0, len(data) + 1, column.itemsize))
 
 
 def unify(columns: Sequence[Values], *, sort: bool) -> tuple[Values, list[np.ndarray]]:
-    """The distinct values of all the columns, in their widest type, and each column's int32 places among them.
+    """The distinct values of all the columns, in their widest type, and for each column its values' indexes in them.
 
-    Integers come sorted. Other values are sorted too, null last, or else in the order in which they first occur.
+    Integers always come sorted. Other values are sorted, with null last, if `sort` is set, and are otherwise in the
+    order in which they first occur. The indexes are int32.
     """
     filled = [column for column in columns if len(column)]
     if all(isinstance(column, np.ndarray) for column in filled):
@@ -141,11 +158,11 @@ def unify(columns: Sequence[Values], *, sort: bool) -> tuple[Values, list[np.nda
         from fastroc.inputs import arrow
 
         places, values = arrow.distinct(arrow.joined(arrow.widened(filled)), sort=sort)
-    return values, _cut_like(columns, places)
+    return values, _split_by_column(columns, places)
 
 
 def locate(columns: Sequence[Values], among: Values) -> list[np.ndarray]:
-    """Each column's int32 places in a result of `unify`; -1 for a value that is not there."""
+    """For each column, the int32 indexes of its values in `among`, a result of `unify`. An absent value gets -1."""
     filled = [column for column in columns if len(column)]
     if not filled or not len(among):
         places = np.full(sum(map(len, filled)), -1)
@@ -163,11 +180,11 @@ def locate(columns: Sequence[Values], among: Values) -> list[np.ndarray]:
         from fastroc.inputs import arrow
 
         known, *rest = arrow.widened([among, *filled])
-        places = arrow.places(arrow.joined(rest), known)
-    return _cut_like(columns, places)
+        places = arrow.index_in(arrow.joined(rest), known)
+    return _split_by_column(columns, places)
 
 
-def _cut_like(columns: Sequence[Values], places: np.ndarray) -> list[np.ndarray]:
+def _split_by_column(columns: Sequence[Values], places: np.ndarray) -> list[np.ndarray]:
     places = places.astype(np.int32, copy=False)
     return [places[start:end] for start, end in pairwise(accumulate(map(len, columns), initial=0))]
 
@@ -180,7 +197,11 @@ def as_list(values: Values) -> list[Any]:
 
 
 def cross(columns: Sequence[np.ndarray], sizes: Sequence[int]) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Number the distinct rows of several columns of codes, in sorted order. Returns the numbers and those rows."""
+    """Number the distinct combinations of several columns of codes, in sorted order.
+
+    `sizes` has each column's number of values. Returns each row's number, and for each column its code in each
+    combination.
+    """
     if math.prod(sizes) >= 2**63:
         head, rows = cross(columns[:2], sizes[:2])
         numbers, (first, *rest) = cross([head, *columns[2:]], [len(rows[0]), *sizes[2:]])
@@ -190,7 +211,7 @@ def cross(columns: Sequence[np.ndarray], sizes: Sequence[int]) -> tuple[np.ndarr
 
 
 def combine(columns: Sequence[np.ndarray], sizes: Sequence[int]) -> np.ndarray:
-    """Each row's cell in a table of this shape."""
+    """Each row's index in a flattened table that has an axis of length `sizes[i]` for each column of codes."""
     cells = math.prod(sizes)
     if len(columns) == 1:
         return columns[0]

@@ -13,7 +13,7 @@ _CONDITION = re.compile(r'\s*(?:"(?P<quoted>[^"]*)"\s*|(?P<column>.*?))(?P<opera
 _VALUE = re.compile(r"""\s*(?:"(?P<double>(?:[^"]|"")*)"\s*|'(?P<single>[^']*)'\s*|(?P<bare>[^,]*))(?P<comma>,|\Z)""")
 # A mistyped operator, an open quote or a second condition would pass for a value that no row has.
 _SUSPECT = re.compile(r"""^[<>="']|(\s(and|or)\s|[&|;]).*[<>=]|[<>]|!=""", re.I)
-_FORMS = 'Write it as in "country=KR,US" or "amount>=10", with one of =, !=, <, <=, > and >=.'
+_SYNTAX_ADVICE = 'Write it as in "country=KR,US" or "amount>=10", with one of =, !=, <, <=, > and >=.'
 
 
 class NoRowsPass(InputError):
@@ -21,7 +21,7 @@ class NoRowsPass(InputError):
 
 
 class Condition(NamedTuple):
-    """A test of one column. Its values stay text until they meet the column, whose type they take."""
+    """A test of one column. Its values stay text until they are compared with the column, and then take its type."""
 
     text: str  # as the user wrote it
     column: str
@@ -30,6 +30,7 @@ class Condition(NamedTuple):
 
     @property
     def is_bound(self) -> bool:
+        """Whether it is an inequality, such as `amount>=10`."""
         return self.operator not in ("=", "!=")
 
 
@@ -37,10 +38,11 @@ def parse_filter(given: str | Iterable[str] | None) -> tuple[Condition, ...]:
     """The conditions of the argument `filter`, which must all hold."""
     if given is None:
         return ()
-    texts: list = [given] if isinstance(given, str | bytes | dict) or not isinstance(given, Iterable) else list(given)
+    is_list = isinstance(given, Iterable) and not isinstance(given, str | bytes | dict)
+    texts: list = list(given) if is_list else [given]
     if not all(isinstance(text, str) for text in texts):
-        raise InputError(f"filter is text or a list of texts, but it is {quoted(given)}. {_FORMS}")
-    return tuple(map(_condition, texts))
+        raise InputError(f"filter is text or a list of texts, but it is {quoted(given)}. {_SYNTAX_ADVICE}")
+    return tuple(map(_parse_condition, texts))
 
 
 def as_number(text: str) -> Decimal | None:
@@ -56,24 +58,27 @@ def no_rows_pass(filters: Iterable[str], why: str = "") -> NoRowsPass:
     )
 
 
-def _condition(text: str) -> Condition:
+def _parse_condition(text: str) -> Condition:
     match = _CONDITION.fullmatch(text)
     if match is None or not (column := match["quoted"] or (match["column"] or "").strip()):
-        raise _unreadable(text, _FORMS)
+        raise _unreadable(text, _SYNTAX_ADVICE)
     operator = "=" if match["operator"] == "==" else match["operator"]
-    condition = Condition(text.strip(), column, operator, _values(text, match["values"]))
+    condition = Condition(text.strip(), column, operator, _parse_values(text, match["values"]))
     if condition.is_bound and len(condition.values) > 1:
         raise _unreadable(text, f"{operator} takes one value. Give a range as two filters, and no thousands separator.")
     return condition
 
 
-def _values(text: str, listed: str) -> tuple[str, ...]:
+def _parse_values(text: str, listed: str) -> tuple[str, ...]:
+    """The comma-separated values that are `listed` after the operator of the condition `text`, without their quotes."""
     values = []
     for match in _VALUE.finditer(listed):
-        if match["bare"] is None:
-            values.append(match["single"] if match["double"] is None else match["double"].replace('""', '"'))
+        if match["double"] is not None:
+            values.append(match["double"].replace('""', '"'))
+        elif match["single"] is not None:
+            values.append(match["single"])
         elif not (bare := match["bare"].strip()):
-            raise _unreadable(text, f"A value is missing. {_FORMS}")
+            raise _unreadable(text, f"A value is missing. {_SYNTAX_ADVICE}")
         elif _SUSPECT.search(bare):
             raise _unreadable(
                 text, f"Give each condition as a filter of its own. If {quoted(bare)} is a value, put it in quotes."

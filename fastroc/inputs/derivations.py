@@ -1,4 +1,4 @@
-"""Keys that are worked out from a column: `ts:week` is a period of time, and `amount:10:100` a bin of numbers."""
+"""The syntax of keys derived from a column: `ts:week` is a period of time, and `amount:10:100` a bin of numbers."""
 
 from collections.abc import Callable, Collection
 from itertools import pairwise
@@ -9,7 +9,8 @@ from fastroc.inputs.conditions import as_number
 
 PERIODS = ("hour", "day", "week", "month")
 
-ColumnNames = Callable[[], Collection[str]]  # the data's columns. Asking may open a file, so it waits for a need
+# Returns the names of the data's columns. That may open a file, so it is called only when they are needed.
+ColumnNames = Callable[[], Collection[str]]
 
 
 class Period(NamedTuple):

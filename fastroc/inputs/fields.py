@@ -4,7 +4,7 @@ import functools
 import operator
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -12,14 +12,17 @@ from fastroc.errors import InputError, quoted
 
 
 class Field(NamedTuple):
-    """Where a name leads in a table."""
+    """What a name refers to in a table: a column, or a field nested in one."""
 
     column: int  # the place of the column
     path: str  # the dotted path inside it, which is empty for the column itself
 
 
-def addressable(names: Sequence[str]) -> list[str]:
-    """The names, with an empty or repeated one replaced by its position from 1, unless a column is called that."""
+def unique_names(names: Sequence[str]) -> list[str]:
+    """A name by which each column can be reached.
+
+    An empty or repeated name is replaced by the column's position from 1, unless another column has that name.
+    """
     counts = Counter(names)
     return [
         str(position) if (counts[name] > 1 or not name.strip()) and str(position) not in counts else name
@@ -27,7 +30,7 @@ def addressable(names: Sequence[str]) -> list[str]:
     ]
 
 
-def repeated(name: str, places: Iterable[int], where: str) -> InputError:
+def ambiguous_column(name: str, places: Iterable[int], where: str) -> InputError:
     """The error for a name that the columns at these places share."""
     positions = " or ".join(str(place + 1) for place in places)
     return InputError(
@@ -36,23 +39,29 @@ def repeated(name: str, places: Iterable[int], where: str) -> InputError:
 
 
 def locate(name: str, known: Sequence[str], where: str) -> Field | None:
-    """The column with this name or position, or else the one whose name starts this dotted path."""
+    """The field that a name refers to among the `known` columns, or None. `where` names the table in messages.
+
+    A column of exactly that name wins. Otherwise the name may be a position, or a dotted path into a column.
+    """
     if known.count(name) > 1:
-        raise repeated(name, [place for place, other in enumerate(known) if other == name], where)
+        raise ambiguous_column(name, [place for place, other in enumerate(known) if other == name], where)
     if name in known:
         return Field(known.index(name), "")
-    names = addressable(known)
-    return next((Field(names.index(head), path) for head, path in cuts(name) if head in names), None)
+    names = unique_names(known)
+    return next((Field(names.index(head), path) for head, path in path_splits(name) if head in names), None)
 
 
 def columns_to_read(wanted: Iterable[str], known: Sequence[str], where: str) -> list[str] | None:
-    """The columns that the wanted names lead to. None stands for all, where a position must keep its meaning."""
+    """The names of the columns that hold the wanted fields.
+
+    None means all columns: one of them is wanted by its position, which would change if others were left out.
+    """
     places = dict.fromkeys(field.column for name in wanted if (field := locate(name, known, where)))
-    names = addressable(known)
+    names = unique_names(known)
     return [known[place] for place in places] if all(names[place] == known[place] for place in places) else None
 
 
-def cuts(path: str) -> Iterator[tuple[str, str]]:
+def path_splits(path: str) -> Iterator[tuple[str, str]]:
     """Each way to cut a dotted path into its first step and the rest, longest first, since a key may hold dots."""
     yield path, ""
     for dot in range(len(path) - 2, 0, -1):
@@ -61,24 +70,33 @@ def cuts(path: str) -> Iterator[tuple[str, str]]:
 
 
 def list_index(step: str) -> int | None:
-    """The place from 0 that a step names in a list, if it is a number."""
+    """The index that one step of a dotted path names, if the step is a number."""
     return int(step) if step.isdecimal() and len(step) < 10 else None
 
 
 def steps_to(value: object, path: str) -> list[str | int] | None:
     """The keys and indexes that a dotted path takes through dicts and lists. None if it leads nowhere."""
-    for head, rest in cuts(path):
+    step: str | int
+    for head, rest in path_splits(path):
         index = list_index(head)
-        if isinstance(value, Mapping) and (head in value or (index is not None and index in value)):
-            step = head if head in value or index is None else index
-            inner = value[step]
-        elif isinstance(value, list | tuple | np.ndarray) and index is not None and index < len(value):
+        if isinstance(value, Mapping) and head in value:
+            step, inner = head, value[head]
+        elif index is not None and _has_item(value, index):
             step, inner = index, value[index]
         else:
             continue
-        if (deeper := steps_to(inner, rest) if rest else []) is not None:
+        if not rest:
+            return [step]
+        if (deeper := steps_to(inner, rest)) is not None:
             return [step, *deeper]
     return None
+
+
+def _has_item(value: object, index: int) -> TypeGuard[Mapping | Sequence | np.ndarray]:
+    """Whether this is a dict with that number as a key, or a list that is long enough."""
+    if isinstance(value, Mapping):
+        return index in value
+    return isinstance(value, list | tuple | np.ndarray) and index < len(value)
 
 
 def values_at(records: Iterable, path: str) -> list[object]:

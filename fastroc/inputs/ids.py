@@ -4,12 +4,14 @@ A whole number stands for itself, in any type. Text is hashed: among 20 million 
 logs, and then count as one cluster.
 """
 
+from decimal import Decimal
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fastroc.inputs import keys
-from fastroc.inputs.categorical import Categorical, Values
+from fastroc.inputs.categorical import Categorical, Values, overlapping_words
+from fastroc.inputs.column_types import RawColumn
 from fastroc.kernels import hashing as kernels
 from fastroc.kernels.compiler import frozen
 
@@ -20,12 +22,18 @@ _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
 class Ids(NamedTuple):
+    """A column of cluster ids, as numbers."""
+
     numbers: np.ndarray  # int64; any number where the id is missing
     missing: np.ndarray | None
     example: Values  # at most one of the ids, to tell their type
 
 
-def read_ids(column: "np.ndarray | Categorical | pa.Array | pa.ChunkedArray") -> Ids:
+def read_ids(column: RawColumn) -> Ids:
+    """The ids in a column of any type.
+
+    Plain integers and text are converted directly, and all else once it is coded.
+    """
     if type(column) is np.ndarray and column.dtype.kind in "biu" and column.ndim == 1:
         numbers = frozen(column.astype(np.int64, copy=False))
         return Ids(numbers, None, numbers[:1].copy())
@@ -63,12 +71,7 @@ def _of_values(values: Values) -> np.ndarray:
         with np.errstate(invalid="ignore"):
             return np.where(floats.astype(np.int64) == floats, floats.astype(np.int64), floats.view(np.int64))
     if pa.types.is_decimal(kind):
-        decimals = [value or 0 for value in values.to_pylist()]
-        texts = hash_texts(arrow.from_texts([str(value.as_integer_ratio()) for value in decimals]))
-        whole = [int(value) % 2**64 if value % 1 == 0 and -(2**63) <= value < 2**64 else None for value in decimals]
-        return np.array(
-            [text % 2**64 if n is None else n for n, text in zip(whole, texts.tolist(), strict=True)], np.uint64
-        ).view(np.int64)
+        return _of_decimals([value or Decimal(0) for value in values.to_pylist()])
     if word == "time" and kind.bit_width <= 64:
         # Nanoseconds may wrap around, which keeps instants apart and makes them equal in any unit.
         unit = 86_400 * 10**9 if kind == pa.date32() else _NANOSECONDS[getattr(kind, "unit", "ms")]
@@ -78,19 +81,26 @@ def _of_values(values: Values) -> np.ndarray:
     return hash_texts(values if arrow.is_text(values.type) else arrow.from_texts(list(map(str, values.to_pylist()))))
 
 
+def _of_decimals(decimals: list[Decimal]) -> np.ndarray:
+    """A whole number of 64 bits stands for itself. Any other is hashed as a fraction, which is alike in any scale."""
+    from fastroc.inputs import arrow
+
+    numbers = hash_texts(arrow.from_texts([str(value.as_integer_ratio()) for value in decimals])).view(np.uint64)
+    for place, value in enumerate(decimals):
+        if value % 1 == 0 and -(2**63) <= value < 2**64:
+            numbers[place] = int(value) % 2**64
+    return numbers.view(np.int64)
+
+
 def hash_texts(texts: "pa.Array") -> np.ndarray:
     """Each text's hash, as int64. A null gets any number."""
-    import pyarrow as pa
-
     from fastroc.inputs import arrow
 
     texts, hashes = arrow.without_views(texts), np.empty(len(texts), np.uint64)
     if len(texts):
-        width = np.dtype(np.int32 if texts.type in (pa.string(), pa.binary()) else np.int64)
-        _, offsets, data = texts.buffers()
-        data = data if data is not None and len(data) >= 8 else bytes(data or b"").ljust(8)
-        words = np.ndarray(len(data) - 7, np.uint64, data, strides=1)
-        words.setflags(write=False)
-        starts = np.frombuffer(offsets, width, len(texts) + 1, texts.offset * width.itemsize)
-        kernels.hash_texts(words, frozen(starts.astype(np.int64, copy=False)), hashes)
+        data = texts.buffers()[2]
+        if data is None or len(data) < 8:  # the kernel reads 8 bytes at a time
+            data = bytes(data or b"").ljust(8)
+        offsets = frozen(arrow.text_offsets(texts).astype(np.int64, copy=False))
+        kernels.hash_texts(overlapping_words(data), offsets, hashes)
     return hashes.view(np.int64)

@@ -1,8 +1,6 @@
 """The table that `join` names: its columns in use, held in memory, and an index of its ids."""
 
 import contextlib
-import functools
-import threading
 import uuid
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -15,21 +13,22 @@ from fastroc.errors import InputError, quoted
 from fastroc.inputs import arrow, filtering, ids, keys
 from fastroc.inputs.batch import RawRows
 from fastroc.inputs.categorical import Categorical, unify
-from fastroc.inputs.checking import Rows
-from fastroc.inputs.faults import ColumnFault
-from fastroc.inputs.fragments import Source
+from fastroc.inputs.column_types import RawColumn
+from fastroc.inputs.faults import ColumnFault, RowLocator, explain
+from fastroc.inputs.fragments import Source, all_loaders
 from fastroc.inputs.number_columns import read_numbers
 from fastroc.inputs.numbers import Numbers
-from fastroc.inputs.operands import RawColumn
-from fastroc.inputs.request import NUMBER_ROLES, Use, explain
+from fastroc.inputs.process_cache import ProcessCache
+from fastroc.inputs.roles import NUMBER_ROLES, ColumnUse
 
 READ_ROWS = 2**18
-NO_PARTNER = -1
-SHARED = "shared"  # the name of a use of the role `on` that is no id, but a column that both sides happen to have
+NO_PARTNER = -1  # in place of a row's index
+# Where rows pair by position, columns that both sides have get the role `on` and this name. They are only compared.
+SHARED = "shared"
 _SEPARATOR = "\x1f"  # ASCII's, between the parts of an id that has several columns
 
 
-def id_texts(uses: Sequence[Use], rows: RawRows) -> list[pa.Array]:
+def id_texts(uses: Sequence[ColumnUse], rows: RawRows) -> list[pa.Array]:
     """Each column of the role `on` as text, so that 7, 7.0 and "7" are one id."""
     texts = []
     for use, column in zip(uses, rows.columns, strict=True):
@@ -39,13 +38,13 @@ def id_texts(uses: Sequence[Use], rows: RawRows) -> list[pa.Array]:
         except ColumnFault as fault:
             if use.name != SHARED:
                 raise explain(fault, use, rows.where) from None
-            texts.append(pa.nulls(rows.count, arrow.TEXT))  # such as lists, which are not compared
+            texts.append(pa.nulls(rows.row_count, arrow.TEXT))  # such as lists, which are not compared
     return texts
 
 
 def _as_text(column: RawColumn) -> pa.Array:
     codes, values = keys.code_labels(column)
-    values = arrow.from_numpy(values) if isinstance(values, np.ndarray) else values
+    values = arrow.from_values(values)
     if arrow.word_for(values.type) == "number":
         values = arrow.cast_if_exact(values, pa.int64())
     elif pa.types.is_timestamp(values.type):  # each unit and zone has its own text
@@ -91,26 +90,33 @@ class IdIndex:
         return rows
 
     def _among_tied(self, texts: pa.Array) -> np.ndarray:
-        return np.append(self._tied_rows, NO_PARTNER)[arrow.places(texts, arrow.take(self._texts, self._tied_rows))]
+        """The first row with each id, among the rows whose hashes are not unique; or `NO_PARTNER`."""
+        return np.append(self._tied_rows, NO_PARTNER)[arrow.index_in(texts, arrow.take(self._texts, self._tied_rows))]
 
 
-class Contents(NamedTuple):
+class JoinContents(NamedTuple):
     """The whole table. Each of `columns` ends in one more row, a missing value, which `NO_PARTNER` picks."""
 
-    columns: dict[Use, Numbers | Categorical]
-    texts: list[pa.Array]  # of the role `on`
+    columns: dict[ColumnUse, Numbers | Categorical]
+    texts: list[pa.Array]  # the columns of the role `on`
     passing: np.ndarray  # which rows meet the conditions on its columns. The last is true
     by_id: IdIndex | None  # None where rows pair by position
 
 
+_CONTENTS: ProcessCache[JoinContents] = ProcessCache(size=2)
+
+
 class JoinTable:
-    """The joined columns. One of files is pickled without its rows, and read once in each process that needs it."""
+    """The columns of the joined table that are in use.
+
+    If it comes from files, it is pickled without its rows, and each process that needs them reads them once.
+    """
 
     def __init__(self, source: Source, name: str, *, by_id: bool) -> None:
         self.request, self.name, self.by_id = source.request, name, by_id
         self.portable = all(fragment.portable for fragment in source.fragments)
-        self._fragments, self._opening = source.fragments, uuid.uuid4().int
-        self.held: Contents | None = self._read()
+        self._fragments, self._open_id = source.fragments, uuid.uuid4().int
+        self.held: JoinContents | None = self._read()
         if not self.portable:
             self._fragments = ()
 
@@ -118,20 +124,16 @@ class JoinTable:
         return {**vars(self), "held": None if self.portable else self.held}
 
     @property
-    def contents(self) -> Contents:
+    def contents(self) -> JoinContents:
         if self.held is None:
-            lock, slot = _slot(self._opening)
-            with lock:
-                if not slot:
-                    slot.append(self._read())
-            self.held = slot[0]
+            self.held = _CONTENTS.get(self._open_id, self._read)
         return self.held
 
     @property
     def rows(self) -> int:
         return len(self.contents.passing) - 1
 
-    def take(self, use: Use, rows: np.ndarray) -> RawColumn:
+    def take(self, use: ColumnUse, rows: np.ndarray) -> RawColumn:
         """These rows of a column, with a missing value for `NO_PARTNER`."""
         column = self.contents.columns[use]
         if isinstance(column, Categorical):
@@ -151,7 +153,7 @@ class JoinTable:
         mine, theirs, rows = self.contents, other.contents, np.arange(self.rows)
         if self.rows != other.rows or mine.texts != theirs.texts or list(mine.columns) != list(theirs.columns):
             return False
-        return all(_bytes_of(self.take(use, rows)) == _bytes_of(other.take(use, rows)) for use in mine.columns)
+        return all(_comparable(self.take(use, rows)) == _comparable(other.take(use, rows)) for use in mine.columns)
 
     def where(self, row: int | None) -> str:
         """Names a row for a message. Files are read again to find its line."""
@@ -159,28 +161,29 @@ class JoinTable:
             first = 0
             with contextlib.suppress(InputError):  # they may be gone by now
                 for rows in self._raw_rows():
-                    if row < first + rows.count:
+                    if row < first + rows.row_count:
                         return rows.where(row - first)
-                    first += rows.count
-        return Rows(self.name, 0)(row)
+                    first += rows.row_count
+        return RowLocator(self.name, 0)(row)
 
     def _raw_rows(self) -> Iterator[RawRows]:
-        batches = (loader() for fragment in self._fragments for loader in fragment.loaders(READ_ROWS))
-        return (batch.raw for batch in batches if batch.raw and batch.raw.count)
+        batches = (loader() for loader in all_loaders(self._fragments, READ_ROWS))
+        return (batch.raw for batch in batches if batch.raw and batch.raw.row_count)
 
-    def _read(self) -> Contents:
+    def _read(self) -> JoinContents:
         uses = self.request.uses
-        parts: dict[Use, list] = {use: [] for use in uses if use.role not in ("on", "filter")}
+        parts: dict[ColumnUse, list] = {use: [] for use in uses if use.role not in ("on", "filter")}
         id_parts, passing = [], []
         for rows in self._raw_rows():
             id_parts.append(id_texts(uses, rows))
             filtered = self.request.layout.filters
-            passing.append(filtering.passing(uses, rows.columns, rows.where) if filtered else np.ones(rows.count, bool))
+            passing.append(
+                filtering.passing(uses, rows.columns, rows.where) if filtered else np.ones(rows.row_count, bool)
+            )
             for use, column in dict(zip(uses, rows.columns, strict=True)).items():
                 try:
                     if use in parts:
-                        as_numbers = use.role in NUMBER_ROLES or arrow.is_ordered(column)
-                        parts[use].append(read_numbers(column) if as_numbers else keys.code_labels(column))
+                        parts[use].append(_converted(use, column))
                 except ColumnFault as fault:
                     raise explain(fault, use, rows.where) from None
         if not passing:
@@ -194,9 +197,9 @@ class JoinTable:
                 "Keep one row for each id, or name more columns in on."
             )
         columns = {use: self._concatenated(use, column) for use, column in parts.items()}
-        return Contents(columns, texts, np.concatenate([*passing, [True]]), index)
+        return JoinContents(columns, texts, np.concatenate([*passing, [True]]), index)
 
-    def _concatenated(self, use: Use, parts: list) -> Numbers | Categorical:
+    def _concatenated(self, use: ColumnUse, parts: list) -> Numbers | Categorical:
         """The parts of a column end to end, and then a missing value."""
         if all(isinstance(part, Categorical) for part in parts):
             values, (*places, null) = unify([*(part.values for part in parts), pa.nulls(1)], sort=False)
@@ -204,7 +207,9 @@ class JoinTable:
             return Categorical(np.concatenate([*codes, null]), values)
         # A part with only missing values shows neither the length of its lists nor its categories.
         filled = [part for part in parts if getattr(part, "missing", None) is None or not part.missing.all()] or parts
-        if any(isinstance(part, Categorical) or _form(part) != _form(filled[0]) for part in filled):
+        if any(
+            isinstance(part, Categorical) or _shape_and_grades(part) != _shape_and_grades(filled[0]) for part in filled
+        ):
             raise InputError(f"{use} has lists of different lengths, or different ordered categories, in {self.name}.")
         shape, dtype = filled[0].values.shape[1:], filled[0].values.dtype
         parts = [*parts, Numbers(np.zeros(1), np.ones(1, bool))]
@@ -216,18 +221,20 @@ class JoinTable:
         return Numbers(np.concatenate(arrays), np.concatenate(masks), filled[0].grades)
 
 
-def _form(part: Numbers) -> object:
+def _converted(use: ColumnUse, column: RawColumn) -> Numbers | Categorical:
+    """A part of a column, as the table holds it. An ordered categorical is held as ranks, which keep its order."""
+    if not isinstance(column, Categorical) and (use.role in NUMBER_ROLES or arrow.is_ordered(column)):
+        return read_numbers(column)
+    return keys.code_labels(column)
+
+
+def _shape_and_grades(part: Numbers) -> object:
+    """What all parts of a column must share: the length of their lists, and their ordered categories."""
     return part.values.shape[1:], part.grades
 
 
-def _bytes_of(column: RawColumn) -> object:
+def _comparable(column: RawColumn) -> object:
     """A column in a form that `==` compares whole."""
     if isinstance(column, Categorical):
         return _as_text(column)
     return column.tobytes() if isinstance(column, np.ndarray) else column
-
-
-@functools.lru_cache(maxsize=2)
-def _slot(opening: int) -> tuple[threading.Lock, list[Contents]]:
-    """A place for a table's contents, which its copies in one process share."""
-    return threading.Lock(), []

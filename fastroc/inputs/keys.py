@@ -1,27 +1,31 @@
 """Columns of labels, slices, clusters and folds, turned into codes. What is missing becomes a null value."""
 
-from typing import Any
-
 import numpy as np
 
 from fastroc.inputs.categorical import Categorical, code_integers
+from fastroc.inputs.column_types import RawColumn
 from fastroc.inputs.faults import ColumnFault
 
 
-def code_column(column: Any) -> Categorical:
-    """Code a NumPy array or an Arrow column. Plain NumPy numbers need no PyArrow."""
+def check_single_values(column: RawColumn) -> None:
+    """Refuse a matrix where each row must have one value."""
     if isinstance(column, np.ndarray) and column.ndim > 1:
         raise ColumnFault(f"holds {column.shape[1]} values in each row", "Give a column of single values.")
+
+
+def code_column(column: RawColumn) -> Categorical:
+    """Code a column of single values. NumPy's bools and integers are coded without importing PyArrow."""
+    check_single_values(column)
     if isinstance(column, Categorical):
         return column
     if type(column) is np.ndarray and column.dtype.kind in "biu" and _fits_int64(column):
         return code_integers(column)
-    from fastroc.inputs import hashing
+    from fastroc.inputs import arrow_keys
 
-    return hashing.code(column)
+    return arrow_keys.code_any(column)
 
 
-def code_labels(column: Any) -> Categorical:
+def code_labels(column: RawColumn) -> Categorical:
     """Like `code_column`, but with a short cut for floats that are all whole."""
     if (
         not isinstance(column, np.ndarray | Categorical)
@@ -39,9 +43,9 @@ def code_labels(column: Any) -> Categorical:
     return code_column(column)
 
 
-def ordered_categories(column: Any) -> list[object] | None:
-    """The categories of an ordered categorical, in their order."""
-    if not getattr(getattr(column, "type", None), "ordered", False):
+def ordered_categories(column: RawColumn) -> list[object] | None:
+    """The categories of an ordered categorical, in their order. None for any other column."""
+    if isinstance(column, np.ndarray | Categorical) or not getattr(column.type, "ordered", False):
         return None
     from fastroc.inputs import arrow
 
@@ -49,7 +53,7 @@ def ordered_categories(column: Any) -> list[object] | None:
 
 
 def null_rows(coded: Categorical) -> np.ndarray | None:
-    """Which rows hold the null, if any does."""
+    """A mask of the rows whose value is null, or None if there are none."""
     if isinstance(coded.values, np.ndarray):
         return None
     from fastroc.inputs import arrow

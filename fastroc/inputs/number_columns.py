@@ -1,15 +1,14 @@
 """Columns of scores, weights and probabilities, turned into NumPy arrays. Plain NumPy numbers need no PyArrow."""
 
-from typing import Any
-
 import numpy as np
 
+from fastroc.inputs.column_types import ArrayColumn
 from fastroc.inputs.numbers import Numbers, working_type
 from fastroc.kernels.compiler import frozen
 
 
-def read_numbers(column: Any) -> Numbers:
-    """A NumPy array or an Arrow column in its working type, without a copy if it has that already."""
+def read_numbers(column: ArrayColumn) -> Numbers:
+    """A column's numbers as float32, float64, int64 or uint64. They are not copied if they have that type already."""
     if not isinstance(column, np.ndarray) or column.dtype.kind not in "biuf":
         from fastroc.inputs import arrow_numbers
 

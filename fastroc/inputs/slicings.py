@@ -1,4 +1,4 @@
-"""The argument `by_each`, as the columns that `by` would take and the slicings that each cross some of those."""
+"""Parses the argument `by_each` into its key columns and the slicings that cross them."""
 
 from collections.abc import Hashable, Mapping
 
@@ -9,10 +9,10 @@ _FORMS = 'Give a list of slicings, each a column or a tuple of columns: ["countr
 
 
 def split_by_each(by_each: object, *, arrays: bool = False) -> tuple[dict[Hashable, object], tuple[Slicing, ...]]:
-    """Each distinct key column by its name, and each slicing as places among them.
+    """The distinct key columns by their names, and each slicing as the indexes of its columns among them.
 
-    The columns are names, or else `arrays`. A slicing is a column, a sequence of them or `{name: column}`, and a dict
-    in place of the list has a slicing for each of its columns.
+    `by_each` is a list of slicings, each of which is a column, a sequence of columns or `{name: column}`. It may also
+    be a dict, with one slicing for each entry. The columns are names, or with `arrays` the arrays themselves.
     """
     if isinstance(by_each, Mapping):
         by_each = [{name: column} for name, column in by_each.items()]
@@ -45,11 +45,13 @@ def _named_columns(slicing: object, arrays: bool) -> list[tuple[Hashable, object
     """A slicing's columns, each with its name: None for an array that has none."""
     if isinstance(slicing, Mapping):
         return list(slicing.items())
-    crossed = isinstance(slicing, list | tuple) and (not arrays or all(map(is_array, slicing)))
-    columns = slicing if crossed and isinstance(slicing, list | tuple) else [slicing]
+    if isinstance(slicing, list | tuple) and (not arrays or all(map(is_array, slicing))):
+        columns = list(slicing)
+    else:
+        columns = [slicing]  # which may be one array that is given as a list
     return [(column if isinstance(column, str | int) else None, column) for column in columns]
 
 
 def is_array(value: object) -> bool:
-    """Whether a value is a column's rows, and not one key or one name."""
+    """Whether a value is a whole column, as opposed to a single key or a column's name."""
     return hasattr(value, "__len__") and not isinstance(value, str | bytes)

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastroc.inputs import arrow, hashing
-from fastroc.inputs.categorical import Categorical, code_integers
+from fastroc.inputs import arrow, arrow_keys
+from fastroc.inputs.categorical import Categorical, as_list, code_integers
 from fastroc.inputs.derivations import Period
 from fastroc.inputs.faults import ColumnFault
 from fastroc.inputs.zones import OFFSET, PER_SECOND, local_ticks, offset_seconds, ticks
@@ -25,11 +25,11 @@ _SHORT_DATES = {r"^(\d{4})(\d\d)(\d\d)$": r"\1-\2-\3", r"^(\d{4}-\d\d)$": r"\1-0
 
 
 class Times(NamedTuple):
-    """Points in time, in ticks since 1970. A row that is not `present` holds any number."""
+    """A column of points in time, as integer ticks since 1970. A row that is not `present` holds any number."""
 
-    clock: np.ndarray  # int64: what the clocks of the column's own zone showed
+    clock: np.ndarray  # int64: the local time, in the column's time zone
     instants: np.ndarray  # in UTC. Without a zone, the same as `clock`
-    per_second: int
+    per_second: int  # how many ticks a second has
     zone: str | None  # "UTC" for text with offsets, which may differ from row to row
     present: np.ndarray | None  # None if all are
 
@@ -40,7 +40,7 @@ def is_time(kind: pa.DataType) -> bool:
 
 
 def of_array(array: pa.Array) -> Times:
-    """An array of dates or timestamps."""
+    """The times in an array of dates or timestamps."""
     kind, missing = array.type, arrow.nulls(array)
     present = None if missing is None else ~missing
     if kind == pa.date32():
@@ -52,22 +52,22 @@ def of_array(array: pa.Array) -> Times:
 
 
 def of_texts(texts: pa.Array) -> Times:
-    """Text in ISO 8601's extended form, with or without offsets. Any other text is not `present`."""
+    """The times in ISO 8601 text, such as 2026-11-02T09:30+09:00. Any other text is marked as not `present`."""
     try:
         return of_array(texts.cast(pa.timestamp("us")))
     except pa.ArrowInvalid:
         pass
     texts = pc.utf8_trim_whitespace(texts)
-    if arrow.holds(pc.match_substring_regex(texts, r"^.{7,8}$")).any():
+    if arrow.matches(texts, r"^.{7,8}$").any():
         for short, full in _SHORT_DATES.items():
             texts = pc.replace_substring_regex(texts, short, full)
-    present = arrow.holds(pc.match_substring_regex(texts, _ISO))
-    days = hashing.code(pc.utf8_slice_codeunits(_only(texts, present), 0, 10))
-    present = np.array(list(map(_is_day, days.values.to_pylist())), bool)[days.codes]
-    texts = _only(texts, present)
+    present = arrow.matches(texts, _ISO)
+    days = arrow_keys.code_any(pc.utf8_slice_codeunits(arrow.with_nulls(texts, ~present), 0, 10))
+    present = np.array(list(map(_is_day, as_list(days.values))), bool)[days.codes]
+    texts = arrow.with_nulls(texts, ~present)
     local = _timestamps(pc.replace_substring_regex(texts, _CLOCK_AND_ZONE, r"\1"))
-    zones = hashing.code(pc.replace_substring_regex(texts, _CLOCK_AND_ZONE, r"\2"))
-    spellings = zones.values.to_pylist()
+    zones = arrow_keys.code_any(pc.replace_substring_regex(texts, _CLOCK_AND_ZONE, r"\2"))
+    spellings = as_list(zones.values)
     if not any(spellings):
         return local
     if "" in spellings:
@@ -104,10 +104,11 @@ def periods(times: Times, period: Period) -> Categorical:
     else:
         _check_years(values)
         starts = arrow.from_numpy(_first_days(values, period).astype(np.int32), missing).view(pa.date32())
-    return coded.map_values(hashing.code(starts))
+    return coded.map_values(arrow_keys.code_any(starts))
 
 
 def _first_days(days: np.ndarray, period: Period) -> np.ndarray:
+    """The first day of the day, week or month of each day. All are in days since 1970."""
     if period.name == "week":
         return days - (days - _FIRST_MONDAY) % 7
     return days.astype("M8[D]").astype("M8[M]").astype("M8[D]").view(np.int64) if period.name == "month" else days
@@ -119,19 +120,15 @@ def _check_years(days: np.ndarray) -> None:
         raise ColumnFault(f"holds a time in the year {outside[0]}", "Was it written in another unit?")
 
 
-def check_keys(keys: Categorical) -> None:
+def check_keys(keys: pa.Array) -> None:
     """Refuse times and lengths of time that a report could not sort or show as slice keys."""
-    kind = keys.values.type
+    kind = keys.type
     if pa.types.is_interval(kind):
         raise ColumnFault(f"holds values of type {kind}", "Convert it to text or numbers.")
     if is_time(kind):
-        times = of_array(keys.values)
+        times = of_array(keys)
         clock = times.clock if times.present is None else times.clock[times.present]
         _check_years(clock // (times.per_second * DAY))
-
-
-def _only(texts: pa.Array, kept: np.ndarray) -> pa.Array:
-    return texts if kept.all() else arrow.take(texts, np.arange(len(texts)), ~kept)
 
 
 def _is_day(text: str | None) -> bool:

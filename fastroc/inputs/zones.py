@@ -1,4 +1,4 @@
-"""What the clocks of a time zone show."""
+"""Timestamps as integers, in UTC or in the local time of their zone."""
 
 import re
 
@@ -13,16 +13,14 @@ OFFSET = r"[+-](?:[01]\d|2[0-3])(?::?[0-5]\d)?"
 
 
 def ticks(array: pa.Array) -> np.ndarray:
-    """Times of 64 bits as the integers that are stored, which count in UTC. A null's place holds any number."""
-    return (
-        np.frombuffer(array.buffers()[1], np.int64, len(array), 8 * array.offset)
-        if len(array)
-        else np.empty(0, np.int64)
-    )
+    """The integers that an array of 64-bit times stores, which count in UTC. A null's row holds any number."""
+    if not len(array):
+        return np.empty(0, np.int64)
+    return np.frombuffer(array.buffers()[1], np.int64, len(array), 8 * array.offset)
 
 
 def local_ticks(array: pa.Array) -> np.ndarray:
-    """As `ticks`, but on the clocks of the array's own zone."""
+    """As `ticks`, but in the local time of the array's time zone."""
     zone = getattr(array.type, "tz", None)
     if zone is None or zone == "UTC":
         return ticks(array)
@@ -35,6 +33,7 @@ def local_ticks(array: pa.Array) -> np.ndarray:
 
 
 def offset_seconds(zone: str) -> int:
+    """The seconds by which a fixed zone, such as Z, +09 or -05:30, is ahead of UTC."""
     if zone in ("Z", "UTC"):
         return 0
     digits = zone[1:].replace(":", "")

@@ -11,18 +11,23 @@ from fastroc.inputs.source import open_source
 
 
 def decoded(coded):
+    """A `Categorical` as a list of its rows' values, once its invariants are checked."""
     values = as_list(coded.values)
     assert coded.codes.dtype in (np.uint8, np.int32) and not coded.codes.flags.writeable
     assert len(set(values)) == len(values) and set(coded.codes.tolist()) == set(range(len(values)))
     return [values[code] for code in coded.codes]
 
 
-def held(role, texts):
+def as_in_batch(role, texts):
     """These texts as a batch holds them in this role."""
     return read_ids(np.array(texts)).numbers.tolist() if role == "cluster" else texts
 
 
 def load(data=None, *, batch_rows=2**16, classes=None, positive=None, loose=False, **arguments):
+    """Open a source, load all its batches, and give their columns as lists: `label`, `scores`, `preds`, `probas`, `by`.
+
+    `field(name)` gives any other field of the batches, `settle()` the classes, and `named()` each row's class by name.
+    """
     rules = ClassRules(classes, positive, loose)
     source = open_source(data, rules=rules, **arguments)
     every = [loader() for fragment in source.fragments for loader in fragment.loaders(batch_rows)]

@@ -7,10 +7,10 @@ from fastroc.inputs.categorical import as_list, code_integers, locate, unify
 
 
 @pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "i4", "u4", "i8"])
-@pytest.mark.parametrize("reach", [1, 2, 100, 3000, 2**63])
-def test_integers_are_coded_in_order(dtype, reach):
+@pytest.mark.parametrize("bound", [1, 2, 100, 3000, 2**63])
+def test_integers_are_coded_in_order(dtype, bound):
     info = np.iinfo(dtype)
-    column = np.random.default_rng(0).integers(max(info.min, -reach), min(info.max, reach), 2000, dtype)
+    column = np.random.default_rng(0).integers(max(info.min, -bound), min(info.max, bound), 2000, dtype)
     coded = code_integers(column)
     assert np.array_equal(coded.values, np.unique(column)) and np.array_equal(coded.values[coded.codes], column)
 
@@ -38,8 +38,8 @@ def test_unify_and_locate(columns, in_order, as_seen):
     for sort, expected in ((True, in_order), (False, as_seen or in_order)):
         values, places = unify(columns, sort=sort)
         assert as_list(values) == expected
-        for found in (places, locate(columns, values)):
-            assert [[expected[at] for at in part] for part in found] == list(map(as_list, columns))
+        for indexes in (places, locate(columns, values)):
+            assert [[expected[at] for at in part] for part in indexes] == list(map(as_list, columns))
 
 
 def test_what_is_absent_has_no_place():

@@ -1,21 +1,22 @@
-"""The cells of a text file, and the names of partition folders, as labels, keys and numbers."""
+"""Reads the cells of a text file, and the values in `key=value` folders, as labels, keys and numbers."""
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastroc.inputs import arrow, hashing
+from fastroc.inputs import arrow, arrow_keys
 from fastroc.inputs.categorical import Categorical
-from fastroc.inputs.classes import meaning
+from fastroc.inputs.classes import parse_cell
 from fastroc.inputs.files import number_text
 from fastroc.inputs.files.number_text import Clue
-from fastroc.inputs.request import CLASS_ROLES, ID_ROLES, NUMBER_ROLES, Request, Use
+from fastroc.inputs.request import Request
+from fastroc.inputs.roles import CLASS_ROLES, ID_ROLES, NUMBER_ROLES, ColumnUse
 
-MISSING = ("", "na", "n/a", "nan", "null")
+MISSING = ("", "na", "n/a", "nan", "null")  # in lower case
 MISSING_IDS = (*MISSING, "none", "<na>", "#n/a", "\\n", ".", "?", "-")  # among numbers, these can be nothing else
 _SPACES = " \t\u00a0"  # which pad a key, and are no part of it
 _MARKED_NUMBER = r"[+-]?(\d[\d.,]*\s?%|\d{1,3}([.,]\d{3})+[.,]\d+)"  # a percentage, or with thousands separators
@@ -23,57 +24,62 @@ _ID_NUMBER = r"^[+-]?\d+([.,]\d*)?([eE][+-]?\d+)?$"
 
 
 def read_cells(
-    request: Request, use: Use, cells: Any, separator: str = ",", settle: Callable[[Clue], Clue] | None = None
-) -> Any:
-    """A column of text, which may be coded already, in the form that its role needs.
+    request: Request,
+    use: ColumnUse,
+    cells: pa.Array | Categorical,
+    separator: str = ",",
+    settle: Callable[[Clue], Clue] | None = None,
+) -> pa.Array | Categorical:
+    """A column of cells as its role needs it: an Arrow array of numbers or lists, or coded labels or keys.
 
-    `settle` turns what these cells show of their notation into what the whole column shows. Without it, numbers must
-    be written plainly.
+    Labels and keys may be coded already. `settle` is `Notation.settle` for this column, and decides its decimal mark.
+    Without it, numbers must be written plainly.
     """
     if holds_vectors(request, use):
-        return number_text.read_vectors(_present(cells))
+        return number_text.read_vectors(_trimmed_with_nulls(cells))
     if use.role in NUMBER_ROLES:
-        return number_text.read_numbers(_present(cells), settle, exact=use.role == "score")
-    coded = cells if isinstance(cells, Categorical) else hashing.code(cells)
+        return number_text.read_numbers(_trimmed_with_nulls(cells), settle, exact=use.role == "score")
+    coded = cells if isinstance(cells, Categorical) else arrow_keys.code_any(cells)
     if use.role in ID_ROLES and arrow.holds(pc.ascii_is_decimal(coded.values)).all():
-        return coded
+        return coded  # plain digits, with nothing to trim
     if use.role in CLASS_ROLES:
         texts = _trimmed(coded.values)
         listed = [*(request.rules.classes or ()), *(request.layout.proba_classes or ())]
         kept = arrow.from_texts([name for name in listed if isinstance(name, str)])
-        missing = _is_missing(texts) & (arrow.places(texts, kept) < 0)
+        missing = _is_missing(texts) & (arrow.index_in(texts, kept) < 0)
         if separator != ",":
+            # The label 1 may be written as 1,0.
             texts = pc.replace_substring_regex(texts, r"^([+-]?\d+),(0+(?:[eE][+-]?\d+)?)$", r"\1.\2")
     else:
         texts = pc.utf8_trim(_unquoted(coded.values), _SPACES)
         missing = arrow.to_numpy(pc.binary_length(texts)) == 0
-        if use.role in ID_ROLES and request.numbered.get(use, True):
+        if use.role in ID_ROLES and request.ids_are_numbers.get(use, True):
             missing = _is_missing(texts, MISSING_IDS)
         if not missing.any() and texts.equals(coded.values):
             return coded
-    return coded.map_values(hashing.code(_without(texts, missing)))
+    return coded.map_values(arrow_keys.code_any(arrow.with_nulls(texts, missing)))
 
 
-def holds_vectors(request: Request, use: Use) -> bool:
+def holds_vectors(request: Request, use: ColumnUse) -> bool:
     """Whether each cell of a column has the probabilities of all classes."""
-    return use.role == "proba" and not request.stacked
+    return use.role == "proba" and not request.proba_per_class
 
 
 def number_clues(cells: pa.Array) -> Clue:
-    """What some cells show of how their column's numbers are written."""
-    return number_text.clues_in(_present(cells))
+    """The clues to their column's decimal mark that some cells give."""
+    return number_text.clues_in(_trimmed_with_nulls(cells))
 
 
-def learn_ids(request: Request, use: Use, cells: pa.Array) -> None:
-    """Note whether a column's ids are numbers, unless that is known already or these cells hold none.
+def learn_ids(request: Request, use: ColumnUse, cells: pa.Array) -> None:
+    """Note in the request whether most of a column's ids are numbers, unless that is known or these cells have none.
 
     Among numbers, `NA` is a missing id. Among words it is a word, such as the code of Namibia.
     """
     texts = _trimmed(cells)
     present = ~_is_missing(texts, MISSING_IDS)
-    if use not in request.numbered and present.any():
-        numbers = arrow.holds(pc.match_substring_regex(texts, _ID_NUMBER))
-        request.numbered[use] = bool(2 * np.count_nonzero(numbers) > np.count_nonzero(present))
+    if use not in request.ids_are_numbers and present.any():
+        numbers = arrow.matches(texts, _ID_NUMBER)
+        request.ids_are_numbers[use] = bool(2 * np.count_nonzero(numbers) > np.count_nonzero(present))
 
 
 def has_blank(coded: Categorical) -> bool:
@@ -82,16 +88,21 @@ def has_blank(coded: Categorical) -> bool:
 
 
 def word_for(cells: list[str]) -> str:
-    """The type of some cells, in one word."""
+    """`arrow.word_for` for some cells of text: the kind of value that they all spell."""
     present = [cell.strip() for cell in cells if cell.strip().lower() not in MISSING]
     if present and all(map(number_text.is_vector, present)):
         return "list"
-    meant = [0.5 if re.fullmatch(_MARKED_NUMBER, cell) else meaning(cell.replace(",", ".")) for cell in present]
-    if not meant or any(isinstance(value, str) for value in meant):
+    kinds = set(map(_type_of_cell, present))
+    if not kinds or str in kinds:
         return "text"
-    if all(isinstance(value, bool) for value in meant):
+    if kinds == {bool}:
         return "bool"
-    return "integer" if all(isinstance(value, int) for value in meant) else "number"
+    return "integer" if kinds <= {bool, int} else "number"
+
+
+def _type_of_cell(cell: str) -> type:
+    """bool, int, Decimal or str."""
+    return Decimal if re.fullmatch(_MARKED_NUMBER, cell) else type(parse_cell(cell.replace(",", ".")))
 
 
 def _trimmed(cells: pa.Array) -> pa.Array:
@@ -105,14 +116,10 @@ def _unquoted(cells: pa.Array) -> pa.Array:
 
 
 def _is_missing(texts: pa.Array, spellings: Sequence[str] = MISSING) -> np.ndarray:
-    return arrow.places(pc.ascii_lower(texts), arrow.from_texts(spellings).cast(texts.type)) >= 0
+    return arrow.index_in(pc.ascii_lower(texts), arrow.from_texts(spellings).cast(texts.type)) >= 0
 
 
-def _without(texts: pa.Array, missing: np.ndarray) -> pa.Array:
-    return arrow.take(texts, np.arange(len(texts)), missing) if missing.any() else texts
-
-
-def _present(cells: pa.Array) -> pa.Array:
+def _trimmed_with_nulls(cells: pa.Array) -> pa.Array:
     """The cells trimmed, and null where they spell a missing value."""
     texts = _trimmed(cells)
-    return _without(texts, _is_missing(texts))
+    return arrow.with_nulls(texts, _is_missing(texts))

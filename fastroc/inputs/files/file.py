@@ -9,7 +9,7 @@ import platform
 import re
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, Literal, NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -20,11 +20,13 @@ from fastroc.inputs.faults import reading
 if TYPE_CHECKING:
     from pyarrow.fs import FileInfo, FileSystem
 
+FileFormat = Literal["parquet", "ipc", "json", "json_array", "text", "workbook", "numpy"]  # "json" is JSON Lines
+
 STDIN = "-"
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd", ".lz4": "lz4", ".xz": "xz"}
-_FORMATS = {
+_FORMATS: dict[str, FileFormat] = {
     **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
     **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), "ipc"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json"),
@@ -32,11 +34,16 @@ _FORMATS = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "workbook"),
     **dict.fromkeys((".npy", ".npz"), "numpy"),
 }
-# Hive and Athena name files without extensions.
-_SIGNATURES = {b"PAR1": "parquet", b"ARRO": "ipc", b"\xff\xff\xff\xff": "ipc", b"\x93NUM": "numpy"}
+# The first bytes of each format, since Hive and Athena name files without extensions.
+_SIGNATURES: dict[bytes, FileFormat] = {
+    b"PAR1": "parquet",
+    b"ARRO": "ipc",
+    b"\xff\xff\xff\xff": "ipc",
+    b"\x93NUM": "numpy",
+}
 _JSON_START = re.compile(rb'(\[\s*)?\{\s*["}]|\[\s*\]')
-_UNREAD = (".zip", ".tar", ".orc", ".avro", ".pkl", ".h5")
-_START = 1024  # the bytes that tell a format, and the most that a file with only blanks is taken to have
+_UNSUPPORTED = (".zip", ".tar", ".orc", ".avro", ".pkl", ".h5")
+_START_BYTES = 1024  # the first bytes, which tell a format. A larger file is never taken for a blank one
 
 
 class Version(NamedTuple):
@@ -93,19 +100,21 @@ class File(NamedTuple):
         """The codec that its extension names."""
         return COMPRESSIONS.get(os.path.splitext(self.path)[1].lower())
 
-    def format(self) -> str:
-        """By extension or first bytes: "parquet", "ipc", "json", "json_array", "text", "workbook" or "numpy"."""
+    def format(self) -> FileFormat:
+        """Its format, by its extension or else by its first bytes."""
         stem = os.path.splitext(self.path)[0] if self.compression else self.path
         extension = os.path.splitext(stem)[1].lower()
-        if extension in _UNREAD:
+        if extension in _UNSUPPORTED:
             raise InputError(f"Cannot read {self}: {extension} files are not supported. Save it as Parquet or CSV.")
         if self.is_pipe:
             return "json" if _FORMATS.get(extension) == "json" else "text"
         named = _FORMATS.get(extension)
         if named not in (None, "json"):
             return named
-        start = next(self.chunks(_START), b"")
-        text = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")  # also of UTF-16, and after a mark
+        start = next(self.chunks(_START_BYTES), b"")
+        text = start.replace(b"\0", b"").lstrip(
+            b"\xef\xbb\xbf\xff\xfe \t\r\n"
+        )  # without the NULs of UTF-16 and any BOM
         if named is None and start[:4] in _SIGNATURES:
             return _SIGNATURES[start[:4]]
         if named or _JSON_START.match(text):
@@ -113,10 +122,10 @@ class File(NamedTuple):
         return "text"
 
     def is_blank(self) -> bool:
-        """Whether it is text without a character, as exports leave for an empty part or to mark a folder."""
-        if self.version is None or self.version.size > _START or self.format() not in ("text", "json"):
+        """Whether it is a text file with nothing but white space, as exports leave for an empty part or a folder."""
+        if self.version is None or self.version.size > _START_BYTES or self.format() not in ("text", "json"):
             return False
-        return not any(chunk.removeprefix(codecs.BOM_UTF8).strip() for chunk in self.chunks(_START))
+        return not any(chunk.removeprefix(codecs.BOM_UTF8).strip() for chunk in self.chunks(_START_BYTES))
 
     def check_size(self, size: int, limit: int) -> None:
         """Refuse a file that must be read whole, if it holds more than `limit` bytes."""

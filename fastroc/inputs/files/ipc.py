@@ -10,9 +10,9 @@ from fastroc.inputs.batch import Loader
 from fastroc.inputs.fields import columns_to_read
 from fastroc.inputs.files.columnar import decoded_loaders, stored_types
 from fastroc.inputs.files.file import File
+from fastroc.inputs.files.file_fragment import FileFragment
 from fastroc.inputs.files.ipc_layout import FILE_MARK, batch_layouts
 from fastroc.inputs.files.ipc_slices import can_slice, slices
-from fastroc.inputs.fragments import BasePiece
 
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
@@ -52,15 +52,10 @@ def record_batches(reader: IpcReader) -> Iterator[pa.RecordBatch]:
 
 
 @dataclass
-class IpcFile(BasePiece):
+class IpcFile(FileFragment):
     """The fragment of an Arrow IPC file or stream."""
 
-    file: File
     columns: list[str]  # the columns and nested fields in use that it has
-
-    @property
-    def portable(self) -> bool:
-        return True
 
     def loaders(self, batch_rows: int) -> Iterator[Loader]:
         with self.file.open() as stream:
@@ -71,7 +66,7 @@ class IpcFile(BasePiece):
 
 
 def _bounded_batches(stream: pa.NativeFile, names: list[str], batch_rows: int) -> Iterator[pa.RecordBatch]:
-    """Record batches of these columns. Of a large one, the columns whose type allows it are read in slices."""
+    """Record batches of these columns. A large one is read in slices, as far as its columns' types allow."""
     first_reader = open_reader(stream)
     schema, is_file = first_reader.schema, isinstance(first_reader, pa.ipc.RecordBatchFileReader)
     sliced = [name for name in names if can_slice(schema.field(name).type)]

@@ -30,7 +30,7 @@ def _damaged() -> pa.ArrowInvalid:
     return pa.ArrowInvalid("A record batch does not hold what its description says.")
 
 
-class _Buffer:
+class _BufferReader:
     """Reads one buffer from front to back, and decompresses it on the way."""
 
     def __init__(self, stream: pa.NativeFile, start: int, size: int, codec: str | None) -> None:
@@ -59,7 +59,7 @@ class _Buffer:
         return pa.py_buffer(np.packbits(bits[:count], bitorder="little"))
 
 
-class _Parts:
+class _LayoutCursor:
     """Hands out a batch's arrays and buffers in the order in which they are listed."""
 
     def __init__(self, stream: pa.NativeFile, layout: BatchLayout) -> None:
@@ -70,8 +70,8 @@ class _Parts:
     def array(self) -> tuple[int, int]:
         return next(self._arrays)
 
-    def buffer(self) -> _Buffer:
-        return _Buffer(self._stream, *next(self._buffers), self._codec)
+    def buffer(self) -> _BufferReader:
+        return _BufferReader(self._stream, *next(self._buffers), self._codec)
 
     def skip(self, kind: pa.DataType) -> None:
         """Pass over a column that is not read here."""
@@ -92,14 +92,14 @@ class _Parts:
         return next(self._arrays, None) is None and next(self._buffers, None) is None
 
 
-class ArrayReader:
+class _ArrayReader:
     """Reads one array, with its children, from front to back."""
 
-    def __init__(self, kind: pa.DataType, parts: _Parts) -> None:
+    def __init__(self, kind: pa.DataType, cursor: _LayoutCursor) -> None:
         self._kind = kind
-        self._left, self._nulls = parts.array()
-        self._validity, *self._buffers = [parts.buffer() for _ in range(kind.num_buffers)]
-        self._children = [ArrayReader(child, parts) for child in _children(kind)]
+        self._left, self._nulls = cursor.array()
+        self._validity, *self._buffers = [cursor.buffer() for _ in range(kind.num_buffers)]
+        self._children = [_ArrayReader(child, cursor) for child in _children(kind)]
         self._last_offset: np.ndarray | None = None
 
     def read(self, rows: int) -> pa.Array:
@@ -129,7 +129,10 @@ class ArrayReader:
         return pa.Array.from_buffers(kind, rows, buffers, children=children)
 
     def _offsets(self, rows: int, dtype: type) -> tuple[pa.Buffer, int, int]:
-        """The next rows' offsets, from 0; how many values lie unused before these rows; and how many they hold."""
+        """Read the offsets of the next rows of text or lists.
+
+        Returns them counted from 0, the number of unused values before these rows, and the number of values in them.
+        """
         width, skipped = np.dtype(dtype).itemsize, 0
         if self._last_offset is None:
             self._last_offset = np.frombuffer(self._buffers[0].read(width), dtype)
@@ -145,16 +148,16 @@ def slices(
     stream: pa.NativeFile, schema: pa.Schema, layout: BatchLayout, names: list[str], rows: int
 ) -> Iterator[dict[str, pa.Array]]:
     """These columns of a record batch, whose types `can_slice`, in slices of `rows` rows."""
-    parts, readers = _Parts(stream, layout), {}
+    cursor, readers = _LayoutCursor(stream, layout), {}
     try:
         for field in schema:
             if field.name in names:
-                readers[field.name] = ArrayReader(field.type, parts)
+                readers[field.name] = _ArrayReader(field.type, cursor)
             else:
-                parts.skip(field.type)
+                cursor.skip(field.type)
     except StopIteration:
         raise _damaged() from None
-    if not parts.all_taken():
+    if not cursor.all_taken():
         raise _damaged()
     for start in range(0, layout.rows, rows):
         yield {name: reader.read(min(rows, layout.rows - start)) for name, reader in readers.items()}

@@ -1,7 +1,6 @@
 """JSON Lines and JSON arrays: an object for each row, whose keys are the columns. A key that it lacks is null."""
 
 import contextlib
-import functools
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,16 +12,18 @@ import pyarrow as pa
 from fastroc.errors import InputError, quoted
 from fastroc.inputs import arrow_fields, fields
 from fastroc.inputs.batch import Batch
-from fastroc.inputs.checking import Rows
-from fastroc.inputs.files.blocks import Block, Reader, wrong_encoding
+from fastroc.inputs.faults import RowLocator
 from fastroc.inputs.files.file import File
+from fastroc.inputs.files.file_fragment import FileFragment
 from fastroc.inputs.files.json_records import Record, load_records, to_batch, to_table
+from fastroc.inputs.files.line_blocks import Block, BlockReader, wrong_encoding
 from fastroc.inputs.files.partitions import check_columns_exist
-from fastroc.inputs.files.text import BlockLoader, TextFile
-from fastroc.inputs.fragments import BasePiece
-from fastroc.inputs.request import CLASS_ROLES, Draft, Request, Use
+from fastroc.inputs.files.text_fragments import BlockLoader, TextFile
+from fastroc.inputs.request import Request
+from fastroc.inputs.request_builder import RequestBuilder
+from fastroc.inputs.roles import CLASS_ROLES, ColumnUse
 
-SAMPLE = 100  # rows of a block from which its types are taken
+SAMPLE_ROWS = 100  # rows of a block from which its types are taken
 SEARCH_ROWS = 2**14  # about so many rows are read at a time in the search for keys
 MOST_ARRAY_BYTES = 2**27  # as Python's objects, an array takes up to ten times as much
 
@@ -30,18 +31,18 @@ MOST_ARRAY_BYTES = 2**27  # as Python's objects, an array takes up to ten times 
 def first_records(file: File, encoding: str) -> list[Record]:
     """The objects of the first rows."""
     if file.format() == "json_array":
-        return _array(file, encoding)[:SAMPLE]
-    return list(_records(Block(file, b"".join(Reader(file, encoding, 0).head(SAMPLE)), 1)))
+        return _read_array(file, encoding)[:SAMPLE_ROWS]
+    return list(_records(Block(file, b"".join(BlockReader(file, encoding, 0).head(SAMPLE_ROWS)), 1)))
 
 
-def first_values(files: Sequence[File], encoding: str, draft: Draft) -> dict[str, object]:
-    """The first value of each key in use. Only a key that all of these files lack is an error."""
-    search = _KeySearch(draft.uses, draft.drop, files)
+def first_values(files: Sequence[File], encoding: str, builder: RequestBuilder) -> dict[str, object]:
+    """An example value of each key in use, which tells its type. A key that all of these files lack is an error."""
+    search = _KeySearch(builder.uses, builder.drop_missing, files)
     for file in files:
         if file.format() == "json_array":
-            search.look(file, _array(file, encoding))
+            search.look_in_records(file, _read_array(file, encoding))
         else:
-            for block in Reader(file, encoding, SEARCH_ROWS).blocks():
+            for block in BlockReader(file, encoding, SEARCH_ROWS).blocks():
                 search.look_in_block(block)
                 if not search.sought:
                     break
@@ -53,33 +54,34 @@ def first_values(files: Sequence[File], encoding: str, draft: Draft) -> dict[str
 
 
 class _KeySearch:
-    """Looks for the keys in use. One may first occur late, so that only the last row shows that it is not there."""
+    """Looks for a first value of each key in use. A key may first occur late, so the search may read every row."""
 
-    def __init__(self, uses: Sequence[Use], drop: bool, files: Sequence[File]) -> None:
+    def __init__(self, uses: Sequence[ColumnUse], drop: bool, files: Sequence[File]) -> None:
         folders = {key for file in files for key in file.partition}
         uses = [use for use in uses if use.column not in folders]
         self.sought = [*dict.fromkeys(use.column for use in uses)]
         self.values: dict[str, object] = {}
         self._in_every_row = [use.column for use in uses if use.role not in ("by", "filter") and not drop]
-        self._typed = {use.column for use in uses if use.role in (*CLASS_ROLES, "proba")}  # a null tells no type
+        self._need_example = {
+            use.column for use in uses if use.role in (*CLASS_ROLES, "proba")
+        }  # for these, a null will not do
         self._known: list[str] | None = None  # the keys of the first rows
 
     def look_in_block(self, block: Block) -> None:
         """Look in a block of JSON Lines, unless it cannot hold a key that is still sought."""
         text = bytes(block.text)
-        words = ([word for word in name.split(".") if word.isascii() and word.isidentifier()] for name in self.sought)
-        if self._known is None or any(all(word.encode() in text for word in name) for name in words):
-            self.look(block.file, _records(block))
+        if self._known is None or any(_may_hold_key(text, name) for name in self.sought):
+            self.look_in_records(block.file, _records(block))
 
-    def look(self, file: File, records: Iterable[Record]) -> None:
+    def look_in_records(self, file: File, records: Iterable[Record]) -> None:
         """Note the first values. A key that every row needs must occur among the first objects that are given."""
         first: list[Record] = []
         for record in records:
-            if len(first) < SAMPLE:
+            if len(first) < SAMPLE_ROWS:
                 first.append(record)
             for name in [name for name in self.sought if fields.steps_to(record, name)]:
                 (self.values[name],) = fields.values_at([record], name)
-                if self.values[name] is not None or name not in self._typed:
+                if self.values[name] is not None or name not in self._need_example:
                     self.sought.remove(name)
             if not self.sought:
                 break
@@ -97,10 +99,15 @@ class _KeySearch:
         check_columns_exist(file, [name for name in names if name not in self.values], self._known or [])
 
 
-def _stored(request: Request, file: File, records: Iterable[Record]) -> list[str]:
+def _may_hold_key(text: bytes, name: str) -> bool:
+    """Whether each step of a dotted path occurs in the text. Only plain words count, since others may be escaped."""
+    return all(step.encode() in text for step in name.split(".") if step.isascii() and step.isidentifier())
+
+
+def _stored_columns(request: Request, file: File, records: Iterable[Record]) -> list[str]:
     """The columns in use, except those that the file's folders give and its first rows lack."""
     folders = file.partition
-    first = list(islice(records, SAMPLE)) if any(name in folders for name in request.columns) else []
+    first = list(islice(records, SAMPLE_ROWS)) if any(name in folders for name in request.columns) else []
     return [name for name in request.columns if name not in folders or any(name in record for record in first)]
 
 
@@ -109,13 +116,13 @@ class JsonLines(TextFile):
 
     def loaders(self, batch_rows: int) -> Iterator["JsonBlock"]:
         # A pipe could not be looked into beforehand.
-        search = _KeySearch(self.request.uses, self.request.drop, [self.file]) if self.file.is_pipe else None
+        search = _KeySearch(self.request.uses, self.request.drop_missing, [self.file]) if self.file.is_pipe else None
         columns = None
-        for block in Reader(self.file, self.encoding, 2 * batch_rows).blocks():
+        for block in BlockReader(self.file, self.encoding, 2 * batch_rows).blocks():
             if search:
                 search.look_in_block(block)
             if columns is None and bytes(block.text).strip():
-                columns = _stored(self.request, self.file, _records(block))
+                columns = _stored_columns(self.request, self.file, _records(block))
             if columns is not None:
                 yield JsonBlock(self.request, block, columns)
         if search:
@@ -156,21 +163,24 @@ class JsonBlock(BlockLoader):
     def __call__(self) -> Batch:
         self.block.check_encoding()
         with contextlib.suppress(InputError):  # the fault may lie in a row that fails the filter
-            if (table := self._quickly()) is not None:
+            if (table := self._parse_if_clean()) is not None:
                 return to_batch(self.request, self.block.file, table, self._where)
         return load_records(self.request, self.block.file, list(_records(self.block)), self.columns, self._where)
 
-    def _quickly(self) -> pa.Table | None:
-        """The columns as PyArrow parses them; None if a later row has a wider type, or a fault whose line is needed."""
+    def _parse_if_clean(self) -> pa.Table | None:
+        """The columns in use, parsed by PyArrow with the types of the block's first rows.
+
+        None if that fails: a later row has a wider type, or has a fault whose line must be found.
+        """
         from pyarrow import json as arrow_json
 
         # Left to infer types, PyArrow reads text as dates, and fails on columns that are not in use.
-        sample, schemas = list(islice(_records(self.block), SAMPLE)), []
+        sample, schemas = list(islice(_records(self.block), SAMPLE_ROWS)), []
         for field in to_table(self.request, sample, self.columns, self._where).schema:
             steps = next(filter(None, (fields.steps_to(record, field.name) for record in sample)), [field.name])
             if "." in field.name and pa.types.is_null(field.type):  # nothing shows yet where it leads
                 return None
-            schemas.append(pa.schema([(steps[0], functools.reduce(_around, steps[:0:-1], field.type))]))
+            schemas.append(pa.schema([(steps[0], _nested_type(steps[1:], field.type))]))
         try:
             schema = pa.unify_schemas([pa.schema([]), *schemas], promote_options="permissive")
             table = arrow_json.read_json(
@@ -188,12 +198,14 @@ class JsonBlock(BlockLoader):
         return str(self.block.file) if line is None else f"line {line[0]} of {self.block.file}"
 
 
-def _around(kind: pa.DataType, step: str | int) -> pa.DataType:
-    """The type in which a key or an index leads to this type."""
-    return pa.list_(kind) if isinstance(step, int) else pa.struct([(step, kind)])
+def _nested_type(steps: Sequence[str | int], kind: pa.DataType) -> pa.DataType:
+    """The type of structs and lists in which these keys and indexes lead to a value of the type `kind`."""
+    for step in reversed(steps):
+        kind = pa.list_(kind) if isinstance(step, int) else pa.struct([(step, kind)])
+    return kind
 
 
-def _array(file: File, encoding: str) -> list[Record]:
+def _read_array(file: File, encoding: str) -> list[Record]:
     """All the objects of a file that is one array."""
     try:
         records = json.loads(file.read_whole(MOST_ARRAY_BYTES).decode(encoding).removeprefix("\ufeff"))
@@ -206,31 +218,26 @@ def _array(file: File, encoding: str) -> list[Record]:
     for row, record in enumerate(records):
         if not isinstance(record, dict):
             raise InputError(
-                f"Cannot read {Rows(str(file), 0)(row)}: {quoted(record)} is not a JSON object. "
+                f"Cannot read {RowLocator(str(file), 0)(row)}: {quoted(record)} is not a JSON object. "
                 "Give an object for each row, whose keys are the columns."
             )
     return records
 
 
 @dataclass
-class JsonArray(BasePiece):
+class JsonArray(FileFragment):
     """The fragment of a file that is one array of objects, which is read whole."""
 
-    file: File
     encoding: str
 
-    @property
-    def portable(self) -> bool:
-        return True
-
-    def loaders(self, batch_rows: int) -> Iterator["_Objects"]:
-        records = _array(self.file, self.encoding)
-        columns = _stored(self.request, self.file, records)
+    def loaders(self, batch_rows: int) -> Iterator["_ArrayLoader"]:
+        records = _read_array(self.file, self.encoding)
+        columns = _stored_columns(self.request, self.file, records)
         for start in range(0, len(records), batch_rows):
-            yield _Objects(self.request, self.file, records[start : start + batch_rows], columns, start)
+            yield _ArrayLoader(self.request, self.file, records[start : start + batch_rows], columns, start)
 
 
-class _Objects(NamedTuple):
+class _ArrayLoader(NamedTuple):
     """The loader of some objects of an array."""
 
     request: Request
@@ -241,4 +248,4 @@ class _Objects(NamedTuple):
     repeatable: bool = False
 
     def __call__(self) -> Batch:
-        return load_records(self.request, self.file, self.records, self.columns, Rows(str(self.file), self.first))
+        return load_records(self.request, self.file, self.records, self.columns, RowLocator(str(self.file), self.first))

@@ -1,6 +1,7 @@
-"""Which decimal mark each column of a text file has, decided alike however the file is cut into blocks.
+"""Decides the decimal mark of each column of a text file, in the same way however the file is cut into blocks.
 
-Most cells speak for themselves. For one such as `1,250`, the whole column decides, at the cost of one more read.
+Most cells, such as `0,5`, can be read in only one way. One such as `1,250` may be thousands or decimals, and then the
+rest of its column decides, at the cost of reading the file once more.
 """
 
 import re
@@ -14,7 +15,8 @@ from fastroc.inputs.files.number_text import DOUBTS, MARKS, Clue
 
 Clues = dict[str, Clue]  # by column
 
-PLAIN = Clue.POINT | Clue.DOUBTFUL_POINT | Clue.NO_PERCENT  # all that numbers show which PyArrow reads by itself
+# The clues that plain numbers can give. Those are the ones that PyArrow parses by itself, such as 0.5 and 1.250.
+PLAIN = Clue.POINT | Clue.DOUBTFUL_POINT | Clue.NO_PERCENT
 _UNPLAIN_CELL = re.compile(r"[,%]|\..*\.")
 
 
@@ -22,12 +24,13 @@ class Notation(NamedTuple):
     """How the columns of numbers in one file are written."""
 
     separator: str
-    first: Clues  # in the first rows
-    whole: Callable[[], Clues] | None  # in all rows; None for a pipe, which cannot be read again
+    first: Clues  # the clues in the first rows
+    whole: Callable[[], Clues] | None  # reads the clues in all rows; None for a pipe, which cannot be read again
     plain: bool  # whether the first rows are plain, so that blocks without commas are read with decimal points
 
     @staticmethod
     def of_first_rows(columns: dict[str, list[str]], separator: str, whole: Callable[[], Clues] | None) -> "Notation":
+        """The notation of a file whose columns of numbers start with these cells."""
         if whole and separator != ";" and not any(_UNPLAIN_CELL.search("\n".join(cells)) for cells in columns.values()):
             return Notation(separator, dict.fromkeys(columns, PLAIN), whole, plain=True)
         first = {name: number_clues(arrow.from_texts(cells)) for name, cells in columns.items()}
@@ -36,7 +39,10 @@ class Notation(NamedTuple):
         return Notation(separator, first, whole, not doubted and all(clues in PLAIN for clues in first.values()))
 
     def settle(self, column: str, block: Clue) -> Clue:
-        """The clues of a whole column, as far as they matter for a block of it that shows these."""
+        """The clues by which to read a block of a column, given those in the `block` itself.
+
+        The whole file is read only if the block is ambiguous, or shows something that the first rows do not.
+        """
         if self.plain and block in PLAIN:
             return block | Clue.POINT
         if self.whole is None:
@@ -53,6 +59,7 @@ class Notation(NamedTuple):
         return whole[column]
 
     def _settle_in_pipe(self, column: str, block: Clue) -> Clue:
+        """A pipe's first rows decide, and a block that contradicts them is refused."""
         first = self._with_defaults(self.first)[column]
         assumed = Clue.POINT if self.plain else first & MARKS
         if assumed and block & MARKS not in assumed:
@@ -60,9 +67,10 @@ class Notation(NamedTuple):
         return first | (block & (Clue.PERCENT | Clue.NO_PERCENT))
 
     def _with_defaults(self, columns: Clues) -> Clues:
-        """Give a mark to the columns that show none, where the file allows it.
+        """The clues, with a decimal mark added to columns that only have ambiguous numbers, where the file suggests
+        one.
 
-        1.250 has decimals unless another column has decimal commas, and 1,250 has them between semicolons.
+        1.250 has decimals unless another column has decimal commas, and 1,250 has decimals between semicolons.
         """
         commas = any(
             Clue.COMMA in clues or (Clue.DOUBTFUL_COMMA in clues and Clue.POINT not in clues)

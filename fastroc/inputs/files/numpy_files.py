@@ -13,13 +13,13 @@ import pyarrow as pa
 from numpy.lib import format as npy
 
 from fastroc.errors import InputError, quoted
-from fastroc.inputs import arrow, fields, hashing
+from fastroc.inputs import arrow, arrow_keys, fields
 from fastroc.inputs.batch import Loader
-from fastroc.inputs.faults import ColumnFault
+from fastroc.inputs.faults import naming_column
 from fastroc.inputs.files.columnar import decoded_loaders, stored_types
 from fastroc.inputs.files.file import File
+from fastroc.inputs.files.file_fragment import FileFragment
 from fastroc.inputs.files.partitions import check_columns_exist
-from fastroc.inputs.fragments import BasePiece
 from fastroc.inputs.memory.arrays import as_columns
 
 MOST_BYTES = 2**30  # of an .npy file, or of the unpacked arrays in use of an .npz
@@ -90,21 +90,23 @@ def _read_array(file: File, stream: IO[bytes]) -> np.ndarray:
 
 
 def _read(file: File, arrays: _Arrays, names: list[str], most_rows: int | None = None) -> pa.Table:
+    """These arrays as a table, of at most `most_rows` rows. A 2-D array becomes a column of lists."""
     file.check_size(sum(arrays.sizes[name] for name in names), MOST_BYTES)
     given = {f"{quoted(name)} of {file}": arrays.read(name) for name in names}
     columns = {}
     for name, (shown, column) in zip(names, as_columns(given).items(), strict=True):
         column = column[:most_rows]
-        try:
-            flat = (arrow.from_numpy if column.dtype.kind in "biuf" else hashing.from_objects)(column.ravel())
-        except ColumnFault as fault:
-            raise InputError(f"The column {shown} {fault.problem}. {fault.remedy}") from None
+        if column.dtype.kind in "biuf":
+            flat = arrow.from_numpy(column.ravel())
+        else:
+            with naming_column(shown):
+                flat = arrow_keys.from_objects(column.ravel())
         columns[name] = flat if column.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, column.shape[1])
     return pa.table(columns)
 
 
 def _in_use(file: File, arrays: _Arrays, wanted: list[str]) -> list[str]:
-    """The arrays that the wanted names lead to. The file's folders must give the other names."""
+    """The names of the arrays that hold the wanted columns. Any other wanted name must be a key of the folders."""
     known = list(arrays.sizes)
     check_columns_exist(file, [name for name in wanted if not fields.locate(name, known, str(file))], known)
     return fields.columns_to_read(wanted, known, str(file)) or known
@@ -117,7 +119,7 @@ def read_types(file: File, wanted: list[str]) -> tuple[dict[str, pa.DataType], b
 
 
 def first_rows(file: File, rows: int) -> dict[str, arrow.Column]:
-    """The first rows of all arrays. One that cannot be a column has none."""
+    """The first rows of each array. An array that cannot be a column is given as an empty one."""
     columns = {}
     with _opened(file) as arrays:
         for name in arrays.sizes:
@@ -134,14 +136,8 @@ def read_schema(file: File) -> pa.Schema:
 
 
 @dataclass
-class NumpyFile(BasePiece):
+class NumpyFile(FileFragment):
     """The fragment of an `.npz` or `.npy` file."""
-
-    file: File
-
-    @property
-    def portable(self) -> bool:
-        return True
 
     def loaders(self, batch_rows: int) -> Iterator[Loader]:
         with _opened(self.file) as arrays:

@@ -19,12 +19,12 @@ from fastroc.inputs.batch import Batch, Loader
 from fastroc.inputs.fields import columns_to_read
 from fastroc.inputs.files.columnar import DecodedRows, decoded_loaders, stored_types
 from fastroc.inputs.files.file import File
+from fastroc.inputs.files.file_fragment import FileFragment
 from fastroc.inputs.files.parquet_reader import BUFFER, ParquetReader, holds_times
-from fastroc.inputs.fragments import BasePiece
 from fastroc.inputs.request import Request
 
-JOINED = 2**17  # small row groups are joined into fragments of up to this many rows
-REPETITIVE = 1.5  # bytes a row, which text stays below only as codes of a few thousand values at most
+FRAGMENT_ROWS = 2**17  # small row groups are joined into fragments of up to this many rows
+REPETITIVE_BYTES = 1.5  # bytes a row. Text is stored in fewer only if it has at most a few thousand distinct values
 _DELTA_TEXT = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}  # PyArrow cannot read these into a dictionary
 
 
@@ -34,7 +34,9 @@ class Footer(NamedTuple):
     types: dict[str, pa.DataType]
     columns: list[str] | None  # those to read, or None for all
     as_dictionary: list[str]  # the columns of text that can be read as codes, which is quicker
-    repetitive: list[str]  # those with few values. In a row group, each batch gets all values so far as its dictionary
+    # Those of them with few distinct values. Only these are read as codes where a row group is read in several
+    # batches, since each such batch gets all values so far as its dictionary.
+    repetitive: list[str]
     group_rows: list[int]
 
 
@@ -45,7 +47,10 @@ def read_schema(file: File) -> pa.Schema:
 
 
 def read_footer(file: File, wanted: list[str], scores: list[str], ids: list[str]) -> Footer:
-    """Check that a file has the wanted columns, and note what its fragments need."""
+    """Check that a file has the wanted columns, and note how to read them.
+
+    `scores` and `ids` are those of the wanted columns that hold scores, and ids of clusters or of a join.
+    """
     with file.open() as stream:
         reader = ParquetReader(file, stream)
         schema, metadata = reader.schema, reader.metadata
@@ -62,12 +67,15 @@ def read_footer(file: File, wanted: list[str], scores: list[str], ids: list[str]
             for name, kind in types.items()
             if arrow.is_text(kind)
             and name in schema.names
-            and all(_DELTA_TEXT.isdisjoint(chunk.encodings) for chunk in _chunks(metadata, name))
+            and all(_DELTA_TEXT.isdisjoint(chunk.encodings) for chunk in _column_chunks(metadata, name))
         ]
         repetitive = [
             name
             for name in as_dictionary
-            if all(chunk.total_uncompressed_size <= REPETITIVE * chunk.num_values for chunk in _chunks(metadata, name))
+            if all(
+                chunk.total_uncompressed_size <= REPETITIVE_BYTES * chunk.num_values
+                for chunk in _column_chunks(metadata, name)
+            )
         ]
         # Ids are hashed, so a dictionary of many would be built in vain.
         as_dictionary = [name for name in as_dictionary if name in repetitive or name not in ids]
@@ -94,7 +102,7 @@ def _columns_to_read(file: File, schema: pa.Schema, wanted: list[str]) -> list[s
     return list(dict.fromkeys(paths))
 
 
-def _chunks(metadata: pq.FileMetaData, name: str) -> Iterator[pq.ColumnChunkMetaData]:
+def _column_chunks(metadata: pq.FileMetaData, name: str) -> Iterator[pq.ColumnChunkMetaData]:
     """A plain column's part of each row group that has rows."""
     places = [place for place in range(metadata.num_columns) if metadata.schema.column(place).path == name]
     for group in map(metadata.row_group, range(metadata.num_row_groups)):
@@ -108,7 +116,7 @@ def _order_is_lost(metadata: pq.FileMetaData, name: str, kind: pa.DataType) -> b
     Parquet keeps that order only as the order of a dictionary page, and PyArrow gives the page only for text.
     """
     if arrow.word_for(kind) == "grade":
-        return not all(chunk.has_dictionary_page for chunk in _chunks(metadata, name))
+        return not all(chunk.has_dictionary_page for chunk in _column_chunks(metadata, name))
     notes = metadata.metadata or {}
     if b"ARROW:schema" in notes:
         written = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(notes[b"ARROW:schema"])))
@@ -121,18 +129,17 @@ def _order_is_lost(metadata: pq.FileMetaData, name: str, kind: pa.DataType) -> b
 
 
 @functools.lru_cache(maxsize=4)
-def _footer_slot(opening: int) -> list[pq.FileMetaData | None]:
-    """A place for a file's parsed footer, which its loaders in one process share."""
+def _shared_metadata(open_id: int) -> list[pq.FileMetaData | None]:
+    """A list whose one item is a file's parsed footer, once a loader has read it. Those in one process share it."""
     return [None]
 
 
 @dataclass
-class RowGroups(BasePiece):
-    """The fragment of consecutive row groups of a Parquet file, and its loader if it is small enough for one."""
+class RowGroups(FileFragment):
+    """The fragment of consecutive row groups of a Parquet file. If it fits one batch, it is also its own loader."""
 
-    file: File
-    opening: int  # new each time that a source opens the file, since files change
-    columns: list[str] | None
+    open_id: int  # new each time that a source opens the file, since files change
+    columns: list[str] | None  # this and the next two are as in `Footer`
     as_dictionary: list[str]
     repetitive: list[str]
     groups: range
@@ -144,12 +151,8 @@ class RowGroups(BasePiece):
     def rows(self) -> int:
         return sum(self.group_rows)
 
-    @property
-    def portable(self) -> bool:
-        return True
-
     def runs(self, most_rows: int) -> Iterator["RowGroups"]:
-        """Its row groups, joined as far as `most_rows` allows. A larger group is a run of its own."""
+        """Fragments of consecutive row groups with at most `most_rows` rows. A larger row group stands alone."""
         start, first, rows = 0, self.first, 0
         for stop, size in enumerate(self.group_rows, 1):
             rows += size
@@ -173,6 +176,7 @@ class RowGroups(BasePiece):
         return DecodedRows(self.request, self.file, table, self.first)()
 
     def _streamed(self, batch_rows: int) -> Iterator[Loader]:
+        """Loaders for a row group that is too large for one batch. Its rows are decoded here, a batch at a time."""
         rows = 0
         with self._opened(BUFFER, self.repetitive) as reader:
             batches = reader.batches(batch_rows, self.groups, self.columns)
@@ -183,7 +187,7 @@ class RowGroups(BasePiece):
 
     @contextlib.contextmanager
     def _opened(self, buffer_size: int, as_dictionary: list[str]) -> Iterator[ParquetReader]:
-        slot = _footer_slot(self.opening)
+        slot = _shared_metadata(self.open_id)
         with self.file.open() as stream:
             reader = ParquetReader(self.file, stream, slot[0], as_dictionary, buffer_size)
             slot[0] = reader.metadata
@@ -196,16 +200,15 @@ class RowGroups(BasePiece):
 
 def fragments(request: Request, file: File, footer: Footer) -> Iterator[RowGroups]:
     """The file's fragments, in order."""
-    groups, opening = range(len(footer.group_rows)), uuid.uuid4().int
     whole = RowGroups(
         request,
         file,
-        opening,
-        footer.columns,
-        footer.as_dictionary,
-        footer.repetitive,
-        groups,
-        footer.group_rows,
-        0,
+        open_id=uuid.uuid4().int,
+        columns=footer.columns,
+        as_dictionary=footer.as_dictionary,
+        repetitive=footer.repetitive,
+        groups=range(len(footer.group_rows)),
+        group_rows=footer.group_rows,
+        first=0,
     )
-    return whole.runs(JOINED)
+    return whole.runs(FRAGMENT_ROWS)

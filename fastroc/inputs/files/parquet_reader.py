@@ -17,7 +17,10 @@ BUFFER = 2**20  # bytes read at a time from a row group that is too large to hol
 
 
 class ParquetReader:
-    """Reads columns of an open Parquet file on the calling thread. With no `buffer_size`, whole column chunks."""
+    """Reads columns of an open Parquet file on the calling thread.
+
+    It reads `buffer_size` bytes at a time, or whole column chunks if that is 0. The columns `as_dictionary` come coded.
+    """
 
     def __init__(
         self,
@@ -81,6 +84,7 @@ class ParquetReader:
         return [field.name for field in times if field.type != self._nano.schema_arrow.field(field.name).type]
 
     def _exact(self, micro: pa.Table | pa.RecordBatch, nano: pa.Table | pa.RecordBatch) -> pa.Table | pa.RecordBatch:
+        """The rows read in microseconds, with each INT96 column that has nanoseconds taken from `nano` instead."""
         for field in nano.schema:
             coarse, fine = micro[field.name], nano[field.name]
             if not coarse.cast(field.type, safe=False).equals(fine):  # far dates wrap alike, so there are nanoseconds

@@ -9,15 +9,16 @@ from fastroc.errors import InputError, quoted, unknown_column
 from fastroc.inputs import arrow
 from fastroc.inputs.categorical import Categorical
 from fastroc.inputs.conditions import no_rows_pass
-from fastroc.inputs.faults import ColumnFault
+from fastroc.inputs.faults import ColumnFault, explain
 from fastroc.inputs.files.cells import read_cells
 from fastroc.inputs.files.file import File
-from fastroc.inputs.request import Request, Use, explain
+from fastroc.inputs.request import Request
+from fastroc.inputs.roles import ColumnUse
 from fastroc.kernels.compiler import frozen
 
 
-def passing_files(files: list[File], uses: Sequence[Use]) -> list[File]:
-    """The files that no condition of these uses rules out by a folder. None is opened, and one must be left."""
+def passing_files(files: list[File], uses: Sequence[ColumnUse]) -> list[File]:
+    """The files whose folders meet the filter's conditions among these uses. It is an error if none does."""
     filters = [use.condition.text for use in uses if use.condition]
     if not filters:
         return files
@@ -46,7 +47,7 @@ def check_columns_exist(file: File, wanted: list[str], stored: list[str]) -> Non
             raise InputError(f"In {file}, the column {quoted(name)} occurs more than once. Rename or remove one.")
 
 
-def folder_column(request: Request, use: Use, file: File, rows: int) -> Categorical | pa.Array:
+def folder_column(request: Request, use: ColumnUse, file: File, rows: int) -> Categorical | pa.Array:
     """A folder's value, repeated for each row."""
     try:
         value = read_cells(request, use, arrow.from_texts([file.partition[use.column] or ""]))
@@ -58,8 +59,8 @@ def folder_column(request: Request, use: Use, file: File, rows: int) -> Categori
     return arrow.take(value, first)
 
 
-def table_columns(request: Request, file: File, table: pa.Table) -> list[Categorical | arrow.Column]:
-    """A column for each use: the table's, or else a folder's."""
+def columns_by_use(request: Request, file: File, table: pa.Table) -> list[Categorical | arrow.Column]:
+    """A column for each of the request's uses: from the table that was read from the file, or else from a folder."""
     stored = table.column_names
     return [
         table[use.column] if use.column in stored else folder_column(request, use, file, table.num_rows)

@@ -10,12 +10,12 @@ import pyarrow.parquet as pq
 
 from fastroc.inputs import arrow, times
 from fastroc.inputs.batch import Fragment
+from fastroc.inputs.comparisons import ComparableColumn
 from fastroc.inputs.conditions import Condition
 from fastroc.inputs.faults import ColumnFault
 from fastroc.inputs.files.file import File
 from fastroc.inputs.files.parquet import RowGroups
 from fastroc.inputs.files.parquet_reader import ParquetReader
-from fastroc.inputs.operands import Operand
 
 # The types whose statistics hold their values unchanged and in order, and how Parquet must store each for that.
 _STORED_AS = {
@@ -27,8 +27,8 @@ _STORED_AS = {
 _UNITS = {"ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 
 
-def possible_fragments(fragments: Sequence[Fragment], conditions: Sequence[Condition]) -> Iterator[Fragment]:
-    """The fragments, without those that statistics rule out."""
+def fragments_that_may_pass(fragments: Sequence[Fragment], conditions: Sequence[Condition]) -> Iterator[Fragment]:
+    """The fragments, without the Parquet row groups whose statistics show that no row meets the conditions."""
     conditions = [condition for condition in conditions if condition.operator != "!="]
     for file, of_file in itertools.groupby(fragments, lambda one: one.file if isinstance(one, RowGroups) else None):
         parts = list(of_file)
@@ -47,7 +47,7 @@ def _possible_groups(file: File, conditions: Sequence[Condition]) -> np.ndarray:
         possible = np.ones(reader.metadata.num_row_groups, bool)
         for condition in conditions:
             if extremes := _extremes(reader.metadata, condition.column, reader.schema):
-                least, greatest = map(Operand, extremes)
+                least, greatest = map(ComparableColumn, extremes)
                 try:
                     possible &= _may_hold(condition, least, greatest) | ~least.present | ~greatest.present
                 except ColumnFault:  # the value does not suit the column, which reading a row will say
@@ -55,7 +55,8 @@ def _possible_groups(file: File, conditions: Sequence[Condition]) -> np.ndarray:
     return possible
 
 
-def _may_hold(condition: Condition, least: Operand, greatest: Operand) -> np.ndarray:
+def _may_hold(condition: Condition, least: ComparableColumn, greatest: ComparableColumn) -> np.ndarray:
+    """Which row groups may have a row that meets the condition, given each one's least and greatest value."""
     if condition.is_bound:
         end = least if condition.operator in ("<", "<=") else greatest
         return end.bounded(condition.operator, condition.values[0]).holds

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING
 
 from fastroc.errors import InputError, listing
 from fastroc.inputs.files.file import File
-from fastroc.inputs.files.header import HEAD, find_header
+from fastroc.inputs.files.header import HEAD_LINES, find_header
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet
 
 MOST_BYTES = 2**29  # unpacked; about a million rows of ten numbers
-_CELL_BYTES = 32  # that the library holds for a cell, also for the empty ones between two that are far apart
+_CELL_BYTES = 32  # python-calamine holds this much for each cell, also for empty ones between filled ones
 _COMMA_NUMBER = re.compile(r"\d,\d|\d\.\d{3}\.\d{3}")
 
 
 def sheet_text(file: File, wanted: Collection[str], has_header: bool) -> bytes:
-    """The one visible sheet that has the wanted columns, or else the first that has cells."""
+    """The text of the one visible sheet that has the wanted columns, or else of the first that has cells."""
     sheets = _sheets(file)
     fitting = [sheet for sheet in sheets if wanted and _has_columns(sheet, wanted, has_header)]
     if len(fitting) > 1:
@@ -56,7 +56,7 @@ def _sheets(file: File) -> "list[CalamineSheet]":
 
 
 def _has_columns(sheet: "CalamineSheet", wanted: Collection[str], has_header: bool) -> bool:
-    lines = io.StringIO(_text(sheet, HEAD)).readlines()
+    lines = io.StringIO(_text(sheet, HEAD_LINES)).readlines()
     try:
         return find_header(lines, wanted, header=has_header).separator == "\t" or len(wanted) == 1
     except InputError:

@@ -1,26 +1,36 @@
-"""Whatever holds a column in memory, as a NumPy array or an Arrow column, without a copy where that is possible."""
+"""Converts whatever holds a column in memory to a NumPy array or an Arrow column, without a copy if possible."""
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
 from fastroc.errors import InputError
 from fastroc.inputs import fields
+from fastroc.inputs.column_types import ArrayColumn
 from fastroc.inputs.faults import ColumnFault
 from fastroc.inputs.numbers import EXACT
 
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
 
-def belongs(value: Any, module: str, *classes: str) -> bool:
-    """Whether a value is of one of a library's classes, without importing the library."""
+
+def belongs(value: object, module: str, *classes: str) -> bool:
+    """`isinstance` for classes of an optional library, which is never imported for it: then no value can be one."""
     library = sys.modules.get(module)
     return library is not None and isinstance(value, tuple(getattr(library, name, ()) for name in classes))
 
 
-def as_columns(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Columns of one length, each a NumPy array of one or two dimensions or an Arrow column."""
+def is_data_frame(value: object) -> "TypeGuard[pd.DataFrame | pl.DataFrame]":
+    """Whether a value is a pandas or Polars data frame."""
+    return belongs(value, "pandas", "DataFrame") or belongs(value, "polars", "DataFrame")
+
+
+def as_columns(given: Mapping[str, object]) -> dict[str, ArrayColumn]:
+    """`as_column` for each of several named columns, which must pair row by row."""
     columns = {}
     for name, value in given.items():
         try:
@@ -34,8 +44,8 @@ def as_columns(given: Mapping[str, Any]) -> dict[str, Any]:
     return columns
 
 
-def as_column(value: Any) -> Any:
-    """One column. Raises a `ColumnFault` for what is not one."""
+def as_column(value: object) -> ArrayColumn:
+    """A NumPy array of one or two dimensions, or an Arrow column. What cannot be a column raises a `ColumnFault`."""
     if type(value) is np.ndarray and value.ndim == 1 and value.dtype.kind in "biuf" and value.itemsize <= 8:
         return value
     try:
@@ -52,8 +62,8 @@ def as_column(value: Any) -> Any:
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]
     if column.ndim not in (1, 2):
-        found = f"has the shape {column.shape}" if column.ndim else f"is a single {type(value).__name__}"
-        raise ColumnFault(found, "Give an array or a list with one value for every row.")
+        problem = f"has the shape {column.shape}" if column.ndim else f"is a single {type(value).__name__}"
+        raise ColumnFault(problem, "Give an array or a list with one value for every row.")
     if column.dtype.kind in "cV":
         raise ColumnFault(f"holds values of type {column.dtype}", "Give real numbers or text.")
     if column.dtype.kind == "f" and column.itemsize > 8:
@@ -63,7 +73,7 @@ def as_column(value: Any) -> Any:
     return column
 
 
-def nested_field(value: Any, path: str) -> Any:
+def nested_field(value: object, path: str) -> "ArrayColumn | list[object] | None":
     """The values at a dotted path inside each row of a column. None if no row has such a field."""
     column = value if isinstance(value, list | tuple) else as_column(value)
     if not isinstance(column, list | tuple | np.ndarray):
@@ -76,7 +86,8 @@ def nested_field(value: Any, path: str) -> Any:
     return fields.values_at(column, path) if any(fields.steps_to(row, path) for row in column) else None
 
 
-def _converted(value: Any) -> Any:
+def _converted(value: Any) -> ArrayColumn:
+    """An array of any library in NumPy or Arrow. Most are known only by their methods, so the type is `Any`."""
     if isinstance(value, np.ndarray):
         return np.ma.array(np.asarray(value), mask=value.mask) if np.ma.is_masked(value) else np.asarray(value)  # type: ignore[attr-defined]
     if isinstance(value, Sequence) and not isinstance(value, str | bytes):
@@ -85,7 +96,7 @@ def _converted(value: Any) -> Any:
         return value
     if belongs(value, "pandas", "Series", "Index") or belongs(value, "pandas.api.extensions", "ExtensionArray"):
         return _from_pandas(value)
-    if belongs(value, "pandas", "DataFrame") or belongs(value, "polars", "DataFrame"):
+    if is_data_frame(value):
         if value.shape[1] == 1:
             return _converted(value[value.columns[0]])
         return np.asarray(value)
@@ -102,7 +113,8 @@ def _converted(value: Any) -> Any:
     return np.asarray(value)
 
 
-def _from_list(values: Sequence[Any]) -> np.ndarray:
+def _from_list(values: Sequence[object]) -> np.ndarray:
+    """A list as an array. It holds the objects themselves wherever NumPy's conversion would change a value."""
     if not (len(values) and isinstance(values[0], str)):
         try:
             column = np.asarray(values)
@@ -115,11 +127,12 @@ def _from_list(values: Sequence[Any]) -> np.ndarray:
     return np.array(values, object)
 
 
-def _are_integers(values: Iterable[Any]) -> bool:
+def _are_integers(values: Iterable[object]) -> bool:
+    """Whether all values are integers or NaN."""
     return all(isinstance(value, int | np.integer) or value != value for value in values)
 
 
-def _from_pandas(values: Any) -> Any:
+def _from_pandas(values: "pd.Series | pd.Index | pd.api.extensions.ExtensionArray") -> ArrayColumn:
     if isinstance(values.dtype, np.dtype) or belongs(values.dtype, "pandas", "SparseDtype"):
         return np.asarray(values)
     import pandas as pd
@@ -133,11 +146,13 @@ def _from_pandas(values: Any) -> Any:
     return pa.array(values, from_pandas=True)
 
 
-def check_indexes(columns: Mapping[str, Any]) -> None:
+def _has_index(value: object) -> "TypeGuard[pd.Series | pd.DataFrame]":
+    return belongs(value, "pandas", "Series", "DataFrame")
+
+
+def check_indexes(columns: Mapping[str, object]) -> None:
     """Refuse pandas objects whose rows would pair differently by position and by index."""
-    indexes = [
-        (name, value.index) for name, value in columns.items() if belongs(value, "pandas", "Series", "DataFrame")
-    ]
+    indexes = [(name, value.index) for name, value in columns.items() if _has_index(value)]
     for (one, first), (other, second) in combinations(indexes, 2):
         if (
             first.nlevels == second.nlevels

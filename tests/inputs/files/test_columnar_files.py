@@ -42,7 +42,7 @@ def test_row_groups(tmp_path, group, batch_rows, fragments):
         read(write(tmp_path / "a.parquet", pa.table({"y": y, "s": s}), row_group_size=group), batch_rows=batch_rows)
 
 
-def test_a_piece_travels(tmp_path, monkeypatch):
+def test_a_fragment_can_be_pickled_and_read_from_another_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(write(tmp_path / "a.parquet").parent)
     (fragment,) = read("a.parquet").source.fragments
     monkeypatch.chdir(tmp_path.parent)

@@ -15,7 +15,7 @@ from fastroc.cli.preview import preview
 from fastroc.inputs.classes import ClassRules
 from fastroc.inputs.files.header import find_header
 from fastroc.inputs.source import column_names, open_source
-from tests.inputs.loading import decoded, held, load
+from tests.inputs.loading import as_in_batch, decoded, load
 
 CLEAN = "y,s\n1,0.5\n0,-0.25\n"
 
@@ -63,7 +63,7 @@ def test_rows_survive_any_cut_into_blocks(read, seed):
 def test_what_is_missing(read):
     text = "y,s,k,x\n1,NA,a,\nn/a,1,a,\n0, nUll,a,\n0,NAN,a,\n,,,kept\n1,2, ,\n1,3,NA,\n0,4,KR,\n"
     log = read(text, cluster="k", missing="drop")
-    assert (log.dropped, log.scores, log.field("cluster")) == (6, [[3, 4]], held("cluster", ["NA", "KR"]))
+    assert (log.dropped, log.scores, log.field("cluster")) == (6, [[3, 4]], as_in_batch("cluster", ["NA", "KR"]))
     assert read("y,s,k\n1,1,\n0,2, 7\n", by="k").by == [[None, "7"]]
     log = read("y,p,x\n1,1,\n,,\n,,kept\n", score=None, pred="p", missing="drop")
     assert (log.label, log.dropped) == (["1"], 1)
@@ -143,7 +143,7 @@ def test_encodings_that_do_not_fit(read):
 
 
 def test_the_limit_on_a_line(read, monkeypatch):
-    monkeypatch.setattr("fastroc.inputs.files.blocks.LONGEST_LINE", 2**16)
+    monkeypatch.setattr("fastroc.inputs.files.line_blocks.LONGEST_LINE", 2**16)
     for before in (0, 5000):
         start = "y,s,x\n" + "1,1,\n" * before + "0,1,"
         assert len(read(start + "x" * (2**16 - 10) + "\n1,1,\n", batch_rows=1).label) == before + 2
@@ -166,8 +166,8 @@ def test_any_text_gives_a_result_or_an_input_error(read):
         lines = [line.decode() for line in text.encode().splitlines(keepends=True)]
         for wanted, header in ((["y", "s"], True), ([], True), (["1"], False)):
             with contextlib.suppress(InputError):
-                found = find_header(lines, wanted, header=header)
-                assert all(len(found.matches(name)) == 1 for name in wanted) and found.end <= len(lines)
+                row = find_header(lines, wanted, header=header)
+                assert all(len(row.matches(name)) == 1 for name in wanted) and row.end <= len(lines)
         if turn % 4 == 0:
             with contextlib.suppress(InputError):
                 log = read("y,s\n" + text, missing="drop")
@@ -225,11 +225,11 @@ def test_na_is_missing_among_numbered_ids_and_a_word_among_words(read, role, fie
     gaps = "1,1,NA\n" * 20_000
     text = f"y,s,k\n{gaps}0,0,7\n0,0,007\n0,0,1e+05\n1,1, null\n1,1,None\n{gaps}"
     log = read(text, **{role: "k"}, missing="drop", batch_rows=batch_rows)
-    assert (log.dropped, log.field(field)) == (40_002, held(role, ["7", "007", "1e+05"]))
+    assert (log.dropped, log.field(field)) == (40_002, as_in_batch(role, ["7", "007", "1e+05"]))
     with pytest.raises(InputError, match=r"missing value.*line 2 "):
         read(text, **{role: "k"}, batch_rows=batch_rows)
     log = read(f"y,s,k\n{gaps}0,0,KR\n{gaps}", **{role: "k"}, batch_rows=batch_rows)
-    assert log.field(field).count(*held(role, ["NA"])) == 40_000
+    assert log.field(field).count(*as_in_batch(role, ["NA"])) == 40_000
 
 
 @pytest.mark.parametrize(("other", "dropped"), [("7", 1), ("KR", 0)])
@@ -284,4 +284,7 @@ def test_padding_makes_no_new_slice_or_cluster(read):
     log = read(
         'y,s,k,id\n1,1,New York,7\n0,0, New York\u00a0, 7\n0,0, "New York",7 \n1,1, ,007\n', by="k", cluster="id"
     )
-    assert (log.by, log.field("cluster")) == ([["New York"] * 3 + [None]], held("cluster", ["7", "7", "7", "007"]))
+    assert (log.by, log.field("cluster")) == (
+        [["New York"] * 3 + [None]],
+        as_in_batch("cluster", ["7", "7", "7", "007"]),
+    )

@@ -56,7 +56,7 @@ TEXTS = {
     "swapped": lambda words: np.array(words, ">U60"),
     "bytes": lambda words: np.array([word.encode() for word in words]),
     "variable": lambda words: np.array(words, np.dtypes.StringDType()),
-    "own objects": lambda words: np.array(words).astype(object),
+    "separate objects": lambda words: np.array(words).astype(object),
     "pandas": pd.Series,
     "categorical": pd.Categorical,
     "polars": pl.Series,

@@ -1,4 +1,4 @@
-"""UUIDs and pandas' periods, which Arrow stores as bytes and as numbers, as the text by which people know them."""
+"""Arrow's extension types as text: UUIDs, which are stored as bytes, and pandas' periods, which are numbers."""
 
 import json
 
@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from fastroc.errors import InputError
 
 _HEX_PAIRS = np.array([f"{byte:02x}" for byte in range(256)], "S2")
-_DASHES = [8, 12, 16, 20]  # the digits of a UUID that follow one
+_DASHES = [8, 12, 16, 20]  # a dash stands before the hex digits at these indexes
 
 
 def uuid_texts(storage: pa.Array) -> pa.Array:

@@ -1,4 +1,7 @@
-"""Folders in which a log of transactions says which files count. Read as plain files, they give stale rows."""
+"""Refuses folders in which a transaction log says which files count, such as those of Delta and Iceberg tables.
+
+Read as plain files, they would give deleted and uncommitted rows.
+"""
 
 import os
 import re
@@ -47,7 +50,7 @@ TABLE_FORMATS = (
 )
 
 
-def refuse_table_formats(files: Iterable[File]) -> None:
+def refuse_transactional_tables(files: Iterable[File]) -> None:
     """Raise an `InputError` if a file lies anywhere inside such a table, by its own path or by a link's target."""
     checked: set[tuple[int, str]] = set()
     for file in files:
@@ -72,7 +75,7 @@ def _check_folder(folder: str, file: File) -> None:
 
 
 def _names_in(folder: str, file: File) -> list[str]:
-    """The names in a folder of this file's file system. None if it cannot be listed, as is common above a table."""
+    """The names in a folder of this file's file system; or none if it cannot be listed, as is common near the root."""
     try:
         if file.filesystem is None:
             return os.listdir(folder)

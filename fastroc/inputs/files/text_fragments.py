@@ -8,9 +8,9 @@ from typing import ClassVar
 
 from fastroc.errors import InputError
 from fastroc.inputs.batch import Batch, Fragment, Loader
-from fastroc.inputs.files.blocks import Block, block_bytes, count_lines, is_utf8
-from fastroc.inputs.files.file import File
-from fastroc.inputs.fragments import BasePiece
+from fastroc.inputs.files.file_fragment import FileFragment
+from fastroc.inputs.files.line_blocks import Block, block_bytes, count_lines, is_utf8
+from fastroc.inputs.fragments import BaseFragment
 from fastroc.inputs.request import Request
 
 
@@ -31,37 +31,34 @@ class BlockLoader(ABC):
 
 
 @dataclass
-class TextFile(BasePiece):
+class TextFile(FileFragment):
     """The fragment of a whole text file, which is read from its top."""
 
-    file: File
     encoding: str
-
-    @property
-    def portable(self) -> bool:
-        return not self.file.is_pipe
 
     @abstractmethod
     def loaders(self, batch_rows: int) -> Iterator[BlockLoader]: ...
 
     def divided(self, batch_rows: int) -> Sequence[Fragment]:
-        """A fragment for each block. Only a scan from the top can tell a row's end from a line break within quotes.
+        """A fragment for each block, by its range of bytes.
 
-        A workbook, or a file that is compressed or must be decoded, has no byte ranges. A short one needs none.
+        The file is scanned from the top for this, since nothing else tells the end of a row from a line break within
+        quotes. A workbook, or a file that is compressed or must be decoded, has no byte ranges. A short file needs
+        none.
         """
         version = self.file.version
         if version is None or self.file.compression or not is_utf8(self.encoding):
             return [self]
         if version.size <= block_bytes(batch_rows) or self.file.format() == "workbook":
             return [self]
-        mark = len(codecs.BOM_UTF8) if next(self.file.chunks(3)) == codecs.BOM_UTF8 else 0
+        bom_bytes = len(codecs.BOM_UTF8) if next(self.file.chunks(3)) == codecs.BOM_UTF8 else 0
         ranges = []
         try:
             for loader in self.loaders(batch_rows):
                 block = loader.block
                 emptied = replace(loader, block=block._replace(text=b""))
                 ranges.append(
-                    ByteRange(self.request, emptied, mark + block.offset, len(block.text), count_lines(block.text))
+                    ByteRange(self.request, emptied, bom_bytes + block.offset, len(block.text), count_lines(block.text))
                 )
         except InputError:
             return [self]  # reading it raises the same error, unless an earlier row has one
@@ -69,10 +66,10 @@ class TextFile(BasePiece):
 
 
 @dataclass
-class ByteRange(BasePiece):
+class ByteRange(BaseFragment):
     """The fragment of one block of a text file, and its loader."""
 
-    parser: BlockLoader  # all that the block's loader had, but for its text
+    parser: BlockLoader  # the block's loader, without its text
     start: int
     size: int
     lines: int

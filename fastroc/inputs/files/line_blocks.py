@@ -12,7 +12,8 @@ from fastroc.kernels.columns import CR, LF
 
 LONGEST_LINE = 16 * 2**20
 ROW_BYTES = 4  # the shortest row of two fields, which turns a limit on rows into one on bytes
-_SIZES = (2**12, 2**22)  # a block larger than this no longer parses in cache
+_LEAST_BYTES = 2**12  # of a block
+_MOST_BYTES = 2**22  # a block larger than this no longer fits the CPU's cache while it is parsed
 
 
 class Block(NamedTuple):
@@ -20,7 +21,7 @@ class Block(NamedTuple):
 
     file: File
     text: memoryview | bytes
-    line: int  # the number of the first
+    line: int  # the number of the first of them, from 1
     offset: int = 0  # of its first byte in the file's text, as UTF-8 without a byte-order mark
 
     def where(self, offset: int) -> str:
@@ -58,25 +59,31 @@ def last_line_end(text: bytes) -> int:
     return max(feed, text.rfind(b"\r", feed + 1, len(text) - 1)) + 1
 
 
-class Reader:
-    """Hands out a file's text from front to back, or else the `text` that stands for it, which is UTF-8."""
+class BlockReader:
+    """Reads a file from front to back and hands it out as blocks of UTF-8.
+
+    `pending` is the text that has been read but not yet handed out, and `line` and `offset` tell where it starts. If
+    `text` is given, it is read in place of the file's own bytes, as for a workbook.
+    """
 
     def __init__(self, file: File, encoding: str, batch_rows: int, text: bytes | None = None) -> None:
         self.file, self.line, self.offset, self.pending = file, 1, 0, b""
         size = block_bytes(batch_rows)
         if text is None:
-            self._chunks = _utf8(file, encoding, size)
+            self._chunks = _utf8_chunks(file, encoding, size)
         else:
             self._chunks = (text[start : start + size] for start in range(0, len(text), size))
         self._ended = False
 
     def _read_more(self) -> bool:
-        """Add to the pending text. The file's last line gets an end if it has none."""
+        """Add to the pending text, and tell whether there was more. The file's last line gets an end if it has none."""
         if self._ended:
             return False
         chunk = self._next_chunks()
         if not chunk:
-            self._ended, chunk = True, b"\n" if self.pending and not self.pending.endswith(b"\n") else b""
+            self._ended = True
+            if self.pending and not self.pending.endswith(b"\n"):
+                chunk = b"\n"
         unfinished = last_line_end(self.pending)
         if len(self.pending) - unfinished + len(chunk) > LONGEST_LINE:
             line = (self.pending[unfinished:] + chunk)[: LONGEST_LINE + 1]
@@ -86,12 +93,12 @@ class Reader:
         return True
 
     def _next_chunks(self) -> bytes:
-        """More text, and the more the longer the pending row, lest it be copied and scanned too often."""
+        """More text: at least as much as is pending, so that a very long row is not copied and scanned too often."""
         chunks, size = [], 0
         for chunk in self._chunks:
             chunks.append(chunk)
             size += len(chunk)
-            if size > min(len(self.pending), _SIZES[1]):
+            if size > min(len(self.pending), _MOST_BYTES):
                 break
         return b"".join(chunks)
 
@@ -100,16 +107,16 @@ class Reader:
         return InputError(f"The row at {where} is longer than the limit of {LONGEST_LINE >> 20} MiB. {question}")
 
     def head(self, lines: int) -> list[bytes]:
-        """The first lines, with their ends. They stay pending."""
+        """The first lines of the pending text, with their ends. They are not handed out yet."""
         while count_lines(self.pending) <= lines and len(self.pending) <= 2 * LONGEST_LINE and self._read_more():
             pass
-        text, size = self.pending[: last_line_end(self.pending)], _SIZES[0]
+        text, size = self.pending[: last_line_end(self.pending)], _LEAST_BYTES
         while size < len(text) and count_lines(text[:size]) <= lines:
             size *= 4
         return text[:size].splitlines(keepends=True)[:lines]
 
     def take(self, size: int) -> Block:
-        """The next bytes, which are pending and end a line."""
+        """Hand out the first `size` pending bytes, which must end at the end of a line."""
         block = Block(self.file, memoryview(self.pending)[:size], self.line, self.offset)
         self.offset += size
         self.line += count_lines(block.text)
@@ -117,7 +124,10 @@ class Reader:
         return block
 
     def blocks(self, last_row_end: Callable[[bytes], int] = last_line_end) -> Iterator[Block]:
-        """The rest of the file, cut where rows end."""
+        """The rest of the file, in blocks of whole rows.
+
+        `last_row_end` finds where the last whole row of a text ends.
+        """
         while True:
             if end := last_row_end(self.pending):
                 yield self.take(end)
@@ -136,10 +146,10 @@ def is_utf8(encoding: str) -> bool:
 
 def block_bytes(batch_rows: int) -> int:
     """How many bytes to read at a time, for blocks of at most about this many rows."""
-    return min(max(batch_rows * ROW_BYTES, _SIZES[0]), _SIZES[1])
+    return min(max(batch_rows * ROW_BYTES, _LEAST_BYTES), _MOST_BYTES)
 
 
-def _utf8(file: File, encoding: str, size: int) -> Iterator[bytes]:
+def _utf8_chunks(file: File, encoding: str, size: int) -> Iterator[bytes]:
     chunks = file.chunks(size)
     if not is_utf8(encoding):
         chunks = _transcoded(chunks, file, encoding)
