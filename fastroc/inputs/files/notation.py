@@ -67,8 +67,7 @@ class Notation(NamedTuple):
         return first | (block & (Clue.PERCENT | Clue.NO_PERCENT))
 
     def _with_defaults(self, columns: Clues) -> Clues:
-        """The clues, with a decimal mark added to columns that only have ambiguous numbers, where the file suggests
-        one.
+        """The clues, with a decimal mark for each column of only ambiguous numbers, if the file suggests one.
 
         1.250 has decimals unless another column has decimal commas, and 1,250 has decimals between semicolons.
         """

@@ -59,6 +59,7 @@ def test_text_in_a_row_that_fails_the_filter(read, write):
 
 def test_words_stay_as_typed(read):
     assert read(lines({"y": y, "s": 1} for y in ("a", "A", "NA")), "a.json").label == ["a", "A", "NA"]
+    assert read(lines({"y": 1, "s": 1, "k": key} for key in ("KR", " KR")), "a.json", by="k").by == [["KR", " KR"]]
 
 
 @pytest.mark.parametrize(
