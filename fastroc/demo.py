@@ -8,22 +8,26 @@ import pyarrow.parquet as pq
 
 from fastroc.threads import stretches
 
-LABEL, SCORE = "clicked", "p"
-_ROW_GROUP = 500_000
+LABEL, SCORE = "clicked", "p"  # the names of the log's two columns
 _SCHEMA = pa.schema({LABEL: pa.int8(), SCORE: pa.float32()})
+_ROWS_PER_GROUP = 500_000  # the log is drawn one Parquet row group at a time, so that any size fits in memory
+# The scores' logits are normal. With these parameters about one row in five is a click, and the AUC is near 0.86.
+_LOGIT_MEAN, _LOGIT_SD = -2, 1.9
 
 
 def write_log(path: Path, rows: int, seed: int = 0) -> None:
-    """Write a calibrated model's probabilities and the clicks that followed: about one row in five, AUC near 0.86."""
+    """Write a Parquet file of a model's probabilities, and of clicks drawn with exactly those probabilities."""
     rng = np.random.default_rng(seed)
     with pq.ParquetWriter(path, _SCHEMA, compression="none", use_dictionary=[LABEL], write_statistics=False) as writer:
-        for part in stretches(rows, _ROW_GROUP):
-            size = part.stop - part.start
-            score = 1 / (1 + np.exp(2 - 1.9 * rng.standard_normal(size, np.float32)))
+        for row_group in stretches(rows, _ROWS_PER_GROUP):
+            size = row_group.stop - row_group.start
+            logit = _LOGIT_MEAN + _LOGIT_SD * rng.standard_normal(size, np.float32)
+            score = 1 / (1 + np.exp(-logit))
             clicked = rng.random(size, np.float32) < score
-            # From buffers, since `pa.array` would spend longer on importing pandas than this takes.
-            columns = [
-                pa.Array.from_buffers(field.type, size, [None, pa.py_buffer(values)])
-                for field, values in zip(_SCHEMA, (clicked.view(np.int8), score), strict=True)
-            ]
+            columns = [_to_arrow(clicked.view(np.int8)), _to_arrow(score)]
             writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=_SCHEMA))
+
+
+def _to_arrow(values: np.ndarray) -> pa.Array:
+    """Wrap a NumPy array without `pa.array`, which imports pandas. That import takes longer than writing the log."""
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
