@@ -14,9 +14,9 @@ import numpy as np
 
 from fastroc.engine import batches, memory, profile, scan
 from fastroc.engine.dropped import Dropped
-from fastroc.engine.profile import Profile, Profiles
+from fastroc.engine.profile import Profile, ProfileMerger
 from fastroc.engine.progress import showing
-from fastroc.engine.scan import Budget, Keeper, Scanned
+from fastroc.engine.scan import BatchStore, Budget, FirstPassResult
 from fastroc.errors import InputError, unknown
 from fastroc.evaluation import DEFAULTS, join_sides, prepare
 from fastroc.inputs.batch import Batch, Layout, Slicing
@@ -102,9 +102,9 @@ class Accumulator:
         self._provenance = Provenance()
         self._join: Join | None = None
         self._scanner: QueryScanner | None = None
-        self._profiles = Profiles()
+        self._profiles = ProfileMerger()
         self._outline: Profile | None = None  # enough of the profiles to tell whether a batch goes with them
-        self._keeper: Keeper | None = None
+        self._keeper: BatchStore | None = None
 
     def update(self, data: Data) -> None:
         """Add a batch of rows.
@@ -137,7 +137,7 @@ class Accumulator:
         join = self._join_sides.join if self._join_sides else None
         if join and self._join and not join.table.equals(self._join.table):
             raise InputError("The rows that were merged into this accumulator were joined with another table.")
-        scanner, profiles = QueryScanner(query), Profiles()
+        scanner, profiles = QueryScanner(query), ProfileMerger()
 
         def rows() -> Iterator[Batch]:
             budget = Budget.of(scanner, self._memory_limit, source.fragments)
@@ -208,7 +208,7 @@ class Accumulator:
             passing = ", with rows that pass the filter" if self._conditions else ""
             raise InputError(f"There are no rows to evaluate: call update first{passing}.")
         with showing(self._arguments["progress"]):
-            scanned = Scanned(self._profiles, self._keeper.log).with_unpaired(self._scanner, self._join)
+            scanned = FirstPassResult(self._profiles, self._keeper.log).with_unpaired(self._scanner, self._join)
             try:
                 results = evaluate_scanned(self._scanner, scanned, self._memory_limit, self._threads)
             finally:
@@ -242,13 +242,13 @@ class Accumulator:
     def _batches(self) -> Iterator[Batch]:
         return self._keeper.batches() if self._keeper else iter(())
 
-    def _new_keeper(self, scanner: QueryScanner) -> Keeper:
+    def _new_keeper(self, scanner: QueryScanner) -> BatchStore:
         cleanup = contextlib.ExitStack()
-        keeper = Keeper(scanner, Budget(self._memory_limit), self._threads, cleanup)
+        keeper = BatchStore(scanner, Budget(self._memory_limit), self._threads, cleanup)
         weakref.finalize(keeper, _close_unless_forked, os.getpid(), cleanup)
         return keeper
 
-    def _add(self, scanner: QueryScanner, rows: Iterable[Batch], profiles: Profiles) -> None:
+    def _add(self, scanner: QueryScanner, rows: Iterable[Batch], profiles: ProfileMerger) -> None:
         """Keep the rows, unless reading them fails or their profiles, which are complete by then, do not fit."""
         if self._scanner is not None and _unfiltered(self._scanner.query.layout) != _unfiltered(scanner.query.layout):
             raise InputError("These rows are laid out unlike the earlier ones. Do not mix text files with other data.")
@@ -260,7 +260,7 @@ class Accumulator:
         self._scanner, self._keeper, self._outline = self._scanner or scanner, keeper, outline
         self._profiles.extend(profiles)
 
-    def _checked_outline(self, scanner: QueryScanner, profiles: Profiles) -> Profile | None:
+    def _checked_outline(self, scanner: QueryScanner, profiles: ProfileMerger) -> Profile | None:
         """The outline of the earlier rows and these together. Raises if their classes or keys do not go together."""
         outlines = [_outline(part) for part in profiles.parts]
         if self._outline is not None:

@@ -18,8 +18,8 @@ from fastroc.inputs.categorical import as_list
 from fastroc.inputs.classes import ClassRules, class_list
 from fastroc.inputs.memory.arrays import as_columns, belongs
 from fastroc.inputs.request import array_uses
+from fastroc.inputs.roles import ColumnUse
 from fastroc.inputs.slicings import split_by_each
-from fastroc.inputs.use import Use
 from fastroc.options import FoldDesign, check_options
 from fastroc.report import Report
 from fastroc.results import Results, Scope
@@ -41,8 +41,8 @@ PredictionLog = dict[str, dict[str, np.ndarray]]
 class _RowOptions(NamedTuple):
     """The options that have a value for each row of X, such as `weight` and `by`."""
 
-    uses: list[Use]
-    columns: dict[str, Array]
+    uses: list[ColumnUse]
+    columns: dict[str, object]
     slicings: tuple[Slicing, ...]  # of `by_each`, as positions among the `by` columns
 
     @staticmethod
@@ -199,7 +199,7 @@ def _columns_for_names(value: object, option: str, X: Any) -> object:
     return {name: X[name] for name in value} if are_names else value
 
 
-def _checked_labels(X: Any, y: Array, columns: Mapping[str, Array]) -> Array:
+def _checked_labels(X: Any, y: Array, columns: Mapping[str, object]) -> Array:
     """y as a column, once all the rows are known to pair up."""
     index = {"X": X.iloc[:, :0]} if belongs(X, "pandas", "DataFrame") else {}
     labels = as_columns({**index, "y": y, **columns})["y"]

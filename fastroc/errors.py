@@ -11,7 +11,10 @@ QUOTED = 80  # a message shows at most this many characters of a value
 
 
 class InputError(ValueError):
-    """The data or an option cannot be used. The message names the cause and the way out."""
+    """The data or an option cannot be used. The message names the cause and the way out.
+
+    It is a `ValueError`. A file that does not exist raises `FileNotFoundError` instead.
+    """
 
 
 class UnknownColumnError(InputError):
@@ -23,7 +26,10 @@ class UnknownColumnError(InputError):
 
 
 class RequirementFailed(AssertionError):
-    """A report misses at least one rule of `Report.require`."""
+    """A report misses at least one rule of `Report.require`. The message has a line for each miss.
+
+    It is an `AssertionError`, so in a test it counts as a failure.
+    """
 
 
 def quoted(value: object) -> str:

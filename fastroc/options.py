@@ -99,24 +99,24 @@ def _refuse_conflicts(arguments: Mapping[str, object], cutoffs: list[Cutoff]) ->
         return InputError(f"{pair} cannot be used together: {way_out}.")
 
     if {"score", "proba"} <= named:
-        raise conflict("Score and proba", "give score for two classes, proba for several")
+        raise conflict("score and proba", "give score for two classes, proba for several")
     if "pred" in named and any(cutoff is not None for cutoff in cutoffs):
-        raise conflict("Pred and cutoff", "each decides the predicted class, so leave one out")
+        raise conflict("pred and cutoff", "each decides the predicted class, so leave one out")
     if {"compare", "folds"} <= named:
-        raise conflict("Compare and folds", "leave the folds out")
+        raise conflict("compare and folds", "leave the folds out")
     if "proba" in named and arguments["direction"] != "higher":
-        raise conflict("Proba and direction", "a probability has one direction")
+        raise conflict("proba and direction", "a probability has one direction")
     if arguments["stratify"] and "cluster" in named:
-        raise conflict("Stratify and cluster", "a cluster is resampled whole")
+        raise conflict("stratify and cluster", "a cluster is resampled whole")
     for name in ("count", "trials"):
         if name in named and isinstance(arguments["folds"], Real):
-            raise conflict(f"{name.capitalize()} and a number of folds", "give a column of fold ids")
+            raise conflict(f"{name} and a number of folds", "give a column of fold ids")
     if {"trials", "count"} <= named:
-        raise conflict("Trials and count", "trials already says how many rows each row stands for")
+        raise conflict("trials and count", "trials already says how many rows each row stands for")
     if {"by", "by_each"} <= named:
-        raise conflict("By and by_each", "give by's columns to by_each as one more slicing")
+        raise conflict("by and by_each", "give by's columns to by_each as one more slicing")
     if "folds" in named and any(isinstance(cutoff, Rule) for cutoff in cutoffs):
-        raise conflict("A cutoff rule and folds", "each fold would help choose its own cut-off, so give a number")
+        raise conflict("a cutoff rule and folds", "each fold would help choose its own cut-off, so give a number")
 
 
 def _choice(name: str, value: object, allowed: tuple[Checked, ...]) -> Checked:

@@ -97,7 +97,7 @@ class Query:
         tasks = {model: Task.of(model, options.direction, options.cutoff) for model in layout.models}
         if options.cutoff is not None and any(model.proba is not None for model in tasks):
             raise InputError(
-                "Proba and cutoff cannot be used together: to apply a cutoff, give that class's column as score."
+                "proba and cutoff cannot be used together: to apply a cutoff, give that class's column as score."
             )
         if any(model.score is None and not task.higher for model, task in tasks.items()):
             raise InputError("direction says which end of a score means positive, but there is no score.")

@@ -90,16 +90,16 @@ class Scope:
     # Where the models are samples of the rows: each sample's `class_rows`.
     sample_rows: dict[str, np.ndarray] = field(default_factory=dict)
     # Each group's rows, where `class_rows` does not add up to them since a row may have several labels, or none.
-    own_rows: np.ndarray | None = None
+    rows_per_group: np.ndarray | None = None
 
     @cached_property
     def rows(self) -> np.ndarray:
         """The number of rows in each group."""
-        return self.class_rows.sum(axis=1) if self.own_rows is None else self.own_rows
+        return self.class_rows.sum(axis=1) if self.rows_per_group is None else self.rows_per_group
 
     def of_model(self, model: str) -> "Scope":
         """Where the models are samples, the scope with this sample's numbers of rows. Otherwise the scope itself."""
-        return replace(self, class_rows=self.sample_rows[model], own_rows=None) if self.sample_rows else self
+        return replace(self, class_rows=self.sample_rows[model], rows_per_group=None) if self.sample_rows else self
 
     def add(self, other: "Scope") -> None:
         """Take in other results for the same groups."""

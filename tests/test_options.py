@@ -18,9 +18,9 @@ WORDS += ["auc", "pauc@", "_macro", "_micro", "GB", "i", " ", "inf", "nan", "\x0
     ("options", "cause"),
     [
         ({"score": None}, "nothing to evaluate"),
-        ({"pred": Y, "cutoff": 0.3}, "Pred and cutoff"),
-        ({"cluster": Y, "stratify": True}, "Stratify and cluster"),
-        ({"count": [1] * 4, "folds": 2}, "Count and a number of folds"),
+        ({"pred": Y, "cutoff": 0.3}, "pred and cutoff"),
+        ({"cluster": Y, "stratify": True}, "stratify and cluster"),
+        ({"count": [1] * 4, "folds": 2}, "count and a number of folds"),
         ({"cutoff": "f1", "folds": 2}, "rule and folds"),
         ({"folds": 5}, "5 folds of 4 rows"),
         ({"folds": 1}, "at least 2"),

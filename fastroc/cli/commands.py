@@ -156,7 +156,7 @@ def evaluate_files(
 
             arguments["client"] = stack.enter_context(connect(scheduler))
         report = evaluate_arguments({**arguments, "data": data, "also": also}, loose=True)
-    delivery.deliver(report)
+        delivery.deliver(report)  # a plot may compile too
 
 
 def _overview(files: tuple[str, ...], *, header: bool, encoding: str) -> str:

@@ -9,8 +9,8 @@ from fastroc.engine import batches, progress
 from fastroc.engine.backend import Result
 from fastroc.engine.dask import DaskBackend
 from fastroc.engine.log import Log, SampledRows, StoredBatches, StoredLog
-from fastroc.engine.profile import Profiles
-from fastroc.engine.scan import LEAST_TASK_ROWS, UNKNOWN_ROWS, Budget, Scanned, Scanner, cost, task_rows
+from fastroc.engine.profile import ProfileMerger
+from fastroc.engine.scan import LEAST_TASK_ROWS, UNKNOWN_ROWS, Budget, FirstPassResult, Scanner, cost, task_rows
 from fastroc.inputs.batch import Batch, Fragment
 from fastroc.threads import runs_of
 
@@ -28,14 +28,14 @@ class _BatchSummary(NamedTuple):
 class _TaskResult(NamedTuple):
     """What one worker's task learned from its fragments."""
 
-    profiles: Profiles
+    profiles: ProfileMerger
     kept: list[StoredBatches]
     skipped_rows: int  # the rows that each later pass would read only to reach the rows after them
 
 
 def scan(
     scanner: Scanner, fragments: Sequence[Fragment], memory_limit: int | None, backend: DaskBackend
-) -> Scanned | None:
+) -> FirstPassResult | None:
     """Run the first pass on the workers. `memory_limit` is for each worker.
 
     Returns None if one process would be quicker. That is so for a long file that can only be read from its start, such
@@ -46,7 +46,7 @@ def scan(
         # Text is cut into byte ranges first, so that no later task has to read a file from its top.
         budget = Budget.of(scanner, 2 * task_bytes, fragments)
         fragments = list(itertools.chain(*_on_workers("Finding rows", _divide, scanner, budget, fragments, backend)))
-    profiles, kept, skipped_rows = Profiles(), [], 0
+    profiles, kept, skipped_rows = ProfileMerger(), [], 0
     budget = Budget.of(scanner, 2 * task_bytes, fragments)
     for part in _on_workers("Reading", _scan, scanner, budget, fragments, backend):
         profiles.extend(part.profiles)
@@ -60,7 +60,7 @@ def scan(
         even_rows = max(rows // (2 * backend.threads), LEAST_TASK_ROWS)
         return StoredLog.of(kept, backend, min(task_rows(kept, task_bytes, TASK_ROWS), even_rows), 1)
 
-    return Scanned(profiles, log)
+    return FirstPassResult(profiles, log)
 
 
 def _on_workers(
@@ -90,7 +90,7 @@ def _divide(fragments: Sequence[Fragment], scanner: Scanner, budget: Budget) -> 
 
 def _scan(fragments: Sequence[Fragment], scanner: Scanner, budget: Budget) -> _TaskResult:
     """Profile the fragments on a worker. No row is kept, only samples and functions that read the rows again."""
-    profiles, kept, skipped_rows = Profiles(), [], 0
+    profiles, kept, skipped_rows = ProfileMerger(), [], 0
     for fragment in fragments:
         parts: dict[int, _BatchSummary] = {}  # by the batch's index in the fragment, unless it is empty
         for index, loader in enumerate(fragment.loaders(budget.batch_rows)):

@@ -151,7 +151,7 @@ def _distinct_rows(parts: Sequence[np.ndarray]) -> np.ndarray:
     return code_integers(np.concatenate([np.empty(0, np.int64), *parts])).values
 
 
-class Profiles:
+class ProfileMerger:
     """Collects and merges the profiles of a log's batches, and with `join` notes which rows were paired."""
 
     def __init__(self) -> None:
@@ -181,7 +181,7 @@ class Profiles:
             self._partners.add(rows)
             self.paired_rows += len(rows)
 
-    def extend(self, other: "Profiles") -> None:
+    def extend(self, other: "ProfileMerger") -> None:
         """Add all that `other` has collected."""
         self.paired_rows += other.paired_rows
         for rows in list(other._partners.parts):

@@ -14,7 +14,7 @@ import numpy as np
 from fastroc.engine import batches, progress
 from fastroc.engine.dropped import Dropped
 from fastroc.engine.log import MOST_TASKS, TASK_ROWS, Log, MemoryLog, SampledRows, StoredBatches, StoredLog
-from fastroc.engine.profile import Profile, Profiles
+from fastroc.engine.profile import Profile, ProfileMerger
 from fastroc.engine.ranges import sample_positions
 from fastroc.engine.spill import Spill, resolved
 from fastroc.engine.steps import MOST_ROWS
@@ -53,18 +53,18 @@ class Scanner(Protocol):
         """The bytes that later passes need for each row, besides its columns. `width` is a row's probabilities."""
 
 
-class Scanned(NamedTuple):
+class FirstPassResult(NamedTuple):
     """The result of the first pass."""
 
-    profiles: Profiles
+    profiles: ProfileMerger
     log: Callable[[], Log]  # makes the log of the kept rows. Call it only if the scanner keeps rows
 
-    def with_unpaired(self, scanner: Scanner, join: "Join | None") -> "Scanned":
+    def with_unpaired(self, scanner: Scanner, join: "Join | None") -> "FirstPassResult":
         """The same result, in which the rows of the joined table that no row was paired with count as dropped."""
         unpaired = join and join.unpaired(self.profiles.partners)
         if unpaired is None:
             return self
-        profiles = Profiles()
+        profiles = ProfileMerger()
         profiles.extend(self.profiles)
         profiles.add(scanner.profile(unpaired))
         return self._replace(profiles=profiles)
@@ -129,7 +129,7 @@ class Budget:
         return SampledRows(batches.take(batch, sample_positions(rows, sampled)), rows / sampled)
 
 
-class Keeper:
+class BatchStore:
     """Collects the batches of a log.
 
     It holds them in memory until the log is expected to pass the limit. From then on it releases them: a batch that
@@ -230,10 +230,10 @@ def read(
 
 def scan(
     scanner: Scanner, fragments: Sequence[Fragment], limit: int, threads: int, cleanup: contextlib.ExitStack
-) -> Scanned:
+) -> FirstPassResult:
     """Run the first pass in this process, within `limit` bytes. Closing `cleanup` removes any spilled files."""
-    budget, profiles = Budget.of(scanner, limit, fragments), Profiles()
-    keeper = Keeper(scanner, budget, threads, cleanup)
+    budget, profiles = Budget.of(scanner, limit, fragments), ProfileMerger()
+    keeper = BatchStore(scanner, budget, threads, cleanup)
     progress.stage("Reading", budget.rows if budget.known_rows == budget.rows else None)
     with contextlib.closing(read(scanner, fragments, budget, threads)) as results:
         for profile, batch, loader, partners in results:
@@ -243,7 +243,7 @@ def scan(
                 progress.advance(profile.stored_rows)
             if batch is not None:
                 keeper.add(batch, loader)
-    return Scanned(profiles, keeper.log)
+    return FirstPassResult(profiles, keeper.log)
 
 
 def _reload(scanner: Scanner, loader: Callable[[], Batch]) -> list[Batch]:

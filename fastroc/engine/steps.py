@@ -25,7 +25,7 @@ Result = TypeVar("Result")
 MOST_ROWS = 2**31 - 1  # in one ranking in memory: row indexes are 32-bit, and twice the pairs must fit int64
 
 
-class Merging(NamedTuple):
+class StepMerging(NamedTuple):
     """Allows a ranking to merge consecutive steps that hold only rows of the `common` label, as `lookup` does.
 
     Such steps lie on one straight segment of the ROC curve, so merging them changes no area. The last four fields
@@ -50,7 +50,7 @@ class RankingSpec(NamedTuple):
     squares: bool = True  # whether squared weights are summed
     traced: bool = False  # whether `per_row` will be called
     unit_starts: np.ndarray | None = None  # for `per_unit`: each group's first unit, then the number of units
-    merging: Merging | None = None
+    merging: StepMerging | None = None
 
 
 class BucketContext(NamedTuple):

@@ -19,6 +19,7 @@ from fastroc.stats.influences import OnPoint
 from fastroc.stats.points import WINDOW, Along, AtCutoff, AtPoint, AtPrecision, Point
 
 NUMBER = r"(?:[0-9]{1,12}\.?[0-9]{0,17}|\.[0-9]{1,17})(?:e[-+]?[0-9]{1,2})?"
+AMONG_TIES = "interpolated among the scores tied at"  # how the note on such a value begins
 FEWEST_AT_STAKE = 5  # rows of a class beyond a rate. With fewer, the point's own luck cannot be told
 
 _EXAMPLES = "fpr=0.01, specificity=0.99, sensitivity=0.9, precision=0.5, top=500, top=1% or cutoff=0.3"
@@ -137,7 +138,7 @@ class OfPoint(OfRanking):
             for above in (blocks.above[::-1, ties], blocks.reached[::-1, ties])
         )
         notes[blocks.group[ties]] = [
-            f"interpolated among the scores tied at {score:.6g}: it is {low:.4f} without them, {high:.4f} with them"
+            f"{AMONG_TIES} {score:.6g}: it is {low:.4f} without them, {high:.4f} with them"
             for score, low, high in zip(blocks.order.scores(blocks.key[ties]).tolist(), without, with_them, strict=True)
         ]
         return notes

@@ -66,6 +66,15 @@ def widen(result: Inferred, at: tuple[int, ...], closed: Inferred) -> None:
         result.p_value[at] = np.fmax(result.p_value[at], closed.p_value[at])
 
 
+def note_few_rows(estimates: Estimates, at: tuple[int, ...], fewest: int) -> None:
+    """Warn of a bootstrap interval that rests on few rows, and that was not widened."""
+    if estimates.method[at].startswith("bootstrap"):
+        here = np.zeros(estimates.value.shape, bool)
+        here[at] = True
+        why = f'a class has under {fewest} rows, so resamples vary too little: ci="auto" gives an interval that holds'
+        add_note(estimates.note, here, why)
+
+
 def difference(value: np.ndarray, gaps: np.ndarray, level: float, how: str) -> Differences | None:
     """A difference from shared resamples, with the p-value that inverts its interval. None if they cannot tell."""
     usable, lost = _usable(np.where(np.abs(gaps) < 1e-14, 0, gaps))

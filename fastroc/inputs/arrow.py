@@ -64,7 +64,7 @@ def check_intact(column: Column) -> None:
                 _check_indices(chunk)
             elif chunk.type in _AS_BYTES:  # whether text is UTF-8 is asked later, of the distinct values alone
                 chunk.view(_AS_BYTES[chunk.type]).validate(full=True)
-            elif word_for(chunk.type) not in ("bool", "integer", "number", "time") or chunk.type.num_fields:
+            elif type_kind(chunk.type) not in ("bool", "integer", "number", "time") or chunk.type.num_fields:
                 chunk.validate(full=True)
     except (pa.ArrowInvalid, pa.ArrowIndexError) as error:
         raise corrupt(error) from None
@@ -91,15 +91,15 @@ def numpy_type(kind: pa.DataType) -> np.dtype | None:
     return _DTYPES.get(kind) if pa.types.is_primitive(kind) else None
 
 
-def word_for(kind: pa.DataType) -> str:
+def type_kind(kind: pa.DataType) -> str:
     """The kind of an Arrow type: "bool", "integer", "number", "text", "time", "list", "grade" or "other".
 
     "grade" is an ordered categorical. These words are shown to users in the preview of a file.
     """
     if isinstance(kind, pa.BaseExtensionType):
-        return "text" if kind.extension_name in (UUID, PERIOD) else word_for(kind.storage_type)
+        return "text" if kind.extension_name in (UUID, PERIOD) else type_kind(kind.storage_type)
     if pa.types.is_dictionary(kind) or pa.types.is_run_end_encoded(kind):
-        return "grade" if getattr(kind, "ordered", False) else word_for(kind.value_type)
+        return "grade" if getattr(kind, "ordered", False) else type_kind(kind.value_type)
     words = {
         "bool": pa.types.is_boolean(kind),
         "integer": pa.types.is_integer(kind),
@@ -281,7 +281,7 @@ def widened(columns: Sequence[np.ndarray | pa.Array]) -> list[pa.Array]:
         return [array.cast(kind) if array.type in examples else pa.nulls(len(array), kind) for array in arrays]
     except (pa.ArrowException, ColumnFault):
         kinds_text = " and ".join(
-            f"{word_for(k)} ({quoted(array.drop_null()[0].as_py())})" for k, array in examples.items()
+            f"{type_kind(k)} ({quoted(array.drop_null()[0].as_py())})" for k, array in examples.items()
         )
         raise InputError(
             f"A column holds {kinds_text} in different parts of the log, and such values cannot be matched. "
@@ -310,12 +310,12 @@ def _widest(kinds: set[pa.DataType]) -> pa.DataType:
     """The type that holds values of all these types. PyArrow raises an error if there is none."""
     if len(kinds) == 1:
         return next(iter(kinds))
-    words = set(map(word_for, kinds))
+    words = set(map(type_kind, kinds))
     if words <= {"bool", "integer"}:
         return pa.decimal128(20) if pa.uint64() in kinds else pa.int64()
     if words <= {"bool", "integer", "number"} and any(map(pa.types.is_floating, kinds)):
         return pa.float64()
-    schemas = [pa.schema([("value", pa.decimal128(20) if word_for(k) == "integer" else k)]) for k in kinds]
+    schemas = [pa.schema([("value", pa.decimal128(20) if type_kind(k) == "integer" else k)]) for k in kinds]
     return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
 
 
@@ -329,7 +329,7 @@ def distinct(array: pa.Array, *, sort: bool) -> tuple[np.ndarray, np.ndarray | p
     if pa.types.is_null(array.type):
         return np.zeros(len(array), np.int32), hashed.dictionary
     codes, values = to_numpy(hashed.indices), hashed.dictionary
-    if sort or word_for(array.type) in ("bool", "integer") or pa.types.is_decimal(array.type):
+    if sort or type_kind(array.type) in ("bool", "integer") or pa.types.is_decimal(array.type):
         order = to_numpy(pc.array_sort_indices(values))
         rank = np.empty(len(order), np.int32)
         rank[order] = np.arange(len(order))

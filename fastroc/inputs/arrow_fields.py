@@ -81,7 +81,7 @@ def _is_record(kind: pa.DataType) -> bool:
 
     A Spark vector is not: in its sparse form, `values.0` need not be the probability of class 0.
     """
-    return pa.types.is_struct(kind) and arrow.word_for(kind) != "list"
+    return pa.types.is_struct(kind) and arrow.type_kind(kind) != "list"
 
 
 def _follow_path(array: pa.Array, path: str) -> pa.Array | None:

@@ -119,7 +119,7 @@ def _code_array(array: pa.Array) -> Categorical:
         return _code_dictionary(array)
     if pa.types.is_nested(kind):
         raise ColumnFault(f"holds several values in each row ({kind})", "Give a column of single values.")
-    if arrow.word_for(kind) in ("bool", "integer") and kind != pa.uint64() and not array.null_count:
+    if arrow.type_kind(kind) in ("bool", "integer") and kind != pa.uint64() and not array.null_count:
         return code_integers(arrow.to_numpy(array))
     if arrow.is_text(kind) and len(array) >= KERNEL_ROWS and not array.null_count and (coded := _code_text(array)):
         return coded
@@ -148,7 +148,7 @@ def as_classes(coded: Categorical, *, from_text: bool) -> Categorical:
     With `from_text`, other parts of the log are text files, so the values become text to match theirs.
     """
     values = arrow.from_values(coded.values)
-    word = arrow.word_for(values.type)
+    word = arrow.type_kind(values.type)
     if word == "number":
         for place, value in enumerate(values):
             number = value.as_py()

@@ -29,7 +29,7 @@ def read(column: ArrayColumn) -> Numbers:
     (array,) = chunks
     if arrow.numpy_type(array.type) is not None:
         return Numbers(arrow.to_numpy(array), arrow.nulls(array))
-    if arrow.word_for(array.type) == "list":
+    if arrow.type_kind(array.type) == "list":
         return _read_lists(array) if arrow.is_list(array.type) else _read_spark_vectors(array)
     if array.null_count == len(array):
         return Numbers(np.zeros(len(array), np.float32), arrow.nulls(array))

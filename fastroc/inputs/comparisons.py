@@ -61,7 +61,7 @@ class ComparableColumn:
             self.codes, values = keys.code_column(column)
         self.values: pa.Array = arrow.from_values(values)
         self.is_text = self.values.type == arrow.TEXT
-        self.is_numeric = arrow.word_for(self.values.type) in ("bool", "integer", "number")
+        self.is_numeric = arrow.type_kind(self.values.type) in ("bool", "integer", "number")
 
     def by_row(self, flags: np.ndarray) -> np.ndarray:
         """A mask of `values`, as a mask of rows."""

@@ -61,7 +61,7 @@ def _of_values(values: Values) -> np.ndarray:
 
     from fastroc.inputs import arrow
 
-    kind, word = values.type, arrow.word_for(values.type)
+    kind, word = values.type, arrow.type_kind(values.type)
     if values.null_count == len(values):
         return np.zeros(len(values), np.int64)
     if word in ("bool", "integer"):

@@ -45,7 +45,7 @@ def id_texts(uses: Sequence[ColumnUse], rows: RawRows) -> list[pa.Array]:
 def _as_text(column: RawColumn) -> pa.Array:
     codes, values = keys.code_labels(column)
     values = arrow.from_values(values)
-    if arrow.word_for(values.type) == "number":
+    if arrow.type_kind(values.type) == "number":
         values = arrow.cast_if_exact(values, pa.int64())
     elif pa.types.is_timestamp(values.type):  # each unit and zone has its own text
         values = arrow.cast_if_exact(values, pa.timestamp("s", values.type.tz and "UTC"))

@@ -147,7 +147,7 @@ def locating_classes(source: Source) -> Iterator[None]:
         yield
     except InputError as error:
         # With several labels, the refusal is wrapped in an error that names the head.
-        refusal = error if isinstance(error, ClassError) else error.__context__
+        refusal = error if isinstance(error, ClassError) else error.__cause__
         if not isinstance(refusal, ClassError):
             raise
         sought = source.request.classes_to_locate

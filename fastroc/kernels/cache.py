@@ -65,24 +65,29 @@ class KernelCache(caching.NullCache):
                 return None
             # Numba's own cache first imports all that compiling needs, which takes a third of a short command.
             rtsys.initialize(target_context)
-            return self._serializer.rebuild(target_context, compiled)
+            return CompileResult._rebuild(target_context, *compiled)
         except Exception:  # there is no such file or no writable folder, or Numba's internals have changed
             return None
 
     def save_overload(self, sig: ArgumentTypes, cres: CompileResult) -> None:
         with contextlib.suppress(Exception):  # the compiled kernel works whether or not it is saved
-            if not self._serializer.check_cachable(cres):
+            if cres.library.has_dynamic_globals:  # addresses in this process
                 return
             key = self._key(sig, cres.codegen)
-            path, pickled = self._path(key), serialize.dumps((sig, self._serializer.reduce(cres)))
+            path, pickled = self._path(key), serialize.dumps((sig, cres._reduce()))
             path.parent.mkdir(parents=True, exist_ok=True)
             _remove_stale_builds(path.parent)
             _write_atomically(path, _checksum(key, pickled) + pickled)
 
     @functools.cached_property
-    def _serializer(self) -> caching.CompileResultCacheImpl:
-        """Numba's conversion of compiled code to bytes and back. It also finds a writable folder, or raises."""
-        return caching.CompileResultCacheImpl(self._function)
+    def _folder(self) -> str:
+        """The folder that the user named, or else a writable one that Numba finds. Raises if there is none.
+
+        A named one may be read-only, and serves wherever fastroc is installed, as an image or a CI cache needs.
+        """
+        if numba.config.CACHE_DIR:
+            return str(Path(numba.config.CACHE_DIR, "fastroc"))
+        return caching.CompileResultCacheImpl(self._function).locator.get_cache_path()
 
     def _key(self, argument_types: ArgumentTypes, codegen: Codegen) -> bytes:
         """Everything that the machine code depends on."""
@@ -92,7 +97,7 @@ class KernelCache(caching.NullCache):
 
     def _path(self, key: bytes) -> Path:
         name = f"{self._function.__name__}-{hashlib.sha256(key).hexdigest()[:32]}.nbc"
-        return Path(self._serializer.locator.get_cache_path(), f"build-{_BUILD[:16]}", name)
+        return Path(self._folder, f"build-{_BUILD[:16]}", name)
 
 
 def attach_cache(dispatcher: Dispatcher) -> None:

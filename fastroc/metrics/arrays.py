@@ -46,7 +46,7 @@ def column_of(values: ArrayLike, name: str) -> Column:
     if not isinstance(column, np.ndarray):
         from fastroc.inputs import arrow
 
-        if arrow.word_for(column.type) == "list":
+        if arrow.type_kind(column.type) == "list":
             return np.array(column.to_pylist())
         plain = arrow.numpy_type(column.type) is not None and not column.null_count
         return arrow.to_numpy(*arrow.chunks_of(column)) if plain else column

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastroc.engine import ranking
-from fastroc.engine.steps import MOST_ROWS, Merging, Ranking, RankingSpec
+from fastroc.engine.steps import MOST_ROWS, Ranking, RankingSpec, StepMerging
 from fastroc.errors import InputError
 from fastroc.kernels.codes import narrow
 from fastroc.kernels.compiler import frozen
@@ -95,7 +95,7 @@ class Ranked(NamedTuple):
     exponent: int  # the weights were divided by 2**exponent
 
 
-def rank(rows: ScoredRows, merging: Merging | None = None) -> Ranked:
+def rank(rows: ScoredRows, merging: StepMerging | None = None) -> Ranked:
     """Rank the rows with the engine, leaving out those that weigh zero. Refuses NaN."""
     positive, scores, weight, group, groups = rows
     if len(scores) > MOST_ROWS:

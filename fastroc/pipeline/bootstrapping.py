@@ -6,6 +6,7 @@ import numpy as np
 
 from fastroc.engine.log import Log
 from fastroc.engine.tally import WEIGHT, Term
+from fastroc.estimators.areas import Auc
 from fastroc.estimators.base import Estimand, Ranked, RowColumn
 from fastroc.inference import bootstrap
 from fastroc.inference.resampling import GroupSums
@@ -148,8 +149,17 @@ class Bootstrap:
         for cls, values in enumerate(np.atleast_2d(replicates[estimand])):
             at = (0, cls) if estimand.per_class else (0,)
             bootstrap.replace_interval(estimates, at, estimand.scale, values, options.level, how, acceleration)
-            if self._rests_on_few(estimand, cls):
+            if not self._rests_on_few(estimand, cls):
+                continue
+            if self._is_textbook_auc(estimand):
+                bootstrap.note_few_rows(estimates, at, FEW_UNITS)
+            else:
                 bootstrap.widen(estimates, at, closed)
+
+    def _is_textbook_auc(self, estimand: Estimand) -> bool:
+        """Whether it is the AUC of plain rows. As with DeLong's, whoever names that interval gets the published one."""
+        design = self._study.design
+        return isinstance(estimand.estimator, Auc) and not (design.clustered or design.weighted)
 
     def _rests_on_few(self, estimand: Estimand, cls: int) -> bool:
         """Whether a result, or that of one of its classes, has too few effective units for resamples to be trusted."""

@@ -56,7 +56,7 @@ class HeadAverages:
 
     def scope(self) -> Scope:
         first = self._scopes[0]
-        scope = Scope({}, np.stack(self._positives, axis=1), own_rows=first.rows)
+        scope = Scope({}, np.stack(self._positives, axis=1), rows_per_group=first.rows)
         wanted = {metric.name for metric, _, _ in self._asked} | {"cutoff", "cost"}
         for model, name in dict.fromkeys(key for of_head in self._scopes for key in of_head.estimates):
             if name in wanted and all((model, name) in of_head.estimates for of_head in self._scopes):

@@ -109,7 +109,7 @@ class Heads(Parts):
         try:
             return Study(replace(query, options=options, layout=layout, tasks=tasks), profile)
         except InputError as error:
-            raise InputError(f"For the label {quoted(self._names[head])}: {error}") from None
+            raise InputError(f"For the label {quoted(self._names[head])}: {error}") from error
 
     def _cutoff(self, head: int) -> Cutoff | Mapping[str, Cutoff]:
         """The cut-off option for one head: for all models, or by model."""

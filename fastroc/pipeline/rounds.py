@@ -81,5 +81,5 @@ def joined_scopes(parts: Sequence[Scope]) -> Scope:
         {key: joined([part.diffs.pop(key) for part in parts]) for key in list(first.diffs)},
         {key: degrees(key) for key in dict.fromkeys(key for part in parts for key in part.degrees)},
         sample_rows={name: np.concatenate([part.sample_rows[name] for part in parts]) for name in first.sample_rows},
-        own_rows=None if first.own_rows is None else np.concatenate([part.rows for part in parts]),
+        rows_per_group=None if first.rows_per_group is None else np.concatenate([part.rows for part in parts]),
     )

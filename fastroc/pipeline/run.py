@@ -10,7 +10,7 @@ import numpy as np
 from fastroc.engine.codebook import Codebook
 from fastroc.engine.grouping import Grouping
 from fastroc.engine.log import Log, StoredLog
-from fastroc.engine.scan import Scanned
+from fastroc.engine.scan import FirstPassResult
 from fastroc.pipeline import rounds
 from fastroc.pipeline.assembly import assemble
 from fastroc.pipeline.estimates import GroupEstimates
@@ -28,7 +28,7 @@ WORTH_STORING = 3  # passes. With so many, numbering the keys once and reading t
 
 
 @np.errstate(all="ignore")  # what is undefined becomes NaN, and gets its reason from the catalog
-def evaluate_scanned(scanner: QueryScanner, scanned: Scanned, limit: int, threads: int) -> Results:
+def evaluate_scanned(scanner: QueryScanner, scanned: FirstPassResult, limit: int, threads: int) -> Results:
     """Everything that follows the first pass, within `limit` bytes."""
     query = scanner.query
     profile = scanned.profiles.whole(query.design.may_weigh_nothing, query.layout.filters)

@@ -54,7 +54,9 @@ class Samples(Parts):
         self._cutoff = _by_sample(options.cutoff, self._names)
         losses = profile.dropped._replace(slicings=profile.dropped.slicings[:-1])
         profile = replace(profile, slicings=profile.slicings[:-1], dropped=losses)
-        self.study = Study(replace(query, layout=layout.without_samples), profile)
+        (model,) = query.tasks
+        as_baseline = Task.of(model._replace(name=self._baseline), self._direction, self._cutoff)._replace(model=model)
+        self.study = Study(replace(query, layout=layout.without_samples, tasks={model: as_baseline}), profile)
         self.units_at_once = min(len(self._names), ALL_PAIRS)
         self._parts: dict[str, Part] = {}
         self._overall: dict[str, Results] = {}

@@ -193,7 +193,9 @@ def _miss(rule: GateRule, measured: _Measured, group: int, where: str = "") -> s
     shown = f"{checked:.6g}"
     if rule.holds(float(shown), bound):  # rounding would make it seem to pass
         shown = repr(checked)
-    return f"has {shown} against {bound:.6g}{where}" if rule.relative else f"has {shown}{where}"
+    against = f" against {bound:.6g}, which is {rule.bound:g}% of the baseline's value" if rule.relative else ""
+    widened = ", even with its interval widened for all slices" if where and rule.asks_no_proof_of_harm else ""
+    return f"has {shown}{against}{where}{widened}"
 
 
 def _skipped_line(results: Results, scope: Scope, by_rule: dict[str, np.ndarray]) -> str:

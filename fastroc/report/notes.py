@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fastroc.report import emphasis, metric_text, tables, top_scores, wording
+from fastroc.estimators.points import AMONG_TIES
+from fastroc.report import emphasis, metric_text, tables, wording
 from fastroc.report.group_keys import group_key
 from fastroc.report.selection import class_nouns
 from fastroc.results import Results
@@ -61,7 +62,7 @@ def _remarks(results: Results, field: Literal["note", "method"]) -> Iterator[_Re
     for (model, name), estimates in results.overall.estimates.items():
         text = getattr(estimates, field).item(0)
         if emphasis.is_default_point(results, name):
-            text = top_scores.TIE_NOTE.sub("", text)
+            text = "; ".join(note for note in text.split("; ") if not note.startswith(AMONG_TIES))
         yield _Remark(text, metric_text.title(results, name), model)
     for (model, name), estimates in results.overall.per_class.items():
         for text in dict.fromkeys(getattr(estimates, field).ravel().tolist()):

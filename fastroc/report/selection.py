@@ -122,7 +122,7 @@ def find_differences(results: Results, scope: Scope, metric: str, model: str, ot
     if model == other:
         zero = value  # or NaN, where the metric is undefined
         return Differences(zero, low=zero, high=zero, se=zero, z=zero, p_value=zero + 1, method=blank, note=blank)
-    nan, note = np.full(len(value), np.nan), np.full(len(value), "no paired test", object)
+    nan, note = np.full(len(value), np.nan), np.full(len(value), "no test was made of this pair", object)
     return Differences(value, low=nan, high=nan, se=nan, z=nan, p_value=nan, method=blank, note=note)
 
 

@@ -41,7 +41,7 @@ class SlicingView(NamedTuple):
 
         from fastroc.inputs import arrow
 
-        times = self.scope.keys[self.span.timed[0]]
+        times = arrow.from_values(self.scope.keys[self.span.timed[0]])
         return np.where(arrow.holds(times.is_valid()), arrow.to_numpy(pc.rank(times, tiebreaker="dense")), 0)
 
 
@@ -57,7 +57,7 @@ def slicings_of(results: Results, scope: Scope) -> Iterator[SlicingView]:
             {key: _part(result, part) for key, result in scope.per_class.items()},
             {key: _part(result, part) for key, result in scope.diffs.items()},
             sample_rows={name: rows[part] for name, rows in scope.sample_rows.items()},
-            own_rows=scope.rows[part],
+            rows_per_group=scope.rows[part],
         )
         yield SlicingView(span, narrowed, GroupSizes(*(field[part] for field in sizes)))
 

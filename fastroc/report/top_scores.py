@@ -3,13 +3,12 @@
 import re
 from collections.abc import Sequence
 
+from fastroc.estimators.points import AMONG_TIES
 from fastroc.report import emphasis, metric_text, wording
 from fastroc.report.layout import Cell, Section
 from fastroc.report.selection import metric_names, model_noun
 from fastroc.results import Results
 
-# The part of a result's note which says that its point lies among tied scores.
-TIE_NOTE = re.compile(r"(; )?interpolated among the scores tied at [^;]*")
 _COLUMNS = {"sensitivity": "recall", "precision": "precision"}
 
 
@@ -28,7 +27,7 @@ def sections(results: Results, models: Sequence[str]) -> list[Section]:
         for position, model in enumerate(model for model in models if (model, at_point[0]) in estimates):
             labels = [Cell("" if position else f"top {share}"), *([Cell(wording.label(model))] if several else [])]
             rows.append([*labels, *(metric_text.estimate_cell(name, estimates[model, name]) for name in at_point)])
-            tied = tied or bool(TIE_NOTE.search(estimates[model, at_point[0]].note.item(0)))
+            tied = tied or AMONG_TIES in estimates[model, at_point[0]].note.item(0)
     header = ["rows flagged", *([model_noun(results)] if several else []), *_COLUMNS.values()]
     caption = "Name one, such as recall@top=1%, to get it in slices and differences too."
     if tied:

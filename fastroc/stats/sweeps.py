@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastroc.engine.lookup import RARE_SHARE
-from fastroc.engine.steps import Merging
+from fastroc.engine.steps import StepMerging
 from fastroc.kernels import cuts as kernels
 from fastroc.kernels import moments, sweep
 from fastroc.kernels.compiler import frozen
@@ -107,7 +107,7 @@ class Summary:
     marks: tuple[PointMarks, ...] = ()  # of the resolution's points
     traces_points: bool = False  # whether rows will be given their influences on metrics at those
 
-    def merging(self, rows: tuple[int, int]) -> Merging | None:
+    def merging(self, rows: tuple[int, int]) -> StepMerging | None:
         """What a ranking of so many negatives and positives may merge for this view."""
         if self.common is None:
             return None
@@ -115,7 +115,7 @@ class Summary:
         exact_points = self.groups == 1 and (wanted.rules or wanted.limits or wanted.bins or self.marks)
         needed_apart = self._needed_apart if exact_points else None
         with_scores, rows_apart = "scores" in wanted.sums, self.traces_points
-        return Merging(self.common, rows[1 - self.common], needed_apart, with_scores, self._cutoff_keys, rows_apart)
+        return StepMerging(self.common, rows[1 - self.common], needed_apart, with_scores, self._cutoff_keys, rows_apart)
 
     @np.errstate(all="ignore")
     def __call__(self, steps: Steps) -> Blocks:

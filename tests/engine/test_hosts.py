@@ -61,9 +61,14 @@ def test_two_first_runs_at_once_and_a_damaged_cache(tmp_path):
     assert not compiled(start(tmp_path))
 
 
-def test_no_folder_is_writable(tmp_path):
-    refuse = "import tempfile\ndef refuse(**_): raise PermissionError\ntempfile.TemporaryFile = refuse\n"
-    assert compiled(start(tmp_path, refuse)) and not list(tmp_path.rglob("*.nbc"))
+@pytest.mark.parametrize("named", [True, False])
+def test_no_folder_is_writable(tmp_path, named):
+    refuse = (
+        "import pathlib, tempfile\n"
+        "def refuse(*_, **__): raise PermissionError\n"
+        "tempfile.TemporaryFile = pathlib.Path.mkdir = refuse\n"
+    )
+    assert compiled(start(tmp_path if named else "", refuse)) and not list(tmp_path.rglob("*.nbc"))
 
 
 def test_progress_shows_rows_once_a_job_is_slow(capsys, monkeypatch):

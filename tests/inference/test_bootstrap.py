@@ -55,6 +55,14 @@ def test_resamples_of_few_unequal_clusters_hold_the_closed_form():
     assert drawn.low <= closed.low and closed.high <= drawn.high and "widened" in drawn.method
 
 
+def test_the_auc_of_few_plain_rows_keeps_its_percentile_interval_and_warns():
+    y, s = [1, 1, 1] + [0] * 40, [50, 45, 36.5, *range(40)]
+    report = fr.evaluate(label=y, score=s, ci="bootstrap")
+    assert report["auc"].method == "bootstrap, percentile" and "under 20 rows" in report["auc"].note
+    assert fr.evaluate(label=y, score=s)["auc"].low < 0.8 < report["auc"].low
+    assert "widened" in fr.evaluate(label=y, score=s, weight={0: 2}, ci="bootstrap")["auc"].method
+
+
 @pytest.mark.parametrize("rows", [1_500, 11_000])
 def test_weights(rows):
     (y, s), w = naive.log(rows), np.random.default_rng(3).lognormal(sigma=0.7, size=rows)

@@ -82,6 +82,15 @@ def test_an_upgrade_under_a_running_program():
     assert run("import fastroc.kernels.cache\n" + UPGRADE + IMPORT + PRINT) == "3 0.75 compiled 2"
 
 
+def test_a_named_cache_serves_another_installation_without_being_written_to(monkeypatch):
+    cache = str(Path("cache").resolve())
+    assert run() == "2 0.5 compiled 2"
+    shutil.copytree("fastroc", "elsewhere/fastroc")
+    monkeypatch.chdir("elsewhere")
+    read_only = "import os, tempfile\nfrom numba.core import caching\nos.makedirs = tempfile.TemporaryFile = None\n"
+    assert run(read_only + IMPORT + PRINT, NUMBA_CACHE_DIR=cache) == "2 0.5 compiled 0"
+
+
 def test_stale_builds_are_removed():
     run()
     folder = entries()[0].parent.parent
@@ -98,8 +107,8 @@ def test_stale_builds_are_removed():
 @pytest.mark.parametrize(
     "change",
     [
-        "del caching.CompileResultCacheImpl",
-        "caching.CompileResultCacheImpl.reduce = None",
+        "caching.NullCache.save_overload = lambda self, sig, data, more=None: None",
+        "from numba.core.compiler import CompileResult; del CompileResult._reduce",
         "caching.NullCache.load_overload = lambda self, sig, context, flags=None: None",
     ],
 )

@@ -163,3 +163,10 @@ def test_the_command_compares_models(tmp_path):
 def test_refusals(change, message):
     with pytest.raises(fr.InputError, match=message):
         fr.evaluate(**{"label": np.eye(4, 3), "proba": np.full((4, 3), 0.5)} | change)
+
+
+def test_margins_with_a_cutoff_for_each_label():
+    labels, margins = dict.fromkeys("ab", (1, 1, 0, 0)), np.array([[3, 1, 2, -1]] * 2, float).T
+    labels = {head: list(column) for head, column in labels.items()}
+    report = fr.evaluate(label=labels, proba=margins, metrics="recall", cutoff={"a": 2.5, "b": 0})
+    assert [report.get("recall", cls=head).value for head in "ab"] == [0.5, 1]

@@ -194,3 +194,10 @@ def test_the_command(log, tmp_path):
     assert cutoffs == close([expected.get("cutoff", model=arm).value for arm in "abc"])
     assert document["sample_rows"] == log.arm.value_counts().to_dict()
     assert CliRunner().invoke(cli.main, [*command, "--require", "auc.diff.low>0"]).exit_code == 2
+
+
+def test_margins_with_a_cutoff_for_each_sample():
+    log = {"y": [1, 1, 0, 0] * 2, "margin": [3, 1, 2, -1] * 2, "arm": ["a"] * 4 + ["b"] * 4}
+    options = {"label": "y", "score": "margin", "metrics": "recall", "cutoff": {"a": 2.5, "b": 0}}
+    report = fr.evaluate(log, compare="arm", **options)
+    assert [report.get("recall", model=arm).value for arm in "ab"] == [0.5, 1]

@@ -140,7 +140,7 @@ def test_arrays_and_cross_validation(log):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"by": "user", "by_each": ["device"]}, "By and by_each cannot"),
+        ({"by": "user", "by_each": ["device"]}, "by and by_each cannot"),
         ({"by_each": [("user", "device"), ("device", "user")]}, "repeats itself"),
         ({"by_each": [()]}, "without columns"),
         ({"by_each": 3}, "list of slicings"),

@@ -87,8 +87,8 @@ def has_blank(coded: Categorical) -> bool:
     return not arrow.to_numpy(pc.binary_length(pc.utf8_trim_whitespace(coded.values))).all()
 
 
-def word_for(cells: list[str]) -> str:
-    """`arrow.word_for` for some cells of text: the kind of value that they all spell."""
+def type_kind(cells: list[str]) -> str:
+    """`arrow.type_kind` for some cells of text: the kind of value that they all spell."""
     present = [cell.strip() for cell in cells if cell.strip().lower() not in MISSING]
     if present and all(map(number_text.is_vector, present)):
         return "list"

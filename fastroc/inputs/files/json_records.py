@@ -25,7 +25,7 @@ def column_kinds(records: Sequence[Record]) -> dict[str, str]:
     words = {}
     for name in fields.record_paths(records):
         try:
-            words[name] = arrow.word_for(_column(records, name, from_text=False).type)
+            words[name] = arrow.type_kind(_column(records, name, from_text=False).type)
         except ColumnFault:
             words[name] = "other"
     return words

@@ -81,7 +81,7 @@ def _list_test(
 
     def holds_lists(name: str) -> bool:
         if declared:
-            return any(arrow.word_for(types[name]) == "list" for types in declared if name in types)
+            return any(arrow.type_kind(types[name]) == "list" for types in declared if name in types)
         # A single column of probabilities can only hold lists. For a pipe, that is all there is to go by.
         is_only_proba = [use.column for use in builder.uses if use.role == "proba"] == [name]
         if first.format in _JSON:
@@ -90,7 +90,7 @@ def _list_test(
             return is_only_proba or isinstance(example, list) or is_vector
         if first.file.is_pipe:
             return is_only_proba
-        word = cells.word_for(first_cells().get(name, []))
+        word = cells.type_kind(first_cells().get(name, []))
         return word == "list" or (is_only_proba and word == "text")
 
     return holds_lists
@@ -156,14 +156,14 @@ def file_columns(file: File, *, header: bool, encoding: str) -> dict[str, str]:
     _check_encoding(encoding)
     format = file.format()
     if format in _DELIMITED:
-        words = {name: cells.word_for(texts) for name, texts in delimited.first_cells(file, encoding, header).items()}
+        words = {name: cells.type_kind(texts) for name, texts in delimited.first_cells(file, encoding, header).items()}
     elif format in _JSON:
         words = json_records.column_kinds(json_files.first_records(file, encoding))
     else:
         read_schema = {"parquet": parquet.read_schema, "ipc": ipc.read_schema, "numpy": numpy_files.read_schema}[format]
         schema = read_schema(file)
         with reading(str(file)):
-            words = {name: arrow.word_for(kind) for name, kind in arrow_fields.listed_types(schema).items()}
+            words = {name: arrow.type_kind(kind) for name, kind in arrow_fields.listed_types(schema).items()}
     return words | {key: "text" for key in file.partition if key not in words}
 
 

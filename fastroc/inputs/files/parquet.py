@@ -115,12 +115,12 @@ def _order_is_lost(metadata: pq.FileMetaData, name: str, kind: pa.DataType) -> b
 
     Parquet keeps that order only as the order of a dictionary page, and PyArrow gives the page only for text.
     """
-    if arrow.word_for(kind) == "grade":
+    if arrow.type_kind(kind) == "grade":
         return not all(chunk.has_dictionary_page for chunk in _column_chunks(metadata, name))
     notes = metadata.metadata or {}
     if b"ARROW:schema" in notes:
         written = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(notes[b"ARROW:schema"])))
-        return any(field.name == name and arrow.word_for(field.type) == "grade" for field in written)
+        return any(field.name == name and arrow.type_kind(field.type) == "grade" for field in written)
     try:
         columns = json.loads(notes.get(b"pandas", b"{}")).get("columns", [])
         return any(column["name"] == name and (column["metadata"] or {}).get("ordered") for column in columns)

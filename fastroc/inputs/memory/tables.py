@@ -137,7 +137,7 @@ def open_table(builder: RequestBuilder, data: Any) -> Source:
     for name in wanted:
         if name not in kinds:
             raise unknown_column(name, arrow_fields.listed_types(reader.schema), DATA)
-    request = builder.build(lambda name: arrow.word_for(kinds[name]) == "list")
+    request = builder.build(lambda name: arrow.type_kind(kinds[name]) == "list")
     return Source(request, [_open_stream(request, reader)])
 
 
@@ -170,7 +170,7 @@ def table_columns(data: Any) -> dict[str, str]:
     keys = _column_keys(data)
     if keys is None:
         schema = data.schema if belongs(data, "pyarrow.dataset", "Dataset") else _arrow_reader(data).schema
-        return {name: arrow.word_for(kind) for name, kind in arrow_fields.listed_types(schema).items()}
+        return {name: arrow.type_kind(kind) for name, kind in arrow_fields.listed_types(schema).items()}
     words = {}
     for place, name in enumerate(fields.unique_names(list(map(str, keys)))):
         try:
@@ -268,11 +268,11 @@ def _arrow_reader(data: Any) -> "pa.RecordBatchReader":
 
 
 def _kind_of_column(column: ArrayColumn) -> str:
-    """`arrow.word_for` for any column. An array of objects has the kind of its first value that is not missing."""
+    """`arrow.type_kind` for any column. An array of objects has the kind of its first value that is not missing."""
     if not isinstance(column, np.ndarray):
         from fastroc.inputs import arrow
 
-        return arrow.word_for(column.type)
+        return arrow.type_kind(column.type)
     if column.ndim == 2:
         return "list"
     if column.dtype != object:
