@@ -19,6 +19,9 @@ FIRST_USES = {
     "cut-off rule": "--label y --score new --cutoff youden",
     "three classes": "--label grade --proba 0=p0 --proba 1=p1 --proba 2=p2",
     "random folds": "--label y --score new --folds 10",
+    "rare positives, two models, users, slices": "--label rare --score old --score new --cluster user --by site",
+    "points and calibration": "--label y --score new --also recall@fpr=0.01 --also calibration_slope",
+    "two samples": "--label y --score new --compare flagged --also psi",
     "past the memory limit": "--label y --score new --memory-limit 1MB",
 }
 
@@ -53,7 +56,8 @@ def test_help():
 
 @pytest.mark.parametrize("job", FIRST_USES)
 def test_first_use(tmp_path, job):
-    pl.DataFrame(logs.production(10**5)).write_parquet(path := tmp_path / "log.parquet")
+    log = pl.DataFrame(logs.production(10**5))
+    log.with_columns(rare=pl.col("y") * (pl.col("fold") == 0)).write_parquet(path := tmp_path / "log.parquet")
     arguments = ["eval", path, *FIRST_USES[job].split()] if FIRST_USES[job] else ["demo"]
     start = time.perf_counter()
     assert "AUC" in python("-m", "fastroc", *arguments, NUMBA_CACHE_DIR=str(tmp_path))

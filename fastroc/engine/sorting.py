@@ -16,7 +16,7 @@ from fastroc.engine.steps import BucketContext, RankingSpec, Result, RowValues, 
 from fastroc.kernels import ranges as kernels
 from fastroc.kernels import sweep
 from fastroc.kernels.keys import ONE
-from fastroc.kernels.sort import sort_ranges
+from fastroc.kernels.sort import sort_ranges, workspace
 from fastroc.kernels.sweep import Points, Ranges, Steps
 from fastroc.threads import each, even_share, imap
 
@@ -152,7 +152,8 @@ class SortedRanking:
             stop = min(start + STRETCH_ROWS, end)
             stop_range = int(starts.searchsorted(stop))  # the range after the one that holds the last row
             if not self._sorted and first_unsorted < stop_range:
-                sort_ranges(self._words, self._order, starts[first_unsorted : stop_range + 1])
+                unsorted = starts[first_unsorted : stop_range + 1]
+                sort_ranges(self._words, self._order, unsorted, workspace(int(unsorted[-1] - unsorted[0])))
                 first_unsorted = stop_range
             # A step must not be cut in two, so take in the rows that tie with the last one.
             stop += int(self._words[stop : starts[stop_range]].searchsorted(self._words[stop - 1] | ONE, "right"))

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from fastroc.kernels.compiler import kernel, part
+from fastroc.kernels.compiler import kernel, part, scratch
 
 FEW = 256  # distinct texts that `code_spans` takes: their codes fit a byte
 SLOT_BITS = 12  # the hash table is so sparse that a second probe is rare
+SLOTS = 2**SLOT_BITS
 MIXER = np.uint64(0x9E3779B97F4A7C15)
 MASKS = np.array([2 ** (8 * size) - 1 for size in range(9)], np.uint64)
 
@@ -40,9 +41,9 @@ def code_spans(words: np.ndarray, offsets: np.ndarray, codes: np.ndarray, firsts
 
     `words[i]` is the eight bytes from byte i on. Returns the number of codes, or -1 if there are more than FEW.
     """
-    slots = np.empty(1 << SLOT_BITS, np.int16)
+    slots = scratch(SLOTS, np.int16)
     slots[:] = -1
-    known = np.empty((FEW, 3), np.uint64)
+    known = scratch((FEW, 3), np.uint64)
     count = 0
     for row in range(len(codes)):
         start, end = offsets[row], offsets[row + 1]
@@ -69,7 +70,7 @@ def code_spans(words: np.ndarray, offsets: np.ndarray, codes: np.ndarray, firsts
                 at += 8
             if same:
                 break
-            slot = (slot + np.uint64(1)) & np.uint64((1 << SLOT_BITS) - 1)
+            slot = (slot + np.uint64(1)) & np.uint64(SLOTS - 1)
         codes[row] = code
     return count
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -27,8 +28,20 @@ def _without_garbage_collection() -> Iterator[None]:
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile on first use, to run without the GIL. Python calls these."""
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    """Compile on first use, to run without the GIL. Python calls these.
+
+    A kernel cannot allocate, except through `scratch`. It then needs no reference counts, which are slow to compile.
+    """
+    return _compiled(function, allocates=False)
+
+
+def allocating_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As `kernel`, for one that needs `np.empty`."""
+    return _compiled(function, allocates=True)
+
+
+def _compiled(function: Callable[..., Any], allocates: bool) -> Callable[..., Any]:
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=allocates)(function)
     if hasattr(compiled, "compile"):  # it is a plain function under NUMBA_DISABLE_JIT
         compiled.compile = _without_garbage_collection()(compiled.compile)
     # The cache builds on private parts of Numba. Should they change, kernels are compiled anew in each process.
@@ -51,6 +64,42 @@ def reduction(function: Callable[..., Any]) -> Callable[..., Any]:
     """
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return numba.njit(error_model="numpy", fastmath={"reassoc"}, **options)(function)
+
+
+@intrinsic(prefer_literal=True)
+def scratch(_: Any, shape: Any, dtype: Any) -> Any:
+    """In a kernel, `np.empty` on the stack. The shape is made of constants, and the array must not be returned."""
+    sizes = [size.literal_value for size in (shape if isinstance(shape, numba.types.BaseTuple) else [shape])]
+    kind = numba.types.Array(dtype.dtype, len(sizes), "C")
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        item, array = context.get_data_type(kind.dtype), context.make_array(kind)(context, builder)
+        data, item_bytes = cgutils.alloca_once(builder, item, math.prod(sizes)), context.get_abi_sizeof(item)
+        data.align = 64
+        strides = [item_bytes * math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
+        lengths, steps = ([cgutils.intp_t(number) for number in numbers] for numbers in (sizes, strides))
+        context.populate_array(array, data=data, shape=lengths, strides=steps, itemsize=item_bytes, meminfo=None)
+        return array._getvalue()
+
+    return kind(shape, dtype), generate
+
+
+@intrinsic
+def as_words(_: Any, array: Any) -> Any:
+    """In a kernel, a contiguous array's whole 64-bit words. It compiles much faster than `array.view(np.uint64)`."""
+    kind = numba.types.Array(numba.uint64, 1, "C", readonly=not array.mutable, aligned=False)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        items, words = (
+            context.make_array(array)(context, builder, arguments[0]),
+            context.make_array(kind)(context, builder),
+        )
+        data, word_bytes = builder.bitcast(items.data, ir.IntType(64).as_pointer()), cgutils.intp_t(8)
+        size = builder.udiv(builder.mul(items.nitems, items.itemsize), word_bytes)
+        context.populate_array(words, data=data, shape=[size], strides=[word_bytes], itemsize=word_bytes, meminfo=None)
+        return words._getvalue()
+
+    return kind(array), generate
 
 
 @intrinsic

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastroc.kernels.compiler import kernel, part
+from fastroc.kernels.compiler import as_words, kernel, part
 
 
 @part
@@ -101,7 +101,7 @@ def list_blocks(cuts: np.ndarray, leads: np.ndarray, groups: np.ndarray, out: np
 
     `cuts` is padded to a multiple of eight, since most are false and are skipped a word at a time.
     """
-    words, blocks, part, previous = cuts.view(np.uint64), 0, 0, 0
+    words, blocks, part, previous = as_words(cuts), 0, 0, 0
     for word in range(len(words)):
         if words[word]:
             for entry in range(max(8 * word, 1), 8 * word + 8):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from fastroc.kernels.compiler import AHEAD, kernel, part, prefetch
+from fastroc.kernels.compiler import AHEAD, as_words, kernel, part, prefetch, scratch
 from fastroc.kernels.keys import ONE, fill_keys
 from fastroc.kernels.ranges import Slots, fill_slots
 from fastroc.kernels.sweep import Points
@@ -42,7 +42,7 @@ class Splitters(NamedTuple):
 def find_rows(flags: np.ndarray, flipped: int, out: np.ndarray) -> int:
     """Write to `out` the rows whose flag, 0 or 1, differs from `flipped`. Returns their number. It is quick for few."""
     whole, count = len(flags) // 64 * 64, np.uint64(0)
-    words = flags[:whole].view(np.uint64)
+    words = as_words(flags)
     for block in range(whole // 64):
         mask = np.uint64(0)
         for word in range(8):  # the product gathers the lowest bit of each byte in its highest byte
@@ -114,8 +114,8 @@ def look_up(
     Returns the largest key in `last_group`.
     """
     floating, flip, slots, sorted_keys, group_starts, fraction_bits, cells = splitters
-    keys, positions = np.empty(TILE, np.uint64), np.empty(TILE, np.uint32)
-    is_unsure, unsure, scratch = np.empty(TILE, np.uint8), np.empty(TILE, np.intp), np.empty(TILE, np.int32)
+    keys, positions = scratch(TILE, np.uint64), scratch(TILE, np.uint32)
+    is_unsure, unsure, unkept = scratch(TILE, np.uint8), scratch(TILE, np.intp), scratch(TILE, np.int32)
     shift = np.uint32(fraction_bits & np.uint32(31))  # the mask lets the compiler keep to 32 bits
     last_fraction, ties, largest = np.uint32((ONE << shift) - ONE), np.uint64(len(sorted_keys)), np.uint64(0)
     for start in range(0, len(bits), TILE):
@@ -132,7 +132,7 @@ def look_up(
             fill_positions(keys[: len(tile)], groups, slots, group_starts, positions)
             for i in range(len(tile)):
                 largest = max(largest, keys[i] if groups[i] == last_group else np.uint64(0))
-        placed = places[start:] if len(places) else scratch
+        placed = places[start:] if len(places) else unkept
         for i in range(len(tile)):  # in a loop of their own, these reads overlap
             placed[i] = cells[positions[i] >> shift]
         for i in range(len(tile)):
@@ -160,7 +160,7 @@ def mark_between(
 
     They are only the keys' top bits, as many as a score has, so that more rows are compared at once.
     """
-    keys = np.empty(TILE, lows.dtype)
+    keys = scratch(TILE, lows.dtype)
     for start in range(0, len(bits), TILE):
         tile, marks = bits[start : start + TILE], out[start:]
         for line in range(0, TILE, 64 // bits.itemsize):

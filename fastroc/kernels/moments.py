@@ -5,7 +5,7 @@ A block is the steps after its entry in `firsts`, up to its entry in `lasts`. Se
 
 import numpy as np
 
-from fastroc.kernels.compiler import kernel, part, reduction
+from fastroc.kernels.compiler import kernel, part, reduction, scratch
 from fastroc.kernels.sweep import Points
 
 TILE = 256  # steps whose precisions are worked out at once, in vector registers
@@ -121,7 +121,7 @@ def sum_precisions(points: Points, firsts: np.ndarray, lasts: np.ndarray, out: n
     `moments[label, 0, block]` is the gradient of a row above the block, and `moments[label, k, block]` the sum of
     squared weight times gradient to the power k.
     """
-    precisions, gradients = np.empty(TILE), np.empty((2, TILE))
+    precisions, gradients = scratch(TILE, np.float64), scratch((2, TILE), np.float64)
     for b in range(len(firsts)):
         total = down = up = 0.0
         for k in range(3 if moments.size else 0):
@@ -143,7 +143,7 @@ def sum_precisions(points: Points, firsts: np.ndarray, lasts: np.ndarray, out: n
 @kernel
 def fill_gradients(points: Points, leads: np.ndarray, offset: np.ndarray, scale: np.ndarray, out: np.ndarray) -> None:
     """As `fill_placements`, for the gradients of `sum_precisions` with each group's steps as one block."""
-    precisions, gradients = np.empty(TILE), np.empty((2, TILE))
+    precisions, gradients = scratch(TILE, np.float64), scratch((2, TILE), np.float64)
     for g in range(len(leads) - 1):
         down, up, scales = offset[0, g], offset[1, g], (scale[0, g], scale[1, g])
         for last in range(leads[g + 1] - 1, leads[g], -TILE):

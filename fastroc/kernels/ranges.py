@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastroc.kernels.compiler import AHEAD, kernel, part, prefetch
+from fastroc.kernels.compiler import AHEAD, kernel, part, prefetch, scratch
 from fastroc.kernels.keys import ONE, TOP, fill_keys
 
 TILE = 512  # rows whose keys and ranges are worked out at once, in vector registers
+TILE_AND_NEXT = TILE + 1
 LINE = np.uint64(8)  # words in a cache line: a scatter fetches each range's next, or half its time is spent waiting
 MANY_RANGES = 2**13  # among more, a range's line has left the cache by the time of its next row
 SHARE_BITS = np.uint64(16)
@@ -91,7 +92,7 @@ def count_ranges(
     bits: np.ndarray, positive: np.ndarray, group: np.ndarray | None, plan: Plan, counts: np.ndarray
 ) -> None:
     """Add each row to `counts[2 * range + positive]`."""
-    keys, targets, ranges = np.empty(TILE, np.uint64), np.empty(TILE, np.uint32), plan.ranges
+    keys, targets, ranges = scratch(TILE, np.uint64), scratch(TILE, np.uint32), plan.ranges
     for start in range(0, len(bits), TILE):
         labels = positive[start : start + TILE]
         shared = _fill_targets(bits[start : start + TILE], group, start, plan, keys, targets)
@@ -147,7 +148,7 @@ def scatter(
     places: np.ndarray | None,
 ) -> None:
     """Write each row's word, `2 * key + positive`, at its range's cursor, and note that place in `places`."""
-    keys, targets, ranges = np.empty(TILE, np.uint64), np.empty(TILE, np.uint32), plan.ranges
+    keys, targets, ranges = scratch(TILE, np.uint64), scratch(TILE, np.uint32), plan.ranges
     for start in range(0, len(bits), TILE):
         labels = positive[start : start + TILE]
         shared = _fill_targets(bits[start : start + TILE], group, start, plan, keys, targets)
@@ -209,7 +210,7 @@ def pack_in_order(
     bits: np.ndarray, positive: np.ndarray, floating: bool, flip: np.uint64, backwards: bool, words: np.ndarray
 ) -> int:
     """Write the rows' words, in their own order or `backwards`. Returns the keys without a top bit; -1 if unsorted."""
-    keys, lower = np.empty(TILE + 1, np.uint64), 0
+    keys, lower = scratch(TILE_AND_NEXT, np.uint64), 0
     for start in range(0, len(bits), TILE):
         tile, labels, wrong = bits[start : start + TILE + 1], positive[start : start + TILE], False
         fill_keys(tile, floating, flip, keys)

@@ -1,9 +1,12 @@
 """Sorting ranges of words in the cache. A word's lowest bit is its label, which need not be in order."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
+from numba.extending import register_jitable
 
-from fastroc.kernels.compiler import kernel, part
+from fastroc.kernels.compiler import as_words, kernel, part
 from fastroc.kernels.keys import ONE
 
 CACHED = 2**15  # rows that are sorted at once; with their copy and their slots they fit the L2 cache
@@ -82,17 +85,37 @@ def _halve(words: np.ndarray, order: np.ndarray | None, start: int, stop: int, l
     return np.int64(edge)
 
 
+class Workspace(NamedTuple):
+    """The arrays that `sort_ranges` works in."""
+
+    copy: np.ndarray
+    copied_order: np.ndarray
+    slots: np.ndarray
+    ends: np.ndarray  # of the slots, in whole words
+    stack: np.ndarray  # the stretches that are still to be sorted
+
+
+@register_jitable
+def workspace(rows: int) -> Workspace:
+    """For sorting so many rows. Both Python and kernels may call it."""
+    size = min(rows, CACHED)
+    return Workspace(
+        np.empty(size, np.uint64),
+        np.empty(size, np.uint32),
+        np.empty(size, np.uint16),
+        np.empty(4 * (size // 2 + 1), np.uint16),
+        np.empty((size // CROWDED + 2048, 2), np.int64),
+    )
+
+
 @kernel
-def sort_ranges(words: np.ndarray, order: np.ndarray | None, starts: np.ndarray) -> None:
+def sort_ranges(words: np.ndarray, order: np.ndarray | None, starts: np.ndarray, room: Workspace) -> None:
     """Sort `words` between each two `starts`. `order`, if given, receives the place that each word came from.
 
     One counting pass spreads a range over about as many slots as it has rows, and insertion does the rest.
     """
-    size = min(starts[-1] - starts[0], CACHED)
-    copy, copied_order = np.empty(size, np.uint64), np.empty(size, np.uint32)
-    slots, ends = np.empty(size, np.uint16), np.empty(size // 2 + 1, np.uint64).view(np.uint16)
-    fours = ends.view(np.uint64)
-    stack = np.empty((size // CROWDED + 2048, 2), np.int64)
+    copy, copied_order, slots, ends, stack = room
+    fours = as_words(ends)
     for r in range(len(starts) - 1):
         if order is not None:
             for i in range(starts[r], starts[r + 1]):

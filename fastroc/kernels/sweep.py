@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastroc.kernels.compiler import kernel, prefetch
+from fastroc.kernels.compiler import allocating_kernel, kernel, prefetch, scratch
 from fastroc.kernels.keys import ONE, TOP, fill_keys
-from fastroc.kernels.sort import sort_ranges
+from fastroc.kernels.sort import sort_ranges, workspace
 
 TILE = 512
+TILE_SUMS = 4 * TILE  # the four running sums of each row
 LOOK_AHEAD = 2**14  # rows: about a range, so that the next one is in the cache when it is read at random
 HALF = np.uint64(32)
 FEW_SCORES = 2_000  # a curve with no more points is kept whole
@@ -69,8 +70,8 @@ def collapse(
     """
     keys, tps, fps, tp2s, fp2s = out
     tp, fp, tp2, fp2 = tps[0], fps[0], tp2s[0], fp2s[0]
-    entry, parts, r, packed = np.uint64(0), 0, 0, np.empty(TILE, np.uint64)
-    weights, running = np.empty(TILE), np.empty(4 * TILE)
+    entry, parts, r, packed = np.uint64(0), 0, 0, scratch(TILE, np.uint64)
+    weights, running = scratch(TILE, np.float64), scratch(TILE_SUMS, np.float64)
     while start < stop:
         if r == 0 or ranges.group[r] != ranges.group[r - 1]:
             if r:
@@ -182,7 +183,7 @@ def add_to_units(
     `entries` is from `find_entries`. `unit` and `weight` are in the order that the rows were sorted from.
     """
     lines, units, sums = np.uint64(len(values)), out.shape[1], out.reshape(out.size)
-    cells, weights = np.empty(TILE, np.uint64), np.empty(TILE)
+    cells, weights = scratch(TILE, np.uint64), scratch(TILE, np.float64)
     for start in range(0, len(entries), TILE):
         tile, rows = entries[start : start + TILE], order[start:]
         for i in range(len(tile)):
@@ -224,7 +225,7 @@ def sum_blocks(points: Points, firsts: np.ndarray, lasts: np.ndarray, out: np.nd
         out[4, b], out[5, b] = won / 2, lost / 2
 
 
-@kernel
+@allocating_kernel
 def rank_at_once(
     bits: np.ndarray, positive: np.ndarray, floating: bool, flip: np.uint64, out: np.ndarray
 ) -> tuple[int, int]:
@@ -244,7 +245,7 @@ def rank_at_once(
     group, top = np.empty(3, np.int32), np.empty(2, np.uint64)
     starts[0], starts[1], starts[2] = 0, front, rows
     group[0], group[1], top[0], top[1] = 0, 0, 0, ONE << TOP
-    sort_ranges(words, None, starts)
+    sort_ranges(words, None, starts, workspace(rows))
     skip = np.int64(front == 0)
     out[1, 0] = out[2, 0] = 0
     ranges, points = Ranges(starts[skip:], group[skip:], top[skip:]), Points(keys, out[1], out[2], out[1], out[2])

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from fastroc.kernels.compiler import AHEAD, add_vector, frozen, kernel, prefetch, reduction
+from fastroc.kernels.compiler import AHEAD, add_vector, frozen, kernel, prefetch, reduction, scratch
 
 FEW_CELLS = 256  # up to here each cell has four sums, or neighbouring rows would wait for each other's additions
 TILE = 256  # rows whose cells stay in the first-level cache while one term after another is added to them
+TILE_AND_AHEAD = TILE + int(AHEAD)
 
 
 @kernel
@@ -84,10 +85,10 @@ def add_terms(cells: np.ndarray, columns: np.ndarray, terms: np.ndarray, out: np
                 out[0, 0, term] += without
                 out[size - 1, 0, term] += within
         return
-    sums, places, products = out.reshape(out.size), np.empty(2 * TILE, np.uint64), np.empty((4, TILE))
+    sums, places, products = out.reshape(out.size), scratch(TILE_AND_AHEAD, np.uint64), scratch((4, TILE), np.float64)
     for start in range(0, len(cells), TILE):
         rows, ahead = min(TILE, len(cells) - start), cells[start:]
-        for i in range(TILE + np.int64(AHEAD)):
+        for i in range(TILE_AND_AHEAD):
             places[i] = (ahead[min(i, len(ahead) - 1)] * lanes + (i & (lanes - 1))) * width
         for first in range(0, len(terms), 4):
             for k in range(4):
