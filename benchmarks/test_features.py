@@ -6,7 +6,6 @@ feature is an interval.
 """
 
 import functools
-import json
 import subprocess
 import sys
 from typing import Any, NamedTuple
@@ -164,10 +163,11 @@ def command(path, options):
     for name, value in options.items():
         each = [f"{k}={v}" for k, v in value.items()] if isinstance(value, dict) else np.ravel(value or "none")
         flags += [word for own in each for word in (f"--{name}", own)]
-    done = subprocess.run(
-        [sys.executable, "-m", "fastroc", "eval", path, "--json", *flags], capture_output=True, check=True
+    out = path.with_name("metrics.csv")
+    subprocess.run(
+        [sys.executable, "-m", "fastroc", "eval", path, "--out", out, *flags], capture_output=True, check=True
     )
-    return json.loads(done.stdout)["metrics"][0]["value"]
+    return pl.read_csv(out)["value"][0]
 
 
 @pytest.mark.parametrize("interface", ["arrays", "pandas", "Polars", "Parquet", "CSV", "command"])

@@ -142,10 +142,10 @@ class Provenance(NamedTuple):
 
 
 class Cells(NamedTuple):
-    """The cells of a confusion table that are not empty. `actual` and `predicted` index `classes`."""
+    """The cells of a confusion table that are not empty, in the order of its rows and then of its columns."""
 
     classes: tuple[ClassName, ...]  # the report's; or (the rest, positive) where a score sets one class against several
-    actual: np.ndarray
+    actual: np.ndarray  # this and `predicted` index `classes`
     predicted: np.ndarray
     counts: np.ndarray  # int64, or float64 with weights
 

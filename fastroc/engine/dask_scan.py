@@ -42,10 +42,12 @@ def scan(
     as a compressed one, since each task would have to read all that precedes its rows.
     """
     task_bytes = backend.task_bytes(memory_limit)
+    # Fragments are cut small first, so that no later task has to read a file from its top. For text that takes a pass.
+    budget = Budget.of(scanner, 2 * task_bytes, fragments)
     if any(fragment.rows is None for fragment in fragments):
-        # Text is cut into byte ranges first, so that no later task has to read a file from its top.
-        budget = Budget.of(scanner, 2 * task_bytes, fragments)
         fragments = list(itertools.chain(*_on_workers("Finding rows", _divide, scanner, budget, fragments, backend)))
+    else:
+        fragments = _divide(fragments, scanner, budget)
     profiles, kept, skipped_rows = ProfileMerger(), [], 0
     budget = Budget.of(scanner, 2 * task_bytes, fragments)
     for part in _on_workers("Reading", _scan, scanner, budget, fragments, backend):

@@ -116,7 +116,7 @@ class GroupedTallies:
         if (left, right) not in self._joint:
             source = next(tally for models, tally in self._tallies.items() if {left, right} == set(models))
             keys = (*self.grouping.keys, LABEL)
-            both, _ = source.summed((*keys, prediction(left), prediction(right)))
+            both = source.summed((*keys, prediction(left), prediction(right)))
             ours, theirs = (both.places((*keys, prediction(table))) for table in (left, right))
             self._joint[left, right] = Joint(ours, theirs, both.sums[SQUARED_WEIGHT])
         return self._joint[left, right]
@@ -133,16 +133,18 @@ class GroupedTallies:
         sources = [models for models in self._tallies if table is None or table in models]
         tally = self._tallies[min(sources, key=len)]
         cell_keys = (LABEL,) if table is None else (LABEL, prediction(table))
-        if clustered := UNIT in tally.keys:
-            tally, _ = tally.summed((*self.grouping.keys, UNIT, *cell_keys))
-        summed, places = tally.summed((*self.grouping.keys, *cell_keys))
-        if clustered:
-            assert places is not None
+        if UNIT not in tally.keys:
+            summed = tally.summed((*self.grouping.keys, *cell_keys))
+        else:
+            tally = tally.summed((*self.grouping.keys, UNIT, *cell_keys))
+            summed, places = tally.summed_with_places((*self.grouping.keys, *cell_keys))
             codes = self.grouping.of_entries(tally), tally.keys[UNIT].codes
             is_new = np.concatenate([[False], (codes[0][1:] != codes[0][:-1]) | (codes[1][1:] != codes[1][:-1])])
             self._shares[table] = Shares(np.cumsum(is_new, dtype=np.int32), places.astype(np.int32), tally.sums)
             if table is None:
                 self._by_unit = tally
         predicted = None if table is None else summed.keys[prediction(table)].codes
-        group = self.grouping.of_entries(summed).astype(np.intp)
+        group = (
+            np.zeros(len(summed), np.intp) if self.grouping.whole else self.grouping.of_entries(summed).astype(np.intp)
+        )
         self._entries[table] = Entries(group, summed.keys[LABEL].codes, predicted, summed.sums)

@@ -28,6 +28,13 @@ class Merger(Generic[Part]):
         if self._waiting > SLACK + self._size(self.parts[0]):
             self.parts, self._waiting = [self._merge(self.parts)], 0
 
+    def replace_last(self, part: Part) -> None:
+        """Put a part in the place of the one that was added last, or that this was merged into."""
+        former = self.parts.pop()
+        if self.parts:
+            self._waiting -= self._size(former) + PART_OVERHEAD
+        self.add(part)
+
     def merged(self) -> Part:
         """All parts as one. There must be one at least."""
         return self._merge(self.parts)

@@ -1,7 +1,7 @@
 """What the first pass learns about a log: its size, its classes, slices and folds, and the range of each score."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from fastroc.engine import batches, clusters, dropped, tally
 from fastroc.engine.clusters import ClusterIds
 from fastroc.engine.dropped import Dropped, Slices
 from fastroc.engine.merging import Merger
+from fastroc.engine.running_count import KeyColumns, RunningCount
 from fastroc.engine.tally import Tally
 from fastroc.errors import InputError, listing
 from fastroc.inputs.batch import Batch, ClassOrder, Slicing
@@ -41,6 +42,9 @@ class Profile:
     proba_spans: tuple[tuple[float, float], ...]  # each model's least and greatest probability
     class_orders: frozenset[ClassOrder]  # the categories of the labels and predictions that are ordered categoricals
     tallies: tuple[Tally, ...] = ()  # those that were counted in the first pass
+
+    # In a batch's profile: by the place of a tally that is left empty, the keys that a `RunningCount` is to count.
+    uncounted: Mapping[int, KeyColumns] = field(default_factory=dict)
 
     @property
     def slice_counts(self) -> list[int]:
@@ -157,19 +161,35 @@ class ProfileMerger:
     def __init__(self) -> None:
         self._merger = Merger(merge, _size)
         self._dropped = Dropped()  # in batches that were left empty
+        self._running: dict[int, RunningCount] = {}  # by the place of their tally
         self._partners = Merger(_distinct_rows, len)
         self.paired_rows = 0  # with `join`: the rows of the data that found a row in the joined table
 
     @property
     def parts(self) -> list[Profile]:
+        while self._running:
+            place, count = self._running.popitem()
+            self._add_tally(place, count.tally())
         return self._merger.parts
 
     def add(self, part: Profile | Dropped) -> None:
         """Add a profile, or the rows dropped from a batch that has none left."""
         if isinstance(part, Dropped):
             self._dropped = dropped.merge([self._dropped, part])
-        else:
-            self._merger.add(part)
+            return
+        self._merger.add(replace(part, uncounted={}) if part.uncounted else part)
+        for place, keys in part.uncounted.items():
+            if place not in self._running:
+                self._running[place] = RunningCount(keys, list(part.tallies[place].sums))
+            if former := self._running[place].add(keys):
+                self._add_tally(place, former)
+
+    def _add_tally(self, place: int, counted: Tally) -> None:
+        """Merge a tally into that place of the latest profile."""
+        latest = self._merger.parts[-1]
+        tallies = list(latest.tallies)
+        tallies[place] = tally.merge([tallies[place], counted])
+        self._merger.replace_last(replace(latest, tallies=tuple(tallies)))
 
     @property
     def partners(self) -> np.ndarray:

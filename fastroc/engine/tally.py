@@ -1,8 +1,8 @@
 """Tallies: sums over the rows for each combination of some keys, such as slice, label and prediction."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,8 @@ from fastroc.engine import batches
 from fastroc.inputs.categorical import Categorical, combine
 from fastroc.kernels.tally import add_up
 from fastroc.threads import joined
+
+LONG_RUN = 16  # sorted entries that go to one place, on average. From here on, NumPy sums them faster as runs
 
 
 class Key(NamedTuple):
@@ -66,22 +68,35 @@ class Tally:
         sums = {term: values * powers[term.power] if term.power else values for term, values in self.sums.items()}
         return Tally(self.keys, sums, exponent)
 
-    def summed(self, keys: Sequence[Key]) -> tuple["Tally", np.ndarray | None]:
-        """The tally by these keys alone, sorted by their codes, and each entry's place in it: None if unmoved."""
+    def summed(self, keys: Sequence[Key]) -> "Tally":
+        """The tally by these keys alone, sorted by their codes."""
         columns = [self.keys[key] for key in keys]
         shape = [len(column.values) for column in columns]
-        if len(keys) == len(self.keys) and math.prod(shape) < 2**63:
+        if math.prod(shape) < 2**63:
             cells = combine([column.codes for column in columns], shape)
-            if (cells[1:] > cells[:-1]).all():
-                return Tally(dict(zip(keys, columns, strict=True)), self.sums, self.exponent), None
-        places, entries = batches.distinct(columns)
-        return replace(
-            self, keys=dict(zip(keys, entries, strict=True)), sums=_added([self.sums], places, entries)
-        ), places
+            if (rises := cells[1:] > cells[:-1]).all():
+                return Tally(dict(zip(keys, columns, strict=True)), self.sums, self.exponent)
+            if len(cells) > LONG_RUN * math.prod(shape) and (cells[1:] >= cells[:-1]).all():
+                starts = np.append(0, rises.nonzero()[0] + 1)
+                firsts = [Categorical(column.codes[starts], column.values) for column in columns]
+                sums = _each_array([self.sums], lambda values: np.add.reduceat(values, starts))
+                return Tally(dict(zip(keys, firsts, strict=True)), sums, self.exponent)
+        return self.summed_with_places(keys)[0]
+
+    def summed_with_places(self, keys: Sequence[Key]) -> tuple["Tally", np.ndarray]:
+        """`summed`, and each entry's place in that."""
+        places, entries = batches.distinct([self.keys[key] for key in keys])
+        return Tally(dict(zip(keys, entries, strict=True)), _added([self.sums], places, entries), self.exponent), places
 
     def places(self, keys: Sequence[Key]) -> np.ndarray:
         """Each entry's place in the tally by these keys alone."""
         return batches.distinct([self.keys[key] for key in keys])[0]
+
+
+def empty(keys: Mapping[Key, Categorical], terms: Sequence[Term]) -> Tally:
+    """A tally of no rows, with keys like these."""
+    none = {key: Categorical(column.codes[:0].copy(), column.values) for key, column in keys.items()}
+    return Tally(none, dict.fromkeys(terms, np.zeros(0)))
 
 
 def size(tally: Tally) -> int:
@@ -91,6 +106,7 @@ def size(tally: Tally) -> int:
 
 def merge(tallies: Sequence[Tally]) -> Tally:
     """One tally of them all. They have the same keys and terms."""
+    tallies = [part for part in tallies if len(part)] or tallies[:1]
     if len(tallies) == 1:
         return tallies[0]
     top = max(part.exponent for part in tallies)
@@ -103,12 +119,19 @@ def merge(tallies: Sequence[Tally]) -> Tally:
 def _added(
     parts: Sequence[Mapping[Term, np.ndarray]], places: np.ndarray, entries: Sequence[Categorical]
 ) -> dict[Term, np.ndarray]:
-    """The parts' entries, end to end, added to their places. Terms that share their arrays are added once."""
+    """The parts' entries, end to end, added to their places."""
+    return _each_array(parts, lambda values: add_up(places, len(entries[0].codes), values))
+
+
+def _each_array(
+    parts: Sequence[Mapping[Term, np.ndarray]], function: Callable[[np.ndarray], np.ndarray]
+) -> dict[Term, np.ndarray]:
+    """`function` of each term's entries in the parts, end to end. Terms that share their arrays share the result."""
     by_identity: dict[tuple[int, ...], np.ndarray] = {}
-    sums = {}
+    results = {}
     for term in parts[0]:
         arrays = [part[term] for part in parts]
         if (identity := tuple(map(id, arrays))) not in by_identity:
-            by_identity[identity] = add_up(places, len(entries[0].codes), joined(arrays))
-        sums[term] = by_identity[identity]
-    return sums
+            by_identity[identity] = function(joined(arrays))
+        results[term] = by_identity[identity]
+    return results

@@ -135,8 +135,7 @@ class OfTable(OfTables):
 
     def gradient(self, tables: Tables) -> np.ndarray:
         sums = self._sums(tables)
-        slopes = derivatives(self.formula, [named.value for named in sums])[:, tables.group]
-        return functools.reduce(np.add, [slope * named.gradient() for slope, named in zip(slopes, sums, strict=True)])
+        return tables.gradient(sums, derivatives(self.formula, [named.value for named in sums]))
 
     def of_four_counts(self, classes: int) -> OfCounts | None:
         return (self.share or self._of_two_classes) if classes == 2 else None

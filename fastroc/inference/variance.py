@@ -131,9 +131,10 @@ class IndependentRows:
         if (key := (weighted, basis_of(influence))) not in self._sizes:
             terms = (WEIGHT, SQUARED_WEIGHT) if weighted else (ROWS, ROWS)
             if influence.samples is None:
-                group, _, _, sums = self._tallies.entries(influence.table)
-                weight = np.bincount(group, influence.members * sums[terms[0]], self._groups)
-                self._sizes[key] = weight**2 / np.bincount(group, influence.members**2 * sums[terms[1]], self._groups)
+                all_alike = not isinstance(influence.members, np.ndarray)  # the fewer entries by class then do
+                group, _, _, sums = self._tallies.entries(None if all_alike else influence.table)
+                weight = self._by_group(group, influence.members * sums[terms[0]])
+                self._sizes[key] = weight**2 / self._by_group(group, influence.members**2 * sums[terms[1]])
             else:
                 (group, label, _, sums), count = self._tallies.entries(), sample_count(influence.samples)
                 cell = group * count + influence.samples[label]
@@ -157,12 +158,18 @@ class IndependentRows:
         def product(first: Hashable, second: Hashable) -> np.ndarray:
             return sums[Term(2, first, second) if Term(2, first, second) in sums else Term(2, second, first)]
 
-        size = np.bincount(group, sum(slope * slope * product(c, c) for c, slope in slopes.items()), self._groups)
+        squares = [slope * slope * product(column, column) for column, slope in slopes.items()]
+        size = self._by_group(group, functools.reduce(np.add, squares))
         if len(slopes) == 1:
             return size
-        crossed = sum(slopes[a] * slopes[b] * product(a, b) for a, b in itertools.combinations(slopes, 2))
-        variance = size + 2 * np.bincount(group, crossed, self._groups)
+        crossed = [slopes[a] * slopes[b] * product(a, b) for a, b in itertools.combinations(slopes, 2)]
+        variance = size + 2 * self._by_group(group, functools.reduce(np.add, crossed))
         return np.where(variance <= ROUNDING * size, 0, variance)
+
+    def _by_group(self, group: np.ndarray, values: np.ndarray) -> np.ndarray:
+        if self._groups == 1:  # a plain sum is ten times as fast
+            return np.add.reduce(values, keepdims=True)
+        return np.bincount(group, values, self._groups)
 
     def _correction(self, influence: Influence) -> np.ndarray | None:
         """(negative or positive, group): the root of n / (n - 1), with which DeLong's variance is unbiased."""

@@ -100,11 +100,9 @@ def _code_text(array: pa.Array) -> Categorical | None:
         few = code_few_spans(buffers[1], np.arange(array.offset, array.offset + rows + 1) * 16)
         if few is None:
             return _code_text(arrow.without_views(array))
-    else:
-        few = code_few_spans(buffers[2], arrow.text_offsets(array))
-    if few is None:
-        return None
-    return few.map_values(_code_array(pa.concat_arrays([array.slice(row, 1) for row in few.values])))
+        return few.map_values(_code_array(pa.concat_arrays([array.slice(row, 1) for row in few.values])))
+    few = code_few_spans(buffers[2], arrow.text_offsets(array))
+    return None if few is None else few.map_values(_code_array(arrow.take(array, few.values)))
 
 
 def _code_dictionary(array: pa.DictionaryArray) -> Categorical:

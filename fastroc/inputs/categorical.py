@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, Union
 import numpy as np
 
 from fastroc.kernels import codes as kernels
-from fastroc.kernels.columns import FEW, code_spans
+from fastroc.kernels.columns import FEW, SLOTS, code_spans
 from fastroc.kernels.compiler import frozen
 
 if TYPE_CHECKING:
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 # Distinct values. Bools and int64 without a null are a NumPy array, and all else is an Arrow array.
 Values: TypeAlias = Union[np.ndarray, "pa.Array"]
 
+ROWS_PER_TEXT = 64  # with fewer, picking out the distinct texts costs more than a kernel saves on the rows
+WORTH_SAMPLING = 2**15  # rows
 DENSE = 8  # integers are coded by a lookup table if it needs at most this many entries for each row
 
 
@@ -67,15 +69,16 @@ def code_integers(column: np.ndarray) -> Categorical:
         if coded.values[-1] > 1:  # a NumPy bool that was made by viewing bytes may be any byte
             return code_integers(column.view(np.uint8) > 0)
         return Categorical(coded.codes, coded.values != 0)
+    codes: np.ndarray
     if column.itemsize == 1:
         codes, low, high = column.view(np.uint8), int(column.min()), int(column.max())
     else:
-        codes = np.empty(len(column), np.uint8)
-        low, high = kernels.narrow(
-            frozen(column if column.dtype == np.int32 else column.astype("i8", copy=False)), codes
-        )
+        column = frozen(column if column.dtype == np.int32 else column.astype(np.int64, copy=False))
+        codes, low, high = _low_bits(column)
     if high - low < 256:
         codes = codes - np.uint8(low % 256) if low else codes
+    elif high - low < min(DENSE * len(column), 2**31) and codes.dtype == np.int32:
+        codes = codes - np.int64(low).astype(np.int32) if low else codes
     elif high - low < min(DENSE * len(column), 2**31):
         codes = np.subtract(column, np.int64(low), out=np.empty(len(column), np.int32), dtype="i8", casting="unsafe")
     elif (high - low + 1) << len(column).bit_length() < 2**63:
@@ -88,6 +91,16 @@ def code_integers(column: np.ndarray) -> Categorical:
     kernels.mark_seen(frozen(codes), seen)
     present = np.flatnonzero(seen)
     return Categorical(recode(codes, np.cumsum(seen) - 1, len(present)), present + low)
+
+
+def _low_bits(column: np.ndarray) -> tuple[np.ndarray, int, int]:
+    """Each integer's low bits, and the least and the greatest. They are 32 if some rows show that 8 are too few."""
+    sample = column[:: len(column) // 16] if len(column) > WORTH_SAMPLING else None
+    codes = np.empty(
+        len(column), np.uint8 if sample is None or int(sample.max()) - int(sample.min()) < 256 else np.int32
+    )
+    low, high = kernels.narrow(column, codes)
+    return codes, low, high
 
 
 def _code_by_sorting(column: np.ndarray, low: int) -> Categorical:
@@ -124,9 +137,14 @@ def code_few_spans(data: "bytes | np.ndarray | pa.Buffer | None", offsets: np.nd
     if one_byte_each:  # as the labels 0 and 1 are
         codes, values = code_integers(np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]])
         return Categorical(codes, np.array([(codes == code).argmax() for code in range(len(values))]))
-    codes, firsts = np.empty(len(offsets) - 1, np.uint8), np.empty(FEW, np.int64)
-    count = code_spans(overlapping_words(data), frozen(offsets.astype(np.int64, copy=False)), codes, firsts)
-    return None if count < 0 else Categorical(frozen(codes), firsts[:count])
+    rows = len(offsets) - 1
+    most = min(max(rows // ROWS_PER_TEXT, 256), FEW)
+    codes, firsts = np.empty(rows, np.uint16), np.empty(most, np.int64)
+    slots, known = np.full(SLOTS, -1, np.int16), np.empty((most, 3), np.uint64)
+    count = code_spans(
+        overlapping_words(data), frozen(offsets.astype(np.int64, copy=False)), slots, known, codes, firsts
+    )
+    return None if count < 0 else Categorical(frozen(codes.astype(code_type(count))), firsts[:count])
 
 
 def overlapping_words(data: "bytes | np.ndarray | pa.Buffer") -> np.ndarray:
@@ -215,16 +233,16 @@ def combine(columns: Sequence[np.ndarray], sizes: Sequence[int]) -> np.ndarray:
     cells = math.prod(sizes)
     if len(columns) == 1:
         return columns[0]
-    joint: np.ndarray = columns[0].astype(np.uint8 if cells < 256 else np.int32 if cells < 2**31 else np.int64)
+    kind, joint = np.uint8 if cells < 256 else np.int32 if cells < 2**31 else np.int64, columns[0]
     for column, size in zip(columns[1:], sizes[1:], strict=True):
-        joint *= size
+        joint = np.multiply(joint, size, out=None if joint is columns[0] else joint, dtype=kind, casting="unsafe")
         np.add(joint, column, out=joint, casting="unsafe")
     return joint
 
 
 def separate(cells: np.ndarray, sizes: Sequence[int]) -> list[np.ndarray]:
     """The reverse of `combine`. `np.unravel_index` is several times slower."""
-    rest: np.ndarray = cells.astype(np.int32 if math.prod(sizes) < 2**31 else np.int64)
+    rest: np.ndarray = cells.astype(np.int32 if math.prod(sizes) < 2**31 else np.int64, copy=False)
     columns: list[np.ndarray] = []
     for size in sizes[:0:-1]:
         higher = rest // size

@@ -135,8 +135,10 @@ class _ClassMatcher:
 
     def index(self, values: Values, remedy: str) -> np.ndarray:
         """The index of each of a log's values among the names. One that matches none is refused, with this `remedy`."""
-        places = []
-        for value in as_list(values):
+        listed, places = as_list(values), []
+        if all(map(self._places.__contains__, listed)):
+            return np.array([self._places[value] for value in listed], np.intp)
+        for value in listed:
             place = self.find(value)
             # Among more than two classes, a difference in case may be meant.
             if place is None or (len(self.names) > 2 and parse_cell(value) != parse_cell(self.names[place])):

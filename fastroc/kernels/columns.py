@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fastroc.kernels.compiler import kernel, part, scratch
+from fastroc.kernels.compiler import kernel, part
 
-FEW = 256  # distinct texts that `code_spans` takes: their codes fit a byte
-SLOT_BITS = 12  # the hash table is so sparse that a second probe is rare
+FEW = 4000  # the most distinct texts that `code_spans` takes
+SLOT_BITS = 15  # the hash table is so sparse that a second probe is rare
 SLOTS = 2**SLOT_BITS
 MIXER = np.uint64(0x9E3779B97F4A7C15)
 MASKS = np.array([2 ** (8 * size) - 1 for size in range(9)], np.uint64)
@@ -36,14 +36,14 @@ def read_word(words: np.ndarray, start: int, size: int) -> np.uint64:
 
 
 @kernel
-def code_spans(words: np.ndarray, offsets: np.ndarray, codes: np.ndarray, firsts: np.ndarray) -> int:
+def code_spans(
+    words: np.ndarray, offsets: np.ndarray, slots: np.ndarray, known: np.ndarray, codes: np.ndarray, firsts: np.ndarray
+) -> int:
     """Code the byte strings between consecutive offsets, and note in `firsts` the first row of each code.
 
-    `words[i]` is the eight bytes from byte i on. Returns the number of codes, or -1 if there are more than FEW.
+    `words[i]` is the eight bytes from byte i on. `slots` is the hash table, with -1 throughout, and `known` has
+    room for three words of each code. Returns the number of codes, or -1 if `firsts` has no room for them all.
     """
-    slots = scratch(SLOTS, np.int16)
-    slots[:] = -1
-    known = scratch((FEW, 3), np.uint64)
     count = 0
     for row in range(len(codes)):
         start, end = offsets[row], offsets[row + 1]
@@ -57,12 +57,12 @@ def code_spans(words: np.ndarray, offsets: np.ndarray, codes: np.ndarray, firsts
         slot = ((mixed ^ tail) * MIXER) >> np.uint64(64 - SLOT_BITS)
         while True:
             if slots[slot] < 0:
-                if count == FEW:
+                if count == len(firsts):
                     return -1
                 slots[slot], firsts[count] = count, row
                 known[count, 0], known[count, 1], known[count, 2] = head, tail, length
                 count += 1
-            code = np.uint8(slots[slot])
+            code = np.uint16(slots[slot])
             same = (known[code, 0] == head) & (known[code, 1] == tail) & (known[code, 2] == length)
             at = start + 8
             while at < end - 8 and same:

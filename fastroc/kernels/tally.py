@@ -6,6 +6,7 @@ from fastroc.kernels.compiler import AHEAD, add_vector, frozen, kernel, prefetch
 
 FEW_CELLS = 256  # up to here each cell has four sums, or neighbouring rows would wait for each other's additions
 TILE = 256  # rows whose cells stay in the first-level cache while one term after another is added to them
+FAR_AHEAD = 256  # rows. A loop that does little for each must fetch this early
 TILE_AND_AHEAD = TILE + int(AHEAD)
 
 
@@ -13,6 +14,8 @@ TILE_AND_AHEAD = TILE + int(AHEAD)
 def _add_up(cells: np.ndarray, x: np.ndarray | None, y: np.ndarray | None, shift: int, out: np.ndarray) -> None:
     lanes = (1 << shift) - 1
     for i in range(len(cells)):
+        if not shift:
+            prefetch(out, np.uint64(cells[np.uint64(min(i + FAR_AHEAD, len(cells) - 1))]))
         place = np.uint64((np.int64(cells[i]) << shift) + (i & lanes))
         if x is None:
             out[place] += 1
@@ -54,6 +57,51 @@ def add_to(out: np.ndarray, cells: np.ndarray, x: np.ndarray | None = None, y: n
     else:
         _add_up(*columns, 2, lanes := np.zeros(4 * len(out), out.dtype))
         out += lanes.reshape(-1, 4).sum(axis=1)
+
+
+@kernel
+def count_cells(lines: np.ndarray, columns: np.ndarray, table: np.ndarray) -> None:
+    """`table[line, column] += 1` for each row."""
+    width, last = np.uint64(table.shape[1]), len(lines) - 1
+    for i in range(len(lines)):
+        ahead = np.uint64(min(i + FAR_AHEAD, last))
+        prefetch(table, np.uint32(lines[ahead]) * width + np.uint32(columns[ahead]))
+        table[np.uint32(lines[i]), np.uint32(columns[i])] += 1
+
+
+@kernel
+def list_filled(table: np.ndarray, lines: np.ndarray, columns: np.ndarray, counts: np.ndarray) -> None:
+    """Write the line, the column and the count of each cell that is not zero. The outputs need room for one more."""
+    filled = np.uint64(0)
+    for line in range(len(table)):
+        for column in range(table.shape[1]):
+            lines[filled], columns[filled], counts[filled] = line, column, table[line, column]
+            filled += np.uint64(table[line, column] != 0)
+
+
+@kernel
+def add_to_classes(
+    group: np.ndarray, actual: np.ndarray, predicted: np.ndarray, weight: np.ndarray, out: np.ndarray
+) -> None:
+    """Add the entries of confusion tables to `out[kind, group, class]`, whose kinds are tp, fp and fn."""
+    missed = 0.0  # entries mostly come sorted by label, and adding each to memory would wait for the one before
+    for i in range(len(weight)):
+        g, label, guess = np.uint64(group[i]), np.uint32(actual[i]), np.uint32(predicted[i])
+        out[np.uint64(label != guess), g, guess] += weight[i]
+        missed += 0.0 if label == guess else weight[i]
+        if i + 1 == len(weight) or actual[i + 1] != actual[i] or group[i + 1] != group[i]:
+            out[2, g, label] += missed
+            missed = 0.0
+
+
+@kernel
+def take_from_classes(
+    group: np.ndarray, actual: np.ndarray, predicted: np.ndarray, values: np.ndarray, out: np.ndarray
+) -> None:
+    """The reverse of `add_to_classes`: give each entry the sum of the `values` of the cells that it adds to."""
+    for i in range(len(out)):
+        g, label, guess = np.uint64(group[i]), np.uint32(actual[i]), np.uint32(predicted[i])
+        out[i] = values[0, g, label] if label == guess else values[2, g, label] + values[1, g, guess]
 
 
 @reduction

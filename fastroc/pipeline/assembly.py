@@ -119,15 +119,16 @@ def add_slices(results: Results, study: Study, pooled: list[Scope], means: list[
 def _cells(classifier: Classifier, observed: ObservedSums) -> Cells:
     tables, names = observed.tables(classifier), classifier.class_names
     width, actual, predicted = tables.shape[1], tables.actual, tables.predicted
-    counts, cells = np.ldexp(tables.weight, observed.exponent), actual * np.int64(width) + predicted
-    if not (cells[1:] > cells[:-1]).all():
+    counts = np.ldexp(tables.weight, observed.exponent) if observed.exponent else tables.weight
+    if width != classifier.classes or (classifier.by_cutoff and classifier.positive == 0):
+        # The entries may share a cell, or be out of order
         cell, (actual, predicted) = cross([actual, predicted], (width, width))
         counts = np.bincount(cell, counts)
     if width != classifier.classes:
         positive = names[classifier.positive or 0]
         names = (f"not {positive}", positive)
     counts = counts if observed.design.weighted else counts.astype(np.int64)
-    return Cells(names, actual.astype(np.int64), predicted.astype(np.int64), counts)
+    return Cells(names, actual.astype(np.int32, copy=False), predicted.astype(np.int32, copy=False), counts)
 
 
 def _add_curves(results: Results, study: Study, observed: ObservedSums) -> None:

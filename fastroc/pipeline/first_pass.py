@@ -1,20 +1,22 @@
 """The first pass, as a query shapes it, and the numbering of the log that follows it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from fastroc import plan
-from fastroc.engine import batches, counting, dropped, profile
+from fastroc.engine import batches, counting, dropped, profile, running_count, tally
 from fastroc.engine.codebook import Codebook
 from fastroc.engine.dropped import Dropped
 from fastroc.engine.profile import Profile
-from fastroc.engine.tally import FOLD, SLICE, Tally
+from fastroc.engine.running_count import KeyColumns
+from fastroc.engine.tally import FOLD, SLICE, Tally, TallySpec
 from fastroc.inference.design import Design
 from fastroc.inputs.batch import Batch
 from fastroc.pipeline.rows import BatchReader, ClassCoder
 from fastroc.query import Query
 from fastroc.threads import each
 
+FEW_CLASSES = 16  # with no more, and no slices, every table of counts is small
 GUESSED_WIDTH = 10  # of probabilities that cannot be looked at before they are read
 
 
@@ -44,9 +46,27 @@ class QueryScanner:
         if not batches.size(batch):
             return dropped.of_batch(batch, self.query.layout.slicings)
         described = profile.of_batch(batch, self.query.layout.slicings)
-        if self.first_pass.tallies:
-            described.tallies = tuple(counting.count(list(self.first_pass.tallies.values()), self._reader, [batch], 1))
+        specs = list(self.first_pass.tallies.values())
+        if batch.weight is None and batch.counts is None and (batch.by or len(batch.label.values) > FEW_CLASSES):
+            described.uncounted = self._uncounted(specs, batch)
+        own_tables = [spec for place, spec in enumerate(specs) if place not in described.uncounted]
+        counted = iter(counting.count(own_tables, self._reader, [batch], 1) if own_tables else ())
+        described.tallies = tuple(
+            tally.empty(described.uncounted[place], spec.terms) if place in described.uncounted else next(counted)
+            for place, spec in enumerate(specs)
+        )
         return described
+
+    def _uncounted(self, specs: list[TallySpec], batch: Batch) -> dict[int, KeyColumns]:
+        """By their places, the keys of those tallies of unweighted rows that are better left to a running count."""
+        keys = {
+            place: {key: self._reader.key(key, batch, 0) for key in spec.keys}
+            for place, spec in enumerate(specs)
+            if all(term.first is None for term in spec.terms)
+        }
+        return {
+            place: columns for place, columns in keys.items() if running_count.is_quicker(columns, batches.size(batch))
+        }
 
     def working_bytes(self, width: int | None) -> int:
         if width not in self._working_bytes:
@@ -72,14 +92,14 @@ class Numbering:
             partition = [batch._replace(fold=numbers) for batch, numbers in zip(partition, folds, strict=True)]
         return partition if partition[0].cluster is None else each(self._with_units, partition, threads)
 
-    def of_tally(self, tally: Tally, coder: ClassCoder) -> Tally:
+    def of_tally(self, counted: Tally, coder: ClassCoder) -> Tally:
         """A tally of the first pass, with the codes of the numbered log."""
-        keys = {key: coder.key(key, column) for key, column in tally.keys.items() if key.role != SLICE.role}
-        if by := [column for key, column in tally.keys.items() if key.role == SLICE.role]:
+        keys = {key: coder.key(key, column) for key, column in counted.keys.items() if key.role != SLICE.role}
+        if by := [column for key, column in counted.keys.items() if key.role == SLICE.role]:
             ((keys[SLICE],),) = self.codebook.slices([by], 1)
         if FOLD in keys:
             (keys[FOLD],) = self.codebook.folds([keys[FOLD]], 1)
-        return replace(tally, keys=keys)
+        return Tally(keys, counted.sums, counted.exponent)
 
     def _with_units(self, batch: Batch) -> Batch:
         assert batch.cluster is not None

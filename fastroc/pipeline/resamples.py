@@ -182,7 +182,7 @@ class GroupDrawer:
         by_group = _GroupReader(**vars(reader), groups=self.groups, blocks=finders)
         tallies = dict(zip(specs, by_group.count("Resampling", log, list(specs.values()), values), strict=True))
 
-        self._by_class, self._traces = tallies[None].summed((GROUP, LABEL))[0], tallies.get(Trace)
+        self._by_class, self._traces = tallies[None].summed((GROUP, LABEL)), tallies.get(Trace)
         group, label = (self._by_class.keys[key].codes for key in (GROUP, LABEL))
         self._sampler = self.groups.sampler(group, label, self._by_class.sums[ROWS])
         self._sums: dict[tuple[Model | None, Term], GroupSums] = {}

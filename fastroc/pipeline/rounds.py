@@ -36,7 +36,7 @@ def round_units(study: Study, slices: int, limit: int, parts: int = 1) -> int | 
 
 def in_rounds(study: Study, log: Log, reader: LogReader, units: int) -> Iterator[tuple[int, Log]]:
     """Each round's number of slices, and its rows with those slices numbered from 0."""
-    tally, _ = reader.count("Counting", log, [TallySpec((SLICE,), (ROWS,))])[0].summed((SLICE,))
+    tally = reader.count("Counting", log, [TallySpec((SLICE,), (ROWS,))])[0].summed((SLICE,))
     most = study.design.clusters * max(*(grouping.folds for grouping in study.groupings), 1)
     rounds = runs_of(range(len(tally)), np.minimum(tally.sums[ROWS], most).tolist(), units)
     round_of_slice = np.arange(len(rounds)).repeat(list(map(len, rounds)))

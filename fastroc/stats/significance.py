@@ -31,8 +31,8 @@ class Outcome(NamedTuple):
 
 def margins(cells: Cells) -> tuple[np.ndarray, np.ndarray]:
     """Each class's actual and predicted total."""
-    size = len(cells.classes)
-    return np.bincount(cells.actual, cells.counts, size), np.bincount(cells.predicted, cells.counts, size)
+    size, counts = len(cells.classes), cells.counts.astype(float, copy=False)
+    return np.bincount(cells.actual, counts, size), np.bincount(cells.predicted, counts, size)
 
 
 def dense(cells: Cells) -> np.ndarray:
@@ -49,8 +49,7 @@ def cross_table(cells: Cells) -> CrossTable:
         actual, predicted = np.divmod(np.arange(size * size), size)
         counts = dense(cells).ravel()
     else:
-        order = np.lexsort((cells.predicted, cells.actual))
-        actual, predicted, counts = cells.actual[order], cells.predicted[order], cells.counts[order]
+        _, actual, predicted, counts = cells
     rows, columns = margins(cells)
     total = rows.sum()
     with np.errstate(all="ignore"):

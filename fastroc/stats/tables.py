@@ -7,6 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastroc.kernels import tally as kernels
+from fastroc.kernels.compiler import frozen
+
+# The derivatives of each class's tp, fp and fn themselves.
+_RIGHT, _MISTAKEN_FOR, _WRONG = np.eye(3)[:, :, None, None]
 STEP = 1e-40  # of the complex-step derivative (Squire and Trapp, 1998), which subtracts nothing and so can be tiny
 
 
@@ -20,10 +25,11 @@ class Counts(NamedTuple):
 
 
 class NamedSum(NamedTuple):
-    """A sum in each group, and a way to get its derivative by each entry's weight."""
+    """A sum in each group, and its derivatives."""
 
     value: np.ndarray
-    gradient: Callable[[], np.ndarray | float]
+    slopes: Callable[[], np.ndarray | float]  # by each class's tp, fp and fn, as `Tables.entry_slopes` takes them
+    of_entries: np.ndarray | None = None  # by each entry's weight, as far as those counts do not tell
 
 
 def derivatives(formula: Callable[..., np.ndarray], sums: Sequence[np.ndarray]) -> np.ndarray:
@@ -67,16 +73,10 @@ class Tables:
     _named_sums: dict[tuple[str, int], NamedSum] = field(default_factory=dict, init=False)
 
     @cached_property
-    def _by_actual(self) -> np.ndarray:
-        return self.group * np.int64(self.shape[1]) + self.actual
-
-    @cached_property
-    def _by_predicted(self) -> np.ndarray:
-        return self.group * np.int64(self.shape[1]) + self.predicted
-
-    @cached_property
-    def _right(self) -> np.ndarray:
-        return self.actual == self.predicted
+    def _entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each entry's group, label and prediction, as kernels take them."""
+        actual, predicted = (frozen(side.astype(np.int32, copy=False)) for side in (self.actual, self.predicted))
+        return frozen(self.group.astype(np.intp, copy=False)), actual, predicted
 
     @cached_property
     def counts(self) -> Counts:
@@ -84,9 +84,8 @@ class Tables:
 
     def counts_of(self, weight: np.ndarray) -> Counts:
         """The counts that these weights of the entries give."""
-        right, size = weight * self._right, self.shape[0] * self.shape[1]
-        sides = ((self._by_actual, right), (self._by_predicted, weight - right), (self._by_actual, weight - right))
-        tp, fp, fn = (np.bincount(cell, values, size).reshape(self.shape) for cell, values in sides)
+        tp, fp, fn = sums = np.zeros((3, *self.shape))
+        kernels.add_to_classes(*self._entries, frozen(weight.astype(float, copy=False)), sums)
         if self.shape[1] == 2:
             return Counts(tp, fp, fn, tp[:, ::-1])
         rows = (tp + fn).sum(axis=1, keepdims=True)
@@ -126,8 +125,23 @@ class Tables:
         """A metric's derivative by each entry's weight, from those by each class's four counts and true rows."""
         tp, fp, fn, tn = slopes
         elsewhere = tn.sum(axis=1, keepdims=True) - tn + by_actual  # to all other classes, a row is a true negative
-        wrong = (elsewhere + fn).ravel()[self._by_actual] + (fp - tn).ravel()[self._by_predicted]
-        return np.where(self._right, (elsewhere + tp).ravel()[self._by_actual], wrong)
+        return self.entry_slopes(np.array([elsewhere + tp, fp - tn, elsewhere + fn]))
+
+    def entry_slopes(self, slopes: np.ndarray) -> np.ndarray:
+        """As `by_entry`, from the derivatives by each class's tp, fp and fn, where tn is taken to follow from those."""
+        kernels.take_from_classes(*self._entries, slopes, out := np.empty(len(self.weight)))
+        return out
+
+    def gradient(self, sums: Sequence[NamedSum], slopes: np.ndarray) -> np.ndarray:
+        """A metric's derivative by each entry's weight, from its derivatives by these sums, as (sum, group)."""
+        of_classes = np.zeros((3, *self.shape))
+        for named, slope in zip(sums, slopes, strict=True):
+            of_classes += slope[:, None] * named.slopes()
+        gradient = self.entry_slopes(of_classes)
+        for named, slope in zip(sums, slopes, strict=True):
+            if named.of_entries is not None:
+                gradient += slope[self.group] * named.of_entries
+        return gradient
 
     def named_sum(self, name: str, power: int) -> NamedSum:
         """A sum that formulas of the whole table may name. Classes are as far apart as their distance to this power."""
@@ -137,24 +151,25 @@ class Tables:
 
     def _sum(self, name: str, power: int) -> NamedSum:
         actual, predicted = self.margins
-        by_actual, by_predicted, right = self._by_actual, self._by_predicted, self._right
         match name:
             case "rows":
-                return NamedSum(actual.sum(axis=1), lambda: 1)
+                return NamedSum(actual.sum(axis=1), lambda: _RIGHT + _WRONG)
             case "correct":
-                return NamedSum(self.counts.tp.sum(axis=1), lambda: right)
+                return NamedSum(self.counts.tp.sum(axis=1), lambda: _RIGHT)
             case "distance" if not power:
-                return NamedSum(self.counts.fn.sum(axis=1), lambda: ~right)
+                return NamedSum(self.counts.fn.sum(axis=1), lambda: _WRONG)
             case "distance":
                 apart = np.abs(self._places[self.actual] - self._places[self.predicted]) ** power
-                return NamedSum(np.bincount(self.group, self.weight * apart, self.shape[0]), lambda: apart)
+                return NamedSum(np.bincount(self.group, self.weight * apart, self.shape[0]), lambda: 0, apart)
             case "chance_distance":  # the distance of all pairs of a label and a prediction
                 far, back = self._distances(predicted, power), self._distances(actual, power)
-                return NamedSum((actual * far).sum(axis=1), lambda: far.ravel()[by_actual] + back.ravel()[by_predicted])
-            case "actual_variety" | "predicted_variety":  # the pairs of labels, or of predictions, that differ
-                margin, cell = (actual, by_actual) if name == "actual_variety" else (predicted, by_predicted)
-                others = self._distances(margin, 0)
-                return NamedSum((margin * others).sum(axis=1), lambda: 2 * others.ravel()[cell])
+                return NamedSum((actual * far).sum(axis=1), lambda: np.array([far + back, back, far]))
+            case "actual_variety":  # the pairs of labels that differ
+                others = self._distances(actual, 0)
+                return NamedSum((actual * others).sum(axis=1), lambda: 2 * others * (_RIGHT + _WRONG))
+            case "predicted_variety":  # and those of predictions
+                others = self._distances(predicted, 0)
+                return NamedSum((predicted * others).sum(axis=1), lambda: 2 * others * (_RIGHT + _MISTAKEN_FOR))
         raise KeyError(f"A confusion table has no sum named {name!r}.")
 
     @cached_property

@@ -197,7 +197,7 @@ def test_files_in_failing_folders_are_not_opened(log, tmp_path):
 
 @pytest.mark.parametrize("kind", [pa.int32(), pa.float32(), pa.date32(), pa.timestamp("ns"), pa.timestamp("ms", "UTC")])
 def test_row_groups_are_skipped_by_their_statistics(kind, tmp_path):
-    size = 70_000  # too large for two groups to be joined
+    size = 1000
     day = pa.array(np.arange(3 * size, dtype=np.int32) // size)
     timed = pa.types.is_temporal(kind)
     table = pa.table(
@@ -207,7 +207,7 @@ def test_row_groups_are_skipped_by_their_statistics(kind, tmp_path):
     for sign, days in {"<": [0], "<=": [0, 1], "=": [1], ">=": [1, 2], ">": [2]}.items():
         condition = f"x{sign}{'1970-01-02' if timed else 1}"
         source = open_source(path, **ONE, filter=condition, rules=ClassRules())
-        assert [fragment.groups.start for fragment in source.fragments] == days
+        assert [group for fragment in source.fragments for group in fragment.groups] == days
         assert fr.evaluate(path, **ONE, filter=condition, metrics="auc").rows == size * len(days)
     with pytest.raises(fr.InputError, match="leaves none"):
         fr.evaluate(path, **ONE, filter=f"x>{'1971-01-01' if timed else 5}")

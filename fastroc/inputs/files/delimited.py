@@ -305,7 +305,8 @@ class DelimitedBlock(BlockLoader):
         coded = columns[name] if isinstance(columns[name], Categorical) else arrow_keys.code_any(columns[name])
         if len(coded.values) > MOST_CLASSES:  # refused later
             return
-        codes = [code for code, value in enumerate(as_list(coded.values)) if normalized_name(value) in words]
+        values = enumerate(as_list(coded.values))
+        codes = [code for code, value in values if not value.isdigit() and normalized_name(value) in words]
         if not codes or normalized_name(name) not in str(self.block.text, "utf-8").casefold():
             return
         rows, judged = self.row_texts(), set()

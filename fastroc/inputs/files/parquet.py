@@ -3,19 +3,21 @@
 import base64
 import contextlib
 import functools
+import itertools
 import json
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fastroc.errors import InputError, quoted
 from fastroc.inputs import arrow
 from fastroc.inputs.arrow_fields import listed_types
-from fastroc.inputs.batch import Batch, Loader
+from fastroc.inputs.batch import Batch, Fragment, Loader
 from fastroc.inputs.fields import columns_to_read
 from fastroc.inputs.files.columnar import DecodedRows, decoded_loaders, stored_types
 from fastroc.inputs.files.file import File
@@ -23,7 +25,7 @@ from fastroc.inputs.files.file_fragment import FileFragment
 from fastroc.inputs.files.parquet_reader import BUFFER, ParquetReader, holds_times
 from fastroc.inputs.request import Request
 
-FRAGMENT_ROWS = 2**17  # small row groups are joined into fragments of up to this many rows
+FRAGMENT_ROWS = 2**19  # small row groups are joined into fragments of up to this many rows
 REPETITIVE_BYTES = 1.5  # bytes a row. Text is stored in fewer only if it has at most a few thousand distinct values
 _DELTA_TEXT = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}  # PyArrow cannot read these into a dictionary
 
@@ -162,8 +164,20 @@ class RowGroups(FileFragment):
                     yield replace(self, groups=self.groups[run], group_rows=self.group_rows[run], first=first)
                 start, first, rows = stop, first + rows, 0
 
+    def only(self, wanted: np.ndarray) -> Iterator["RowGroups"]:
+        """Fragments of those of its row groups that are `wanted`, which has a flag for each one in the file."""
+        start, first = 0, self.first
+        for is_wanted, flags in itertools.groupby(wanted[self.groups.start : self.groups.stop]):
+            run = slice(start, start + len(list(flags)))
+            if is_wanted and any(self.group_rows[run]):
+                yield replace(self, groups=self.groups[run], group_rows=self.group_rows[run], first=first)
+            start, first = run.stop, first + sum(self.group_rows[run])
+
+    def divided(self, batch_rows: int) -> list[Fragment]:
+        return list(self.runs(batch_rows))
+
     def loaders(self, batch_rows: int) -> Iterator[Loader]:
-        for run in [self] if self.rows <= 2 * batch_rows else self.runs(batch_rows):
+        for run in [self] if self.rows <= batch_rows else self.runs(batch_rows):
             if run.rows <= 2 * batch_rows:
                 yield run
             else:

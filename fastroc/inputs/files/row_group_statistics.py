@@ -38,7 +38,7 @@ def fragments_that_may_pass(fragments: Sequence[Fragment], conditions: Sequence[
             yield from parts
         else:
             possible = _possible_groups(file, stored)
-            yield from (run for run in runs if possible[run.groups.start : run.groups.stop].any())
+            yield from (part for run in runs for part in run.only(possible))
 
 
 def _possible_groups(file: File, conditions: Sequence[Condition]) -> np.ndarray:

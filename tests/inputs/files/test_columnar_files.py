@@ -30,7 +30,8 @@ def read(data, **options):
 @pytest.mark.parametrize(
     ("group", "batch_rows", "fragments"), [(1000, 2**16, 2), (100_000, 2**16, 2), (150_000, 40_000, 1)]
 )
-def test_row_groups(tmp_path, group, batch_rows, fragments):
+def test_row_groups(tmp_path, monkeypatch, group, batch_rows, fragments):
+    monkeypatch.setattr("fastroc.inputs.files.parquet.FRAGMENT_ROWS", 2**17)
     rng = np.random.default_rng(0)
     y, s = rng.choice(["no", "yes"], 150_000), rng.random(150_000)
     log = read(write(tmp_path / "a.parquet", pa.table({"y": y, "s": s}), row_group_size=group), batch_rows=batch_rows)
