@@ -362,6 +362,10 @@ def _needs_groups(query: Query, estimator: Estimator, per_class: bool, merges_cl
 
 
 def _resamplings(study: Study) -> list[Resampling]:
+    has_rule = any(classifier.rule for classifier in study.classifiers.values())
+    needs_resamples = any(estimand.scale.method == "bootstrap" for estimand in study.estimands)
+    if not (study.options.resampled or has_rule or needs_resamples):
+        return []
     wanted = {estimand for estimand in study.estimands if gets_bootstrap_interval(study, estimand)}
     # A difference needs both models' resamples, even if only one of them has a rule.
     wanted |= {estimand for pair in study.pairs if any(_is_resampled(study, one) for one in pair) for estimand in pair}

@@ -3,11 +3,11 @@
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from fastroc.caching import cached_property
 from fastroc.engine import batches
 from fastroc.engine.profile import Profile
 from fastroc.errors import InputError, unknown

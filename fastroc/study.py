@@ -1,9 +1,8 @@
 """What is settled once the log is profiled: its classes, which results each model gets, and how rows are grouped."""
 
-from functools import cached_property
-
 import numpy as np
 
+from fastroc.caching import cached_property
 from fastroc.engine.grouping import Grouping
 from fastroc.engine.profile import MOST_SLICES, Profile
 from fastroc.errors import InputError, quoted
@@ -60,6 +59,8 @@ class Study:
     @cached_property
     def pairs(self) -> list[tuple[Estimand, Estimand]]:
         """The results that are compared, each with the one that is subtracted."""
+        if not self.query.pairs:
+            return []
         compared: dict[Model, dict[str, Estimand]] = {model: {} for model in self.classifiers}
         for estimand in self.estimands:
             if estimand.is_compared:

@@ -1,11 +1,11 @@
 """A way to group the rows, and a log's tallies as that grouping sees them."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from fastroc.caching import cached_property
 from fastroc.engine import batches
 from fastroc.engine.tally import FOLD, LABEL, SLICE, SQUARED_WEIGHT, UNIT, Key, Tally, Term
 from fastroc.inputs.batch import Batch, Model

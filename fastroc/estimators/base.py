@@ -4,11 +4,11 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
+from fastroc.caching import cached_property
 from fastroc.engine.grouping import Entries, Grouping
 from fastroc.errors import listing
 from fastroc.inference.cells import Cells

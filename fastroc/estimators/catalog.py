@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
+from fastroc.caching import cached_property
 from fastroc.errors import InputError, unknown
 from fastroc.estimators import means
 from fastroc.estimators.areas import Auc, AveragePrecision, CalibrationError, Ks, PartialAuc
@@ -56,7 +57,7 @@ class Metric:
     aliases: tuple[str, ...] = ()
     bands: Bands = ()
 
-    @property
+    @cached_property
     def scale(self) -> Scale:
         return Scale(self.estimator.interval, self.bounds, self.undefined)
 

@@ -1,10 +1,10 @@
 """Metrics that are fitted to the rows: the calibration slope and intercept."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from fastroc.caching import cached_property
 from fastroc.engine.tally import Term
 from fastroc.estimators.base import Classifier, Estimand, Estimator, FitColumn, Needs, Observed, RowColumn, Sums
 from fastroc.inference.intervals import Measure

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from fastroc.caching import cached_property
 from fastroc.engine.grouping import Entries
 from fastroc.engine.tally import WEIGHT, Term
 from fastroc.estimators.base import Classifier, Estimand, Estimator, Needs, Observed, RowColumn, Sums

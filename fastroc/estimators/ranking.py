@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from fastroc.caching import cached_property
 from fastroc.engine.grouping import Grouping
 from fastroc.engine.tally import WEIGHT, Term
 from fastroc.estimators.base import (

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
+from fastroc.caching import cached_property
 from fastroc.inference.confidence import Floats
 from fastroc.inference.shapes import Ends, Shape, wilson
 from fastroc.stats.formulas import OfCounts, Proportion

@@ -7,11 +7,11 @@ up with few and unequal clusters (Bell and McCaffrey, 2002).
 
 import functools
 from collections.abc import Hashable
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from fastroc.caching import cached_property
 from fastroc.engine.grouping import GroupedTallies, Shares, Table
 from fastroc.engine.tally import SQUARED_WEIGHT, WEIGHT, Term
 from fastroc.inference.shapes import NEGLIGIBLE

@@ -42,6 +42,8 @@ class Design:
 
     def settled(self, profile: Profile, classes: Classes) -> "Design":
         """The design of a log that has been profiled."""
+        if not (self.clustered or self.may_weigh_nothing):
+            return self
         listed = profile.clusters is not None and profile.clusters.complete
         numbers = KeyTable.of(profile.clusters.ids) if profile.clusters and listed else None
         if not any(self.named_weights.values()):  # the rows of a class of weight 0 are left out as they are read

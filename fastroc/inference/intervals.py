@@ -80,11 +80,56 @@ def add_note(notes: np.ndarray, where: np.ndarray | bool, text: Notes) -> None:
 
 def bare(scale: Scale, measure: Measure) -> Estimates:
     """The values without intervals, each undefined one with its reason."""
-    value = measure.value
-    note = texts(value.shape, measure.note)
-    _explain(value, note, scale)
-    low, high, se = np.full((3, *value.shape), np.nan)
-    return Estimates(value, low, high, se, texts(value.shape), note)
+    return closed_form(scale, measure._replace(shape=None), level=0)
+
+
+def closed_form(scale: Scale, measure: Measure, level: float) -> Estimates:
+    """The interval of the measure's shape, if it has one."""
+    return closed_forms([scale], [measure], level)[0]
+
+
+def closed_forms(
+    scales: Sequence[Scale], measures: Sequence[Measure], level: float, suffix: str = ""
+) -> list[Estimates]:
+    """`closed_form` for measures whose values have one shape. `suffix` is added to the names of their methods.
+
+    They are worked out together, since for few groups each call to NumPy counts.
+    """
+    size = (len(measures), *measures[0].value.shape)
+    value, low, high, se = numbers = np.empty((4, *size))
+    method, note = texts((2, *size))
+    numbers[1:] = np.nan
+    shaped = {}
+    for place, measure in enumerate(measures):
+        value[place] = measure.value
+        if isinstance(measure.note, np.ndarray) or measure.note:
+            note[place] = measure.note
+        if measure.shape is not None and measure.variance is not None:
+            shaped[place], se[place], method[place] = measure.shape, measure.variance, measure.shape.name + suffix
+    if shaped:
+        np.sqrt(se, out=se)
+        se[se <= NEGLIGIBLE * np.maximum(np.abs(value), 1)] = 0
+        reaches = _reaches([measures[place].widening for place in shaped], level)
+        for (place, shape), reach in zip(shaped.items(), reaches, strict=True):
+            low[place], high[place] = shape.ends(value[place], se[place], reach)
+    if not (finite := np.isfinite(value)).all():
+        se[~finite], low[np.isnan(value)] = np.nan, np.nan
+        for place, scale in enumerate(scales):
+            _explain(value[place], note[place], scale)
+    together = Estimates(value, low, high, se, method, note)
+    if shaped:
+        missing = ~(high - low > NEGLIGIBLE * np.abs(low))
+        if len(shaped) < len(measures):
+            missing[[place for place in range(len(measures)) if place not in shaped]] = False
+        _finished(together, missing)
+    return list(map(Estimates, *together))
+
+
+def _reaches(widenings: Sequence[Widening], level: float) -> list[Floats]:
+    """How many standard errors each interval reaches."""
+    normal, degrees = critical_value(level), [degrees for _, degrees in widenings if degrees is not None]
+    students = iter(np.asarray(critical_value(level, np.array(degrees))) if degrees else ())
+    return [factor * (normal if degrees is None else next(students)) for factor, degrees in widenings]
 
 
 def _explain(value: np.ndarray, note: np.ndarray, scale: Scale) -> None:
@@ -92,23 +137,6 @@ def _explain(value: np.ndarray, note: np.ndarray, scale: Scale) -> None:
     note[np.isnan(value)] = f"undefined: {scale.undefined}"
     if scale.bounds[0] == 0:
         note[value == np.inf] = "infinite: it divides by a cell that is empty"
-
-
-def closed_form(scale: Scale, measure: Measure, level: float, suffix: str = "") -> Estimates:
-    """The interval of the measure's shape. `suffix` is added to the name of its method."""
-    if measure.variance is None or measure.shape is None:
-        return bare(scale, measure)
-    value, (factor, degrees) = measure.value, measure.widening
-    se = np.sqrt(measure.variance)
-    se[se <= NEGLIGIBLE * np.maximum(np.abs(value), 1)] = 0
-    low, high = measure.shape.ends(value, se, factor * critical_value(level, degrees))
-    result = Estimates(
-        value, low, high, se, texts(value.shape, measure.shape.name + suffix), texts(value.shape, measure.note)
-    )
-    if not (finite := np.isfinite(value)).all():
-        se[~finite], low[np.isnan(value)] = np.nan, np.nan
-        _explain(value, result.note, scale)
-    return _finished(result, ~(high - low > NEGLIGIBLE * np.abs(low)))
 
 
 def difference(

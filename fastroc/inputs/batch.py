@@ -147,5 +147,5 @@ class Fragment(Protocol):
     def divided(self, batch_rows: int) -> Sequence["Fragment"]:
         """Smaller fragments with the same rows, which workers can read independently; or else a list of just this one.
 
-        Only a fragment whose `rows` is None can be divided. That may read the file once, to find where its rows end.
+        If `rows` is None, that may read the file once, to find where its rows end.
         """

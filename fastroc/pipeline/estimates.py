@@ -1,11 +1,11 @@
 """Estimates and differences for one grouping, in closed form, and their means over folds."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from itertools import chain
 
 import numpy as np
 
+from fastroc.caching import cached_property
 from fastroc.engine.tally import WEIGHT
 from fastroc.estimators.areas import Auc
 from fastroc.estimators.base import Estimand
@@ -23,7 +23,7 @@ from fastroc.study import Study
 from fastroc.threads import each, stretches
 
 THREADED_UNITS = 50_000  # with fewer groups and units, NumPy's calls are too short to be worth a thread
-DIFFERENCES_AT_ONCE = 2**14
+VALUES_AT_ONCE = 2**14  # of several results, whose intervals are worked out together
 
 Pair = tuple[Estimand, Estimand]
 
@@ -38,8 +38,12 @@ class GroupEstimates:
         threads = threads if observed.units.size > THREADED_UNITS else 1
         estimands = study.estimands_in(self._grouping)
         self.measures = dict(zip(estimands, each(self._measure, estimands, threads), strict=True))
-        self.estimates = dict(zip(estimands, each(self._estimate, estimands, threads), strict=True))
-        at_once = max(DIFFERENCES_AT_ONCE // self._grouping.size, 1)
+        at_once = max(VALUES_AT_ONCE // self._grouping.size, 1)
+        single = [estimand for estimand in estimands if not estimand.per_class]
+        alike = [single[part] for part in stretches(len(single), at_once)]
+        alike += [[estimand] for estimand in estimands if estimand.per_class]
+        estimates = dict(zip(chain(*alike), chain(*each(self._estimates, alike, threads)), strict=True))
+        self.estimates = {estimand: estimates[estimand] for estimand in estimands}
         runs = [study.pairs[part] for part in stretches(len(study.pairs), at_once)]
         self.diffs = dict(zip(study.pairs, chain.from_iterable(each(self._differences, runs, threads)), strict=True))
 
@@ -117,11 +121,13 @@ class GroupEstimates:
     def _as_proc_does(self, estimand: Estimand) -> bool:
         return self._study.options.ci == "delong" and isinstance(estimand.estimator, Auc)
 
-    def _estimate(self, estimand: Estimand) -> Estimates:
-        measure = self.measures[estimand]
-        if measure.widening.degrees is not None and not estimand.per_class:
-            self.degrees[estimand.model.name, estimand.name] = measure.widening.degrees
-        return intervals.closed_form(estimand.scale, measure, self._study.options.level, self.observed.units.suffix)
+    def _estimates(self, estimands: Sequence[Estimand]) -> list[Estimates]:
+        measures = [self.measures[estimand] for estimand in estimands]
+        for estimand, measure in zip(estimands, measures, strict=True):
+            if measure.widening.degrees is not None and not estimand.per_class:
+                self.degrees[estimand.model.name, estimand.name] = measure.widening.degrees
+        scales = [estimand.scale for estimand in estimands]
+        return intervals.closed_forms(scales, measures, self._study.options.level, self.observed.units.suffix)
 
     def _differences(self, pairs: Sequence[Pair]) -> list[Differences]:
         """Those with intervals are worked out end to end, since for few groups each call to NumPy counts."""

@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
+from fastroc.caching import cached_property
 from fastroc.engine.grouping import Entries, GroupedTallies
 from fastroc.engine.tally import ROWS, SQUARED_WEIGHT, WEIGHT, Term
 from fastroc.estimators.base import Classifier, FitColumn, Ranked, Trace

@@ -69,9 +69,10 @@ def run_plan(
         rankings = Rankings(study, log)
         for grouping, sums in observed.items():
             rankings.run([ranking for ranking in plan.rankings if ranking.grouping == grouping], sums)
-        reader = replace(reader, cutoffs={**reader.cutoffs, **rankings.cutoffs})
-        for sums in observed.values():
-            sums.cutoffs = reader.cutoffs
+        if rankings.cutoffs:
+            reader = replace(reader, cutoffs={**reader.cutoffs, **rankings.cutoffs})
+            for sums in observed.values():
+                sums.cutoffs = reader.cutoffs
 
     for of_model in plan.fits:
         assert log is not None

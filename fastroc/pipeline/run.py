@@ -56,8 +56,8 @@ def evaluate_scanned(scanner: QueryScanner, scanned: FirstPassResult, limit: int
         log = log.stored() if passes >= WORTH_STORING else log
 
     results = run_whole(study, groupings, log, counted, threads)
-    reader = replace(reader, cutoffs=results[groupings[0]].observed.cutoffs)
-    later = range(int(shares_passes), len(slice_counts))
+    if later := range(int(shares_passes), len(slice_counts)):
+        reader = replace(reader, cutoffs=results[groupings[0]].observed.cutoffs)
     others = (_run_slicing(study, log, reader, slicing, limit, threads) for slicing in later)
     return assemble(study, results, chain([results] if shares_passes else [], chain.from_iterable(others)))
 

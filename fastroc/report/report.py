@@ -406,9 +406,9 @@ class Report:
         >>> with open("report.json", "w") as file:
         ...     file.writelines(report.json_pieces())
         """
-        from fastroc.report import records
+        from fastroc.report import json_document
 
-        return records.json_pieces(self._results)
+        return json_document.json_pieces(self._results)
 
     def require(self, *rules: str, slices: bool = False, on_skip: Callable[[str], object] | None = None) -> None:
         """Check the report against rules, as a gate before a model ships. What cannot be shown to hold is a miss.

@@ -17,7 +17,9 @@ _FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 def _json(results: Results, file: BinaryIO) -> None:
-    file.writelines(piece.encode() for piece in records.json_pieces(results))
+    from fastroc.report.json_document import json_pieces  # it imports PyArrow
+
+    file.writelines(piece.encode() for piece in json_pieces(results))
 
 
 def _html(results: Results, file: BinaryIO) -> None:

@@ -3,11 +3,11 @@
 import operator
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from fastroc.caching import cached_property
 from fastroc.kernels.cuts import accumulate_runs
 from fastroc.kernels.keys import Order
 

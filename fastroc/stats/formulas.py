@@ -6,9 +6,10 @@ its variance: use nothing that complex numbers lack, such as `abs`, a comparison
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
+
+from fastroc.caching import cached_property
 
 Sums = np.ndarray
 OfCounts = Callable[[Sums, Sums, Sums, Sums], Sums]  # of one class against the rest: tp, fp, fn, tn
@@ -23,7 +24,10 @@ class Total:
     cells: tuple[int, ...]
 
     def __call__(self, *counts: Sums) -> Sums:
-        return sum((counts[cell] for cell in self.cells[1:]), counts[self.cells[0]])
+        total = counts[self.cells[0]]
+        for cell in self.cells[1:]:
+            total = total + counts[cell]
+        return total
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,9 @@ class Proportion:
         """By each of the four `counts`, which lie along the first axis. This is several times quicker than a step."""
         trials = self.trials(*counts)
         share, slopes = self._hits(*counts) / trials, np.zeros(counts.shape)
-        slopes[self.hits, ...], slopes[self.misses, ...] = (1 - share) / trials, -share / trials
+        for cells, slope in ((self.hits, (1 - share) / trials), (self.misses, -share / trials)):
+            for cell in cells:
+                slopes[cell] = slope
         return slopes
 
     @property

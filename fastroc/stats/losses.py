@@ -1,10 +1,10 @@
 """Each row's values for the metrics of probabilities, such as its log loss."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
+from fastroc.caching import cached_property
 from fastroc.kernels import tally as kernels
 from fastroc.kernels.compiler import frozen
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from fastroc.caching import cached_property
 from fastroc.kernels import tally as kernels
 from fastroc.kernels.compiler import frozen
 
