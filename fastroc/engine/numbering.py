@@ -29,7 +29,7 @@ class KeyTable:
     """A hash table that numbers up to `capacity` distinct int64 keys, in the order in which it meets them."""
 
     def __init__(self, capacity: int) -> None:
-        self._slots = np.zeros(2 << capacity.bit_length(), np.int32)
+        self._slots = hashing.empty_slots(capacity)
         self._known, self._count = np.empty(capacity, np.int64), 0
 
     @staticmethod

@@ -319,24 +319,6 @@ def _widest(kinds: set[pa.DataType]) -> pa.DataType:
     return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
 
 
-def distinct(array: pa.Array, *, sort: bool) -> tuple[np.ndarray, np.ndarray | pa.Array]:
-    """Each row's code, and the distinct values that the codes index, of which one may be null.
-
-    The values are sorted if `sort` is set or they are exact numbers, and are otherwise in the order of first
-    occurrence.
-    """
-    hashed = array.dictionary_encode(null_encoding="encode")
-    if pa.types.is_null(array.type):
-        return np.zeros(len(array), np.int32), hashed.dictionary
-    codes, values = to_numpy(hashed.indices), hashed.dictionary
-    if sort or type_kind(array.type) in ("bool", "integer") or pa.types.is_decimal(array.type):
-        order = to_numpy(pc.array_sort_indices(values))
-        rank = np.empty(len(order), np.int32)
-        rank[order] = np.arange(len(order))
-        codes, values = rank[codes], take(values, order)
-    return codes, as_values(values)
-
-
 def index_in(array: pa.Array, among: pa.Array) -> np.ndarray:
     """The index of each of the array's values in `among`, or -1 where it is absent. A null matches a null."""
     indexes = pc.index_in(array, value_set=among)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from fastroc.errors import quoted
-from fastroc.inputs import arrow
+from fastroc.inputs import arrow, arrow_distinct
 from fastroc.inputs.categorical import (
     Categorical,
     Values,
@@ -129,7 +129,7 @@ def _code_array(array: pa.Array) -> Categorical:
     elif pa.types.is_decimal(kind) and kind.bit_width < 128:
         array = array.cast(pa.decimal128(kind.precision, kind.scale))
     try:
-        coded = _categorical(*arrow.distinct(arrow.without_views(array), sort=False))
+        coded = _categorical(*arrow_distinct.distinct(arrow.without_views(array), sort=False))
     except pa.ArrowNotImplementedError:
         raise ColumnFault(f"holds values of type {kind}", "Convert it to text or numbers.") from None
     if arrow.is_text(kind):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, Union
 import numpy as np
 
 from fastroc.kernels import codes as kernels
-from fastroc.kernels.columns import FEW, SLOTS, code_spans
+from fastroc.kernels.columns import FEW, SLOTS, code_spans, overlapping_words
 from fastroc.kernels.compiler import frozen
 
 if TYPE_CHECKING:
@@ -147,13 +147,6 @@ def code_few_spans(data: "bytes | np.ndarray | pa.Buffer | None", offsets: np.nd
     return None if count < 0 else Categorical(frozen(codes.astype(code_type(count))), firsts[:count])
 
 
-def overlapping_words(data: "bytes | np.ndarray | pa.Buffer") -> np.ndarray:
-    """A read-only view whose item i is the 8 bytes from byte i on, so that a kernel reads text 8 bytes at a time."""
-    words = np.ndarray(len(data) - 7, np.uint64, data, strides=1)
-    words.setflags(write=False)
-    return words
-
-
 def code_few_items(column: np.ndarray) -> Categorical | None:
     """`code_few_spans` for a NumPy array of text or objects.
 
@@ -173,9 +166,9 @@ def unify(columns: Sequence[Values], *, sort: bool) -> tuple[Values, list[np.nda
     if all(isinstance(column, np.ndarray) for column in filled):
         places, values = code_integers(np.concatenate(filled) if filled else np.empty(0, np.int64))
     else:
-        from fastroc.inputs import arrow
+        from fastroc.inputs import arrow, arrow_distinct
 
-        places, values = arrow.distinct(arrow.joined(arrow.widened(filled)), sort=sort)
+        places, values = arrow_distinct.distinct(arrow.joined(arrow.widened(filled)), sort=sort)
     return values, _split_by_column(columns, places)
 
 
@@ -195,10 +188,14 @@ def locate(columns: Sequence[Values], among: Values) -> list[np.ndarray]:
             places = np.minimum(np.searchsorted(among, wanted), len(among) - 1)
             places[among[places] != wanted] = -1
     else:
-        from fastroc.inputs import arrow
+        from fastroc.inputs import arrow, arrow_distinct
 
         known, *rest = arrow.widened([among, *filled])
-        places = arrow.index_in(arrow.joined(rest), known)
+        if known.type == arrow.TEXT:  # coded after the known texts, a text gets its index or else a larger code
+            codes = arrow_distinct.distinct(arrow.joined([known, *rest]), sort=False)[0][len(known) :]
+            places = np.where(codes < len(known), codes, -1)
+        else:
+            places = arrow.index_in(arrow.joined(rest), known)
     return _split_by_column(columns, places)
 
 

@@ -5,18 +5,14 @@ logs, and then count as one cluster.
 """
 
 from decimal import Decimal
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastroc.inputs import keys
-from fastroc.inputs.categorical import Categorical, Values, overlapping_words
+from fastroc.inputs.categorical import Categorical, Values
 from fastroc.inputs.column_types import RawColumn
-from fastroc.kernels import hashing as kernels
 from fastroc.kernels.compiler import frozen
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
@@ -38,13 +34,13 @@ def read_ids(column: RawColumn) -> Ids:
         numbers = frozen(column.astype(np.int64, copy=False))
         return Ids(numbers, None, numbers[:1].copy())
     if not isinstance(column, np.ndarray | Categorical):
-        from fastroc.inputs import arrow
+        from fastroc.inputs import arrow, arrow_distinct
 
         chunks = arrow.chunks_of(column)
         if len(chunks) == 1 and not chunks[0].null_count:
             if arrow.is_text(chunks[0].type):
                 example = arrow.as_values(arrow.take(chunks[0][:1], np.arange(min(len(column), 1))))
-                return Ids(frozen(hash_texts(chunks[0])), None, example)
+                return Ids(frozen(arrow_distinct.hash_texts(chunks[0])), None, example)
             if (dtype := arrow.numpy_type(chunks[0].type)) is not None and dtype.kind in "biu":
                 return read_ids(arrow.to_numpy(chunks[0]))
     coded = keys.code_column(column)
@@ -59,7 +55,7 @@ def _of_values(values: Values) -> np.ndarray:
         return values.astype(np.int64)
     import pyarrow as pa
 
-    from fastroc.inputs import arrow
+    from fastroc.inputs import arrow, arrow_distinct
 
     kind, word = values.type, arrow.type_kind(values.type)
     if values.null_count == len(values):
@@ -78,29 +74,19 @@ def _of_values(values: Values) -> np.ndarray:
         return arrow.to_numpy(values.view(pa.int32() if kind.bit_width == 32 else pa.int64())) * np.int64(unit)
     if pa.types.is_fixed_size_binary(kind):
         values = values.cast(pa.large_binary())
-    return hash_texts(values if arrow.is_text(values.type) else arrow.from_texts(list(map(str, values.to_pylist()))))
+    return arrow_distinct.hash_texts(
+        values if arrow.is_text(values.type) else arrow.from_texts(list(map(str, values.to_pylist())))
+    )
 
 
 def _of_decimals(decimals: list[Decimal]) -> np.ndarray:
     """A whole number of 64 bits stands for itself. Any other is hashed as a fraction, which is alike in any scale."""
-    from fastroc.inputs import arrow
+    from fastroc.inputs import arrow, arrow_distinct
 
-    numbers = hash_texts(arrow.from_texts([str(value.as_integer_ratio()) for value in decimals])).view(np.uint64)
+    numbers = arrow_distinct.hash_texts(arrow.from_texts([str(value.as_integer_ratio()) for value in decimals])).view(
+        np.uint64
+    )
     for place, value in enumerate(decimals):
         if value % 1 == 0 and -(2**63) <= value < 2**64:
             numbers[place] = int(value) % 2**64
     return numbers.view(np.int64)
-
-
-def hash_texts(texts: "pa.Array") -> np.ndarray:
-    """Each text's hash, as int64. A null gets any number."""
-    from fastroc.inputs import arrow
-
-    texts, hashes = arrow.without_views(texts), np.empty(len(texts), np.uint64)
-    if len(texts):
-        data = texts.buffers()[2]
-        if data is None or len(data) < 8:  # the kernel reads 8 bytes at a time
-            data = bytes(data or b"").ljust(8)
-        offsets = frozen(arrow.text_offsets(texts).astype(np.int64, copy=False))
-        kernels.hash_texts(overlapping_words(data), offsets, hashes)
-    return hashes.view(np.int64)

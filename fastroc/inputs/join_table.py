@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastroc.errors import InputError, quoted
-from fastroc.inputs import arrow, filtering, ids, keys
+from fastroc.inputs import arrow, arrow_distinct, filtering, keys
 from fastroc.inputs.batch import RawRows
 from fastroc.inputs.categorical import Categorical, unify
 from fastroc.inputs.column_types import RawColumn
@@ -66,7 +66,7 @@ class IdIndex:
     def __init__(self, texts: pa.Array) -> None:
         self._texts = texts
         present = np.flatnonzero(arrow.to_numpy(texts.is_valid()))
-        hashes = ids.hash_texts(texts)[present]
+        hashes = arrow_distinct.hash_texts(texts)[present]
         order = np.argsort(hashes)
         self._hashes, self._rows = hashes[order], present[order]
         tied = np.flatnonzero(self._hashes[1:] == self._hashes[:-1])
@@ -82,7 +82,7 @@ class IdIndex:
         rows = np.full(len(texts), NO_PARTNER)
         if not len(self._rows):
             return rows
-        hashes = ids.hash_texts(texts)
+        hashes = arrow_distinct.hash_texts(texts)
         order = np.argsort(hashes)  # searches in rising order mostly stay in the cache
         rows[order] = self._rows.take(np.searchsorted(self._hashes, hashes[order]), mode="clip")
         unequal = np.flatnonzero(~arrow.holds(pc.equal(texts, arrow.take(self._texts, rows))))

@@ -1,8 +1,13 @@
 """Passes over columns as they arrive: extremes of floats, codes of repeated texts, and rows of delimited text."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from fastroc.kernels.compiler import kernel, part
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 FEW = 4000  # the most distinct texts that `code_spans` takes
 SLOT_BITS = 15  # the hash table is so sparse that a second probe is rare
@@ -28,6 +33,13 @@ def float_extremes(bits: np.ndarray, magnitude: int, out: np.ndarray) -> None:
     out[1] = high ^ magnitude if high < 0 else high
 
 
+def overlapping_words(data: "bytes | np.ndarray | pa.Buffer") -> np.ndarray:
+    """A read-only view whose item i is the 8 bytes from byte i on, so that a kernel reads text 8 bytes at a time."""
+    words = np.ndarray(len(data) - 7, np.uint64, data, strides=1)
+    words.setflags(write=False)
+    return words
+
+
 @part
 def read_word(words: np.ndarray, start: int, size: int) -> np.uint64:
     """Up to eight bytes from `start` on, without reading past the end."""
@@ -47,8 +59,8 @@ def code_spans(
     count = 0
     for row in range(len(codes)):
         start, end = offsets[row], offsets[row + 1]
-        size = min(end - start, 8)
-        head, tail, length = read_word(words, start, size), read_word(words, end - size, size), np.uint64(end - start)
+        length, head = np.uint64(end - start), read_word(words, start, min(end - start, 8))
+        tail = words[np.uint64(end - 8)] if end - start > 8 else np.uint64(0)
         mixed = (head + length) * MIXER
         at = start + 8
         while at < end - 8:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from fastroc.kernels.columns import read_word
-from fastroc.kernels.compiler import kernel, part
+from fastroc.kernels.compiler import AHEAD, kernel, part, prefetch
 
+CACHED_SLOTS = 2**19  # a larger hash table is slow to read at random, unless its lines are fetched ahead
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -35,6 +36,11 @@ def hash_texts(words: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
         out[row] = mix(state ^ read_word(words, start, end - start))
 
 
+def empty_slots(capacity: int) -> np.ndarray:
+    """The hash table of `number_keys`, for up to so many keys."""
+    return np.zeros(2 << capacity.bit_length(), np.int32)
+
+
 @kernel
 def number_keys(keys: np.ndarray, slots: np.ndarray, known: np.ndarray, count: int, out: np.ndarray) -> int:
     """Write to `out` each int64 key's place in `known`, to whose first `count` entries new keys are appended.
@@ -42,8 +48,11 @@ def number_keys(keys: np.ndarray, slots: np.ndarray, known: np.ndarray, count: i
     `slots` is the hash table: int32 places plus one, zero where free. Its size is a power of two, and larger than that
     of `known`. Returns the new count, or -1 if `known` has no room for a key.
     """
-    mask = np.uint64(len(slots) - 1)
-    for i in range(len(keys)):
+    mask, last = np.uint64(len(slots) - 1), np.uint64(len(keys) - 1)
+    for i in range(np.uint64(len(keys))):
+        if len(slots) > CACHED_SLOTS:
+            prefetch(slots, mix(np.uint64(keys[min(i + AHEAD + AHEAD, last)])) & mask)
+            prefetch(known, np.uint64(slots[mix(np.uint64(keys[min(i + AHEAD, last)])) & mask] - 1))
         slot = mix(np.uint64(keys[i])) & mask
         while slots[slot] and known[np.uint32(slots[slot] - 1)] != keys[i]:
             slot = (slot + np.uint64(1)) & mask
@@ -55,3 +64,32 @@ def number_keys(keys: np.ndarray, slots: np.ndarray, known: np.ndarray, count: i
             slots[slot] = count
         out[i] = slots[slot] - 1
     return count
+
+
+@kernel
+def find_firsts(codes: np.ndarray, firsts: np.ndarray) -> None:
+    """Each code's first row, where codes are numbered as they first occur. `firsts` needs room for one more."""
+    count = 0
+    for row in range(len(codes)):
+        firsts[count] = row
+        count += codes[row] == count
+
+
+@kernel
+def texts_match(
+    words: np.ndarray, offsets: np.ndarray, codes: np.ndarray, value_words: np.ndarray, value_offsets: np.ndarray
+) -> bool:
+    """Whether each row's text is the value that its code stands for. Both are given as to `hash_texts`."""
+    differences, last = np.uint64(0), np.uint64(len(codes) - 1)
+    for row in range(np.uint64(len(codes))):
+        prefetch(value_offsets, np.uint64(codes[min(row + AHEAD + AHEAD, last)]))
+        prefetch(value_words, np.uint64(value_offsets[np.uint32(codes[min(row + AHEAD, last)])] >> 3))  # in whole items
+        start, other = offsets[row], value_offsets[np.uint32(codes[row])]
+        size = offsets[np.int64(row) + 1] - start
+        if size != value_offsets[codes[row] + 1] - other:
+            return False
+        while size > 8:
+            differences |= words[np.uint64(start)] ^ value_words[np.uint64(other)]
+            start, other, size = start + 8, other + 8, size - 8
+        differences |= read_word(words, start, size) ^ read_word(value_words, other, size)
+    return differences == 0

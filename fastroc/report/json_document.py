@@ -15,7 +15,7 @@ from fastroc.report.columns import DictionaryColumn, TableColumn
 from fastroc.report.group_keys import plain_values
 from fastroc.report.records import whole_values
 from fastroc.results import Results
-from fastroc.threads import imap, stretches, usable_cores
+from fastroc.threads import stretches
 
 SCHEMA = 1
 _CHUNK_ROWS = 50_000  # rows that are held as text at one time
@@ -79,7 +79,7 @@ def _json_rows(results: Results, kind: str) -> Iterator[str]:
         text = str(memoryview(rows.buffers()[2])[start:stop], "utf-8")
         return text.removesuffix(", ") if part.stop == len(whole) else text
 
-    return imap(of_rows, stretches(len(whole), _CHUNK_ROWS), usable_cores())
+    return map(of_rows, stretches(len(whole), _CHUNK_ROWS))
 
 
 def _json_texts(column: TableColumn, whole: np.ndarray | None) -> Callable[[slice], pa.Array]:

@@ -14,7 +14,7 @@ from distributed import Client, LocalCluster
 
 import fastroc as fr
 from fastroc import cli
-from fastroc.inputs import arrow, ids
+from fastroc.inputs import arrow, arrow_distinct
 from fastroc.inputs.join_table import IdIndex
 
 BASIC = {"label": "y", "score": "p"}
@@ -176,7 +176,7 @@ def test_ids():
 
 
 def test_equal_hashes_pair_nothing(monkeypatch):
-    monkeypatch.setattr(ids, "hash_texts", lambda texts: np.zeros(len(texts), np.int64))
+    monkeypatch.setattr(arrow_distinct, "hash_texts", lambda texts: np.zeros(len(texts), np.int64))
     index = IdIndex(arrow.from_texts(["a", "b", "c"]))
     assert index.first_repeat() is None
     assert index.find(arrow.from_texts(["c", "x", "a", "b"])).tolist() == [2, -1, 0, 1]

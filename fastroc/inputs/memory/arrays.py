@@ -29,12 +29,12 @@ def is_data_frame(value: object) -> "TypeGuard[pd.DataFrame | pl.DataFrame]":
     return belongs(value, "pandas", "DataFrame") or belongs(value, "polars", "DataFrame")
 
 
-def as_columns(given: Mapping[str, object]) -> dict[str, ArrayColumn]:
+def as_columns(given: Mapping[str, object], *, checks_text: bool = True) -> dict[str, ArrayColumn]:
     """`as_column` for each of several named columns, which must pair row by row."""
     columns = {}
     for name, value in given.items():
         try:
-            columns[name] = as_column(value)
+            columns[name] = as_column(value, checks_text=checks_text)
         except ColumnFault as fault:
             raise InputError(f"The column {name} {fault.problem}. {fault.remedy}") from None
     if len(set(map(len, columns.values()))) > 1:
@@ -44,8 +44,11 @@ def as_columns(given: Mapping[str, object]) -> dict[str, ArrayColumn]:
     return columns
 
 
-def as_column(value: object) -> ArrayColumn:
-    """A NumPy array of one or two dimensions, or an Arrow column. What cannot be a column raises a `ColumnFault`."""
+def as_column(value: object, *, checks_text: bool = True) -> ArrayColumn:
+    """A NumPy array of one or two dimensions, or an Arrow column. What cannot be a column raises a `ColumnFault`.
+
+    Without `checks_text`, the caller must check that Arrow's text is intact, which it can then do on threads.
+    """
     if type(value) is np.ndarray and value.ndim == 1 and value.dtype.kind in "biuf" and value.itemsize <= 8:
         return value
     try:
@@ -57,7 +60,8 @@ def as_column(value: object) -> ArrayColumn:
     if not isinstance(column, np.ndarray):
         from fastroc.inputs import arrow
 
-        arrow.check_intact(column)
+        if checks_text or not arrow.is_text(column.type):
+            arrow.check_intact(column)
         return column
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]

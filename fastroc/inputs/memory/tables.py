@@ -16,12 +16,12 @@ from fastroc.inputs import fields
 from fastroc.inputs.batch import FEW_ROWS, Batch
 from fastroc.inputs.checking import check, check_intact
 from fastroc.inputs.column_types import ArrayColumn
-from fastroc.inputs.faults import ColumnFault, RowLocator, naming_column, reading
+from fastroc.inputs.faults import ColumnFault, RowLocator, explain, naming_column, reading
 from fastroc.inputs.fragments import PROBE_ROWS, BaseFragment, Source, learn_list_lengths
 from fastroc.inputs.memory.arrays import as_column, as_columns, belongs, is_data_frame, nested_field
 from fastroc.inputs.request import Request
 from fastroc.inputs.request_builder import RequestBuilder
-from fastroc.inputs.roles import distinct_columns
+from fastroc.inputs.roles import ColumnUse, distinct_columns
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -41,7 +41,21 @@ class ColumnsLoader(NamedTuple):
 
     def __call__(self) -> Batch:
         columns = [column[self.start : self.stop] for column in self.columns]
-        return check(self.request, columns, RowLocator(self.where.source, self.where.first + self.start))
+        where = RowLocator(self.where.source, self.where.first + self.start)
+        for use, column in zip(self.request.uses, columns, strict=True):
+            if not isinstance(column, np.ndarray):
+                _check_text(use, column, where)
+        return check(self.request, columns, where)
+
+
+def _check_text(use: ColumnUse, column: "pa.Array | pa.ChunkedArray", where: RowLocator) -> None:
+    from fastroc.inputs import arrow
+
+    try:
+        if arrow.is_text(column.type):
+            arrow.check_intact(column)
+    except ColumnFault as fault:
+        raise explain(fault, use, where) from None
 
 
 def _column_loaders(
@@ -113,7 +127,7 @@ def _open_stream(request: Request, reader: "pa.RecordBatchReader") -> StreamFrag
 
 def open_columns(builder: RequestBuilder, given: Mapping[str, object]) -> Source:
     """The source of some arrays. `given` has each under the name that the builder's uses have as their `column`."""
-    columns = as_columns(given)
+    columns = as_columns(given, checks_text=False)  # the loaders do
     request = builder.build(lambda name: _kind_of_column(columns[name]) == "list")
     used = [columns[use.column] for use in request.uses]
     fragment = ColumnsFragment(request, used)
