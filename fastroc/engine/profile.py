@@ -13,7 +13,7 @@ from fastroc.engine.running_count import KeyColumns, RunningCount
 from fastroc.engine.tally import Tally
 from fastroc.errors import InputError, listing
 from fastroc.inputs.batch import Batch, ClassOrder, Slicing
-from fastroc.inputs.categorical import Categorical, Values, code_integers, unify
+from fastroc.inputs.categorical import Categorical, Values, unify
 from fastroc.inputs.conditions import no_rows_pass
 from fastroc.inputs.numbers import EXACT, widest_type
 
@@ -152,7 +152,10 @@ def _size(profile: Profile) -> int:
 
 
 def _distinct_rows(parts: Sequence[np.ndarray]) -> np.ndarray:
-    return code_integers(np.concatenate([np.empty(0, np.int64), *parts])).values
+    seen = np.zeros(max((int(part.max(initial=-1)) for part in parts), default=-1) + 1, bool)
+    for part in parts:
+        seen[part] = True
+    return np.flatnonzero(seen)
 
 
 class ProfileMerger:

@@ -243,9 +243,10 @@ class OfClass(OfTables):
             return super()._measure_many_classes(estimand, observed, value, influence)
         tables, cells, units = self._tables(estimand, observed), observed.cells(estimand.classifier), observed.units
         shares = self._averaging(tables)[1]
-        slopes = tables.by_entry(leaving_one_out(cells, self._as_averaged, value) * shares)
+        of_classes = tables.without_tn(leaving_one_out(cells, self._as_averaged, value) * shares)
+        slopes = tables.entry_slopes(of_classes)
         unseen = UNSEEN_ROWS * (shares * shares * changes_by_empty_cells(cells, self._as_averaged)).sum(axis=1)
-        bias = -np.bincount(tables.group, slopes * tables.weight, len(value))
+        bias = -(of_classes * np.array(tables.counts[:3])).sum(axis=(0, 2))
         variance = units.variance(influence._replace(slopes={None: slopes})) + unseen
         shape = InRange(estimand.scale.bounds, units.effective_rows(influence), bias, variance, "jackknife")
         return _measured(value, influence, shape, observed)

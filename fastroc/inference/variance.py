@@ -158,7 +158,9 @@ class IndependentRows:
         def product(first: Hashable, second: Hashable) -> np.ndarray:
             return sums[Term(2, first, second) if Term(2, first, second) in sums else Term(2, second, first)]
 
-        squares = [slope * slope * product(column, column) for column, slope in slopes.items()]
+        squares = [slope * product(column, column) for column, slope in slopes.items()]
+        for square, slope in zip(squares, slopes.values(), strict=True):
+            square *= slope  # in place, since with many classes or slices new memory costs more than the product
         size = self._by_group(group, functools.reduce(np.add, squares))
         if len(slopes) == 1:
             return size

@@ -64,8 +64,15 @@ def code_texts(texts: pa.Array) -> tuple[np.ndarray, pa.Array] | None:
     firsts = np.empty(count + 1, np.int64)
     kernels.find_firsts(codes, firsts)
     values = arrow.take(texts, firsts[:count])
-    exact = kernels.texts_match(*_words_and_offsets(texts), codes, *_words_and_offsets(values))
-    return (codes, values) if exact else None
+    return (codes, values) if texts_equal(texts, values, codes).all() else None
+
+
+def texts_equal(texts: pa.Array, values: pa.Array, indexes: np.ndarray) -> np.ndarray:
+    """Whether each text is the value at its int32 index. Both arrays have offsets. A null gets any answer."""
+    equal = np.empty(len(texts), bool)
+    if len(texts):
+        kernels.match_texts(*_words_and_offsets(texts), frozen(indexes), *_words_and_offsets(values), equal)
+    return equal
 
 
 def _words_and_offsets(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:

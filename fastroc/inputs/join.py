@@ -81,12 +81,16 @@ class Join(NamedTuple):
         columns = [
             self._table_column(use, partners) if use.joined else stored[_column_key(use)] for use in self.request.uses
         ]
-        batch = check(self.request, columns, where, passing & contents.passing[partners])
+        batch = check(
+            self.request, columns, where, passing & contents.passing[partners] if self.request.layout.filters else None
+        )
         return batch._replace(partners=partners[partners != NO_PARTNER])
 
     def unpaired(self, partners: np.ndarray) -> Batch | None:
         """The table's rows that are not among the `partners` of all the data, as a batch in which they are missing."""
-        rows = np.flatnonzero(np.bincount(partners, minlength=self.table.rows) == 0)
+        alone = np.ones(self.table.rows, bool)
+        alone[partners] = False
+        rows = np.flatnonzero(alone)
         if len(rows) and not self.table.by_id:
             raise self._unequal_lengths(f"{len(partners):,}")
         if not len(rows) or self.request.layout.filters:  # their partners may have failed the filter, unread

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from fastroc.errors import InputError, quoted
 from fastroc.inputs import arrow, arrow_distinct, filtering, keys
 from fastroc.inputs.batch import RawRows
-from fastroc.inputs.categorical import Categorical, unify
+from fastroc.inputs.categorical import Categorical, code_type, recode, unify
 from fastroc.inputs.column_types import RawColumn
 from fastroc.inputs.faults import ColumnFault, RowLocator, explain
 from fastroc.inputs.fragments import Source, all_loaders
@@ -20,8 +20,11 @@ from fastroc.inputs.number_columns import read_numbers
 from fastroc.inputs.numbers import Numbers
 from fastroc.inputs.process_cache import ProcessCache
 from fastroc.inputs.roles import NUMBER_ROLES, ColumnUse
+from fastroc.kernels import hashing
+from fastroc.kernels.compiler import frozen
 
 READ_ROWS = 2**18
+MOST_ROWS = 2**31 - 2  # they are numbered in 32 bits
 NO_PARTNER = -1  # in place of a row's index
 # Where rows pair by position, columns that both sides have get the role `on` and this name. They are only compared.
 SHARED = "shared"
@@ -43,6 +46,10 @@ def id_texts(uses: Sequence[ColumnUse], rows: RawRows) -> list[pa.Array]:
 
 
 def _as_text(column: RawColumn) -> pa.Array:
+    if type(column) is np.ndarray and column.ndim == 1 and column.dtype.kind == "i" and column.dtype.isnative:
+        column = arrow.from_numpy(column)
+    if isinstance(column, pa.Array | pa.ChunkedArray) and pa.types.is_integer(column.type):
+        return arrow.joined(arrow.chunks_of(column)).cast(arrow.TEXT)  # ids seldom repeat, so coding them saves nothing
     codes, values = keys.code_labels(column)
     values = arrow.from_values(values)
     if arrow.type_kind(values.type) == "number":
@@ -50,9 +57,11 @@ def _as_text(column: RawColumn) -> pa.Array:
     elif pa.types.is_timestamp(values.type):  # each unit and zone has its own text
         values = arrow.cast_if_exact(values, pa.timestamp("s", values.type.tz and "UTC"))
     try:
-        return arrow.take(values.cast(arrow.TEXT), codes)
+        texts = values.cast(arrow.TEXT)
     except pa.ArrowException:
         raise ColumnFault(f"holds values of type {values.type}", "Convert it to text or whole numbers.") from None
+    in_row_order = len(texts) == len(codes) and (codes[1:] > codes[:-1]).all()
+    return texts if in_row_order else arrow.take(texts, codes)
 
 
 def as_one_id(texts: Sequence[pa.Array]) -> pa.Array:
@@ -61,16 +70,21 @@ def as_one_id(texts: Sequence[pa.Array]) -> pa.Array:
 
 
 class IdIndex:
-    """Finds rows by id. PyArrow would hash all ids again for each batch, so their hashes are kept here, sorted."""
+    """Finds rows by id. PyArrow would hash all ids again for each batch, so a table of their hashes is kept here."""
 
     def __init__(self, texts: pa.Array) -> None:
         self._texts = texts
-        present = np.flatnonzero(arrow.to_numpy(texts.is_valid()))
-        hashes = arrow_distinct.hash_texts(texts)[present]
-        order = np.argsort(hashes)
-        self._hashes, self._rows = hashes[order], present[order]
-        tied = np.flatnonzero(self._hashes[1:] == self._hashes[:-1])
-        self._tied_rows = np.union1d(self._rows[tied], self._rows[tied + 1])  # repeated ids, or else a collision
+        present = np.flatnonzero(arrow.to_numpy(texts.is_valid())).astype(np.int32) if texts.null_count else None
+        hashes = arrow_distinct.hash_texts(texts if present is None else arrow.take(texts, present))
+        self._slots, self._known = hashing.empty_slots(len(hashes)), np.empty(len(hashes), np.int64)
+        numbers = np.empty(len(hashes), np.int32)
+        self._count = hashing.number_keys(frozen(hashes), self._slots, self._known, 0, numbers)
+        self._rows = present  # a row for each number, unless the numbers are the rows
+        self._tied_rows = np.empty(0, np.int32)  # those that share a hash: repeated ids, or else a collision
+        if self._count < len(numbers):
+            rows = np.arange(len(texts), dtype=np.int32) if present is None else present
+            self._rows = rows[np.unique(numbers, return_index=True)[1]]
+            self._tied_rows = rows[np.bincount(numbers)[numbers] > 1]
 
     def first_repeat(self) -> int | None:
         """The first row whose id an earlier row has."""
@@ -79,13 +93,15 @@ class IdIndex:
 
     def find(self, texts: pa.Array) -> np.ndarray:
         """The row of each id, or `NO_PARTNER`. Texts are compared, so that equal hashes alone pair no rows."""
-        rows = np.full(len(texts), NO_PARTNER)
-        if not len(self._rows):
+        rows = np.full(len(texts), NO_PARTNER, np.int32)
+        if not self._count:
             return rows
-        hashes = arrow_distinct.hash_texts(texts)
-        order = np.argsort(hashes)  # searches in rising order mostly stay in the cache
-        rows[order] = self._rows.take(np.searchsorted(self._hashes, hashes[order]), mode="clip")
-        unequal = np.flatnonzero(~arrow.holds(pc.equal(texts, arrow.take(self._texts, rows))))
+        hashing.find_keys(frozen(arrow_distinct.hash_texts(texts)), self._slots, self._known, rows)
+        np.maximum(rows, 0, out=rows)  # an unknown hash gets some row, whose text then differs
+        if self._rows is not None:
+            rows = self._rows[rows]
+        equal = arrow_distinct.texts_equal(texts, self._texts, rows)
+        unequal = np.flatnonzero(~equal | arrow.to_numpy(texts.is_null()) if texts.null_count else ~equal)
         rows[unequal] = self._among_tied(arrow.take(texts, unequal))
         return rows
 
@@ -188,6 +204,8 @@ class JoinTable:
                     raise explain(fault, use, rows.where) from None
         if not passing:
             raise InputError(f"There are no rows in {self.name}: it is empty.")
+        if sum(map(len, passing)) > MOST_ROWS:
+            raise InputError(f"{self.name} has more than {MOST_ROWS:,} rows, which is the limit for join.")
         texts = [arrow.joined(column) for column in zip(*id_parts, strict=True)]
         index = IdIndex(as_one_id(texts)) if self.by_id else None
         if index and (row := index.first_repeat()) is not None:
@@ -203,8 +221,8 @@ class JoinTable:
         """The parts of a column end to end, and then a missing value."""
         if all(isinstance(part, Categorical) for part in parts):
             values, (*places, null) = unify([*(part.values for part in parts), pa.nulls(1)], sort=False)
-            codes = [place[part.codes] for part, place in zip(parts, places, strict=True)]
-            return Categorical(np.concatenate([*codes, null]), values)
+            codes = [recode(part.codes, place, len(values)) for part, place in zip(parts, places, strict=True)]
+            return Categorical(np.concatenate([*codes, null.astype(code_type(len(values)))]), values)
         # A part with only missing values shows neither the length of its lists nor its categories.
         filled = [part for part in parts if getattr(part, "missing", None) is None or not part.missing.all()] or parts
         if any(

@@ -41,6 +41,19 @@ def empty_slots(capacity: int) -> np.ndarray:
     return np.zeros(2 << capacity.bit_length(), np.int32)
 
 
+@part
+def _slot_of(keys: np.ndarray, i: np.uint64, slots: np.ndarray, known: np.ndarray) -> np.uint64:
+    """The slot that holds key i, or else the free one where it belongs. Those of later keys are fetched ahead."""
+    mask, last = np.uint64(len(slots) - 1), np.uint64(len(keys) - 1)
+    if len(slots) > CACHED_SLOTS:
+        prefetch(slots, mix(np.uint64(keys[min(i + AHEAD + AHEAD, last)])) & mask)
+        prefetch(known, np.uint64(slots[mix(np.uint64(keys[min(i + AHEAD, last)])) & mask] - 1))
+    slot = mix(np.uint64(keys[i])) & mask
+    while slots[slot] and known[np.uint32(slots[slot] - 1)] != keys[i]:
+        slot = (slot + np.uint64(1)) & mask
+    return slot
+
+
 @kernel
 def number_keys(keys: np.ndarray, slots: np.ndarray, known: np.ndarray, count: int, out: np.ndarray) -> int:
     """Write to `out` each int64 key's place in `known`, to whose first `count` entries new keys are appended.
@@ -48,14 +61,8 @@ def number_keys(keys: np.ndarray, slots: np.ndarray, known: np.ndarray, count: i
     `slots` is the hash table: int32 places plus one, zero where free. Its size is a power of two, and larger than that
     of `known`. Returns the new count, or -1 if `known` has no room for a key.
     """
-    mask, last = np.uint64(len(slots) - 1), np.uint64(len(keys) - 1)
     for i in range(np.uint64(len(keys))):
-        if len(slots) > CACHED_SLOTS:
-            prefetch(slots, mix(np.uint64(keys[min(i + AHEAD + AHEAD, last)])) & mask)
-            prefetch(known, np.uint64(slots[mix(np.uint64(keys[min(i + AHEAD, last)])) & mask] - 1))
-        slot = mix(np.uint64(keys[i])) & mask
-        while slots[slot] and known[np.uint32(slots[slot] - 1)] != keys[i]:
-            slot = (slot + np.uint64(1)) & mask
+        slot = _slot_of(keys, i, slots, known)
         if not slots[slot]:
             if count == len(known):
                 return -1
@@ -64,6 +71,13 @@ def number_keys(keys: np.ndarray, slots: np.ndarray, known: np.ndarray, count: i
             slots[slot] = count
         out[i] = slots[slot] - 1
     return count
+
+
+@kernel
+def find_keys(keys: np.ndarray, slots: np.ndarray, known: np.ndarray, out: np.ndarray) -> None:
+    """As `number_keys`, but a new key gets -1, and the table does not change."""
+    for i in range(np.uint64(len(keys))):
+        out[i] = slots[_slot_of(keys, i, slots, known)] - 1
 
 
 @kernel
@@ -76,20 +90,25 @@ def find_firsts(codes: np.ndarray, firsts: np.ndarray) -> None:
 
 
 @kernel
-def texts_match(
-    words: np.ndarray, offsets: np.ndarray, codes: np.ndarray, value_words: np.ndarray, value_offsets: np.ndarray
-) -> bool:
-    """Whether each row's text is the value that its code stands for. Both are given as to `hash_texts`."""
-    differences, last = np.uint64(0), np.uint64(len(codes) - 1)
+def match_texts(
+    words: np.ndarray,
+    offsets: np.ndarray,
+    codes: np.ndarray,
+    value_words: np.ndarray,
+    value_offsets: np.ndarray,
+    equal: np.ndarray,
+) -> None:
+    """Whether each row's text is the value at its code, which is not negative. Both are given as to `hash_texts`."""
+    last = np.uint64(len(codes) - 1)
     for row in range(np.uint64(len(codes))):
         prefetch(value_offsets, np.uint64(codes[min(row + AHEAD + AHEAD, last)]))
-        prefetch(value_words, np.uint64(value_offsets[np.uint32(codes[min(row + AHEAD, last)])] >> 3))  # in whole items
+        prefetch(value_words, np.uint64(value_offsets[np.uint32(codes[min(row + AHEAD, last)])] >> 3))  # in items
         start, other = offsets[row], value_offsets[np.uint32(codes[row])]
-        size = offsets[np.int64(row) + 1] - start
+        size, differences = offsets[np.int64(row) + 1] - start, np.uint64(0)
         if size != value_offsets[codes[row] + 1] - other:
-            return False
+            equal[row] = False
+            continue
         while size > 8:
             differences |= words[np.uint64(start)] ^ value_words[np.uint64(other)]
             start, other, size = start + 8, other + 8, size - 8
-        differences |= read_word(words, start, size) ^ read_word(value_words, other, size)
-    return differences == 0
+        equal[row] = differences | (read_word(words, start, size) ^ read_word(value_words, other, size)) == 0

@@ -123,9 +123,14 @@ class Tables:
 
     def by_entry(self, slopes: np.ndarray, by_actual: np.ndarray | float = 0) -> np.ndarray:
         """A metric's derivative by each entry's weight, from those by each class's four counts and true rows."""
+        return self.entry_slopes(self.without_tn(slopes, by_actual))
+
+    @staticmethod
+    def without_tn(slopes: np.ndarray, by_actual: np.ndarray | float = 0) -> np.ndarray:
+        """From the derivatives that `by_entry` takes, those by tp, fp and fn alone."""
         tp, fp, fn, tn = slopes
         elsewhere = tn.sum(axis=1, keepdims=True) - tn + by_actual  # to all other classes, a row is a true negative
-        return self.entry_slopes(np.array([elsewhere + tp, fp - tn, elsewhere + fn]))
+        return np.array([elsewhere + tp, fp - tn, elsewhere + fn])
 
     def entry_slopes(self, slopes: np.ndarray) -> np.ndarray:
         """As `by_entry`, from the derivatives by each class's tp, fp and fn, where tn is taken to follow from those."""
