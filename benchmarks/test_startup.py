@@ -3,13 +3,12 @@
 import os
 import subprocess
 import sys
-import time
 
 import polars as pl
 import pytest
 
 from benchmarks import logs
-from benchmarks.conftest import FIGURES, best_time, race
+from benchmarks.conftest import FIGURES, LEAST_ROUNDS, best_time, race
 
 FIRST_USES = {
     "demo": None,
@@ -59,7 +58,11 @@ def test_first_use(tmp_path, job):
     log = pl.DataFrame(logs.production(10**5))
     log.with_columns(rare=pl.col("y") * (pl.col("fold") == 0)).write_parquet(path := tmp_path / "log.parquet")
     arguments = ["eval", path, *FIRST_USES[job].split()] if FIRST_USES[job] else ["demo"]
-    start = time.perf_counter()
-    assert "AUC" in python("-m", "fastroc", *arguments, NUMBA_CACHE_DIR=str(tmp_path))
-    seconds, kernels = time.perf_counter() - start, len(list(tmp_path.rglob("*.nbc")))
+    caches = [tmp_path / f"cache-{number}" for number in range(LEAST_ROUNDS)]
+    empty = iter(caches)
+    seconds, text = best_time(
+        lambda: python("-m", "fastroc", *arguments, NUMBA_CACHE_DIR=str(next(empty))), len(caches)
+    )
+    assert "AUC" in text
+    kernels = len(list(caches[0].rglob("*.nbc")))
     FIGURES.append((f"first use with nothing compiled: {job}", f"{seconds:.1f} s, {kernels} specialisations", "10 s"))
