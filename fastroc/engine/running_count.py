@@ -42,11 +42,11 @@ class RunningCount:
         """
         columns, former = list(keys.values()), None
         if not all(map(batches.same_values, self._values, (column.values for column in columns))):
-            values, places = _joined_values(self._values, columns)
-            if list(map(len, values)) != self._shape:
+            values, places, unchanged = _joined_values(self._values, columns)
+            if not unchanged:
                 former = self.tally()
                 if math.prod(map(len, values)) > MOST_CELLS:
-                    values, places = _joined_values([column.values[:0] for column in columns], columns)
+                    values, places, _ = _joined_values([column.values[:0] for column in columns], columns)
                 self._start(values)
             columns = [
                 Categorical(recode(column.codes, at, len(of_key)), of_key)
@@ -77,10 +77,13 @@ class RunningCount:
         self._table, self._rows = np.zeros((math.prod(self._shape[:-1]), self._shape[-1]), np.uint32), 0
 
 
-def _joined_values(known: Sequence[Values], columns: Sequence[Categorical]) -> tuple[list[Values], list[np.ndarray]]:
+def _joined_values(
+    known: Sequence[Values], columns: Sequence[Categorical]
+) -> tuple[list[Values], list[np.ndarray], bool]:
     """For each key, the known values together with its column's, and where the column's lie among them.
 
-    If a column has no new value, the known ones keep their places.
+    Also tells whether those are just the known values, each in its former place.
     """
     joined = [unify([values, column.values], sort=False) for values, column in zip(known, columns, strict=True)]
-    return [values for values, _ in joined], [places[1] for _, places in joined]
+    unchanged = all(np.array_equal(of_known, np.arange(len(values))) for values, (of_known, _) in joined)
+    return [values for values, _ in joined], [of_column for _, (_, of_column) in joined], unchanged

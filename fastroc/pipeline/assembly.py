@@ -121,7 +121,7 @@ def _cells(classifier: Classifier, observed: ObservedSums) -> Cells:
     width, actual, predicted = tables.shape[1], tables.actual, tables.predicted
     counts = np.ldexp(tables.weight, observed.exponent) if observed.exponent else tables.weight
     if width != classifier.classes or (classifier.by_cutoff and classifier.positive == 0):
-        # The entries may share a cell, or be out of order
+        # The entries may share a cell, or be out of order.
         cell, (actual, predicted) = cross([actual, predicted], (width, width))
         counts = np.bincount(cell, counts)
     if width != classifier.classes:

@@ -59,13 +59,16 @@ class QueryScanner:
 
     def _uncounted(self, specs: list[TallySpec], batch: Batch) -> dict[int, KeyColumns]:
         """By their places, the keys of those tallies of unweighted rows that are better left to a running count."""
-        keys = {
-            place: {key: self._reader.key(key, batch, 0) for key in spec.keys}
+        first_row, rows = batches.sliced(batch, slice(1)), batches.size(batch)  # one row shows each key's values
+
+        def keys_of(spec: TallySpec, of_rows: Batch) -> KeyColumns:
+            return {key: self._reader.key(key, of_rows, 0) for key in spec.keys}
+
+        return {
+            place: keys_of(spec, batch)
             for place, spec in enumerate(specs)
             if all(term.first is None for term in spec.terms)
-        }
-        return {
-            place: columns for place, columns in keys.items() if running_count.is_quicker(columns, batches.size(batch))
+            and running_count.is_quicker(keys_of(spec, first_row), rows)
         }
 
     def working_bytes(self, width: int | None) -> int:
